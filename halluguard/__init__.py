@@ -1,0 +1,1 @@
+"""Check each sentence an LLM writes against its sources, before the user sees it."""

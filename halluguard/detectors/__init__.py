@@ -1,0 +1,1 @@
+"""Detectors give each sentence a risk."""

@@ -1,0 +1,60 @@
+"""The detector protocol."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from halluguard.evidence.passages import Evidence
+from halluguard.report import Claim, Excerpt
+from halluguard.text.sentence import Sentence
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One input for a model. A driver gathers the calls that share a `model` and runs them as one batch."""
+
+    model: Callable[[list[Any]], Sequence[Any]]
+    input: Any
+
+
+Steps = Generator[list[Call], list[Any], T]
+"""A computation that yields lists of calls and is sent their results, in order."""
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """What a detector found in one sentence."""
+
+    risk: float | None  # 0 to 1; None when the sentence could not be checked, and `reason` says why
+    reason: str = ""  # shown if the sentence is flagged or unchecked
+    claims: tuple[Claim, ...] = ()
+    evidence: tuple[Excerpt, ...] = ()
+    has_claim: bool = True  # False makes it `no_claim`, provided that its risk is under the threshold
+
+
+class Scorer(ABC):
+    """A detector's state for one answer."""
+
+    @abstractmethod
+    def score(self, sentences: Sequence[Sentence]) -> list[Score] | Steps[list[Score]]:
+        """Score each sentence as if those before it in the list had been accepted."""
+
+    def accept(self, sentence: Sentence) -> None:  # noqa: B027
+        """Note that a sentence is now part of the shown text."""
+
+
+class Detector(ABC):
+    """Gives sentences a risk. One detector serves many answers at once, so state belongs in its `Scorer`."""
+
+    name: str
+    threshold: float | None = None  # the default; None where there is no measured one
+    needs_evidence: bool = True
+    english_only: bool = True
+    sequential: bool = True  # scores depend on what was accepted, so a rejection rescores the rest of a list
+
+    @abstractmethod
+    def start(self, evidence: Evidence) -> Scorer:
+        """Prepare for one answer."""

@@ -1,0 +1,1 @@
+"""Measuring and calibrating a detector on labelled answers."""

@@ -1,0 +1,1 @@
+"""What the model was given, and the parts of it that bear on a sentence."""

@@ -1,0 +1,1 @@
+"""Reading an answer: its sentences, quantities and language."""
