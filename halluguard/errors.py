@@ -1,5 +1,7 @@
 """Every error that halluguard raises. Each message names the cause and the fix."""
 
+from halluguard.report import Report
+
 
 class HalluguardError(Exception):
     """Base of every error of ours."""
@@ -11,3 +13,24 @@ class InputError(HalluguardError, ValueError):
 
 class ModelError(HalluguardError):
     """A model could not be loaded or run."""
+
+
+class HallucinationError(HalluguardError):
+    """A sentence was flagged or unchecked under `on_flag="raise"`.
+
+    The message gives only offsets, as errors end up in logs. The text and the reasons are in `report`.
+    """
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)  # as the one argument, so that the error survives copying between processes
+        self.report = report
+
+    def __str__(self) -> str:
+        found = [f"{s.status} at characters {s.start}-{s.end}" for s in self.report.sentences if not s.ok]
+        return (
+            f"The answer did not pass: a sentence is {found[0] if found else 'unchecked'}. This error's "
+            '`report` says why. To withhold such sentences and carry on, use `on_flag="drop"`.'
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"

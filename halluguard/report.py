@@ -1,8 +1,11 @@
 """Verdicts and reports: what a check found."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+Status = Literal["supported", "flagged", "no_claim", "passed_through", "unchecked"]
+Action = Literal["keep", "rewrite", "drop"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,3 +28,63 @@ class Claim:
     text: str
     risk: float
     wording: str | None = None  # the claim as a standalone sentence, where the detector has one
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What was found in one sentence, and what became of it: `answer[start:end] == text`.
+
+    A sentence that is `ok` and yet has the action "drop" went with another one, as a lead-in goes with its
+    list. Its `reason` says so.
+    """
+
+    start: int
+    end: int
+    text: str
+    status: Status
+    action: Action = "keep"
+    risk: float | None = None  # 0 to 1, higher is worse; None where nothing was scored
+    reason: str = ""
+    evidence: tuple[Excerpt, ...] = ()
+    claims: tuple[Claim, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Neither flagged nor unchecked."""
+        return self.status not in ("flagged", "unchecked")
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """The result of checking one answer."""
+
+    text: str  # what may be shown
+    sentences: tuple[Verdict, ...]
+    detector: str  # names the detector and its weights
+    threshold: float | None  # a sentence is flagged at this risk or above
+    abstained: bool = False  # claims were withheld and none survived, so `text` holds the fallback
+    error: str | None = None  # why the guard could not do its work: a malformed row, a model that failed
+
+    @property
+    def ok(self) -> bool:
+        """No sentence is flagged or unchecked, and nothing went wrong."""
+        return self.error is None and all(sentence.ok for sentence in self.sentences)
+
+    @property
+    def risk(self) -> float | None:
+        """The risk of the worst sentence, or None when nothing was scored."""
+        return max((s.risk for s in self.sentences if s.risk is not None), default=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain data that `json.dumps` accepts, whatever the passages' metadata holds."""
+        return {"ok": self.ok, "risk": self.risk, **_plain(self)}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Report | Verdict | Claim | Excerpt):
+        return {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if isinstance(value, str | int | float | None) else str(value)

@@ -1,0 +1,60 @@
+"""A scripted detector, for testing code that uses a guard without loading a model."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from halluguard.detectors.base import Call, Detector, Score, Scorer, Steps
+from halluguard.evidence.passages import Evidence
+from halluguard.text.sentence import Sentence
+
+Outcome = float | Score | None
+"""A risk, a whole score, or None for a sentence that could not be checked."""
+
+
+class ScriptedDetector(Detector):
+    """Gives each sentence the risk that a script names. The threshold is 0.5.
+
+        ScriptedDetector("90 days", "Rome")                    # risk 1 if it contains either, else 0
+        ScriptedDetector({"90 days": 0.8, "Rome": None})       # None makes the sentence unchecked
+        ScriptedDetector(lambda sentence, evidence: 0.2)       # may also return a Score, or raise
+
+    The script runs where a model would: in a batch, off the event loop. `evidence` and `batches` record
+    what the detector was given.
+    """
+
+    name = "scripted"
+    identity = "scripted"
+    threshold = 0.5
+
+    def __init__(
+        self, *script: str | Mapping[str, Outcome] | Callable[[Sentence, Evidence], Outcome]
+    ) -> None:
+        self._script = [{rule: 1.0} if isinstance(rule, str) else rule for rule in script]
+        self.evidence: list[Evidence] = []  # one for each answer
+        self.batches: list[list[Sentence]] = []  # one for each call of the "model"
+
+    def start(self, evidence: Evidence) -> Scorer:
+        self.evidence.append(evidence)
+        return _ScriptedScorer(self._run, evidence)
+
+    def _run(self, inputs: list[tuple[Sentence, Evidence]]) -> list[Score]:
+        self.batches.append([sentence for sentence, _ in inputs])
+        outcomes = [self._outcome(sentence, evidence) for sentence, evidence in inputs]
+        return [o if isinstance(o, Score) else Score(o, "the script says so") for o in outcomes]
+
+    def _outcome(self, sentence: Sentence, evidence: Evidence) -> Outcome:
+        for rule in self._script:
+            if callable(rule):
+                return rule(sentence, evidence)
+            for phrase, outcome in rule.items():
+                if phrase in sentence.text:
+                    return outcome
+        return 0.0
+
+
+class _ScriptedScorer(Scorer):
+    def __init__(self, model: Callable[[list[tuple[Sentence, Evidence]]], list[Score]], evidence: Evidence):
+        self._model = model
+        self._evidence = evidence
+
+    def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
+        return (yield [Call(self._model, (sentence, self._evidence)) for sentence in sentences])
