@@ -1,29 +1,40 @@
 """Verify a value as the result of simple arithmetic.
 
-Among enough numbers some pair sums to anything. So operands must agree in unit, and either stand in the
-answer or the question, or sit close together in one passage while the wording announces a calculation.
+Among enough numbers some pair sums to anything. So the pools of operands are small, their units must fit,
+and the wording must announce the kind of calculation.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
-from itertools import combinations, permutations, product
+from itertools import chain, combinations, permutations, product
 from typing import NamedTuple
 
 from halluguard.detectors.values import Span, leeway
 from halluguard.text.quantity import Quantity
 from halluguard.text.units import DAY, YEAR
 
-SUM_CUE = re.compile(
-    r"\b(?:total\w*|together|altogether|combined?|sum|in all|overall|both|plus|adds?|adding|including|"
-    r"comes? to|brings?|bringing|all in|with)\b|[=+]",
+MOMENTS = ("year", "date", "time")
+
+_SUM = re.compile(
+    r"\b(?:(?:sub)?total\w*|together|altogether|combined?|sum|in all|all in|both|plus|add(?:s|ed|ing)?|"
+    r"(?:comes?|came|amounts?|brings? \w+|bringing \w+) to|works out)\b|=|[\d ]\+[ \d$€£]",
     re.I,
 )
-DIFFERENCE_CUE = re.compile(
-    r"\b(?:differen\w+|(?:more|less|fewer)(?! than \W?\d)|left|remain\w*|sav(?:e|es|ed|ing|ings)|extra|minus|"
-    r"cheaper|longer|shorter|higher|lower|older|younger|earlier|later|faster|slower|heavier|lighter|apart|gap|"
-    r"(?:in|de)creas\w+|rose|fell|grew|growth|drop\w*|up|down|after|before|lasts?|lasted|takes?|aged?|still|"
-    r"discount\w*|off|owe|how long)\b|=",
+_PRICE_SUM = re.compile(
+    r"\b(?:with|including|overall|would (?:be|cost|pay)|(?:will|you['’](?:ll|d)) pay)\b", re.I
+)
+_DIFFERENCE = re.compile(
+    r"\b(?:differen\w+|(?:more|less|fewer)(?! than \W?\d)|left|leav(?:es|ing)|remain\w*|sav(?:e|es|ed|ings?)|extra|"
+    r"minus|cheaper|longer|shorter|higher|lower|older|younger|taller|larger|smaller|bigger|faster|slower|heavier|"
+    r"lighter|apart|gap|(?:in|de)creas\w+|r[io]se|fell|grew|growth|drop\w*|reduc\w+|discount\w*|owe|another|"
+    r"(?:up|down) (?:by|from)|short of|(?:over|under|above|below) (?:the|your)|after (?:the|your|a))\b|=|% off\b"
+    r"|\b(?:up|down) \W?\d",
+    re.I,
+)
+_ELAPSED = re.compile(
+    r"\b(?:earlier|later|after|before|last(?:s|ed|ing)?|takes?|took|aged?|old|how long|until|by|ends?|expires?|due|"
+    r"deadline|for \d+|stay|duration)\b",
     re.I,
 )
 
@@ -31,35 +42,38 @@ DIFFERENCE_CUE = re.compile(
 class Operand(NamedTuple):
     quantity: Quantity
     written: str
-    sources: tuple[Span, ...]
+    sources: tuple[Span, ...]  # none for a value that only the question or the sentence gives
 
 
 class Derivation(NamedTuple):
-    formula: str
+    amount: float  # in the base unit
+    formula: str  # with {} for each operand
     operands: tuple[Operand, ...]
 
 
-def _is_count(quantity: Quantity) -> bool:
-    return quantity.kind in ("number", "duration", "measure") and quantity.value > 1
+Pool = Sequence[Operand]
 
 
-def _addable(claim: Quantity, operand: Quantity) -> bool:
-    if operand.kind == "number" and not operand.noun and not operand.worded:
-        return claim.kind in ("number", "money", "duration", "measure")  # a record's field may name no unit
-    return (
-        operand.kind == claim.kind
-        and operand.dimension == claim.dimension
-        and not (claim.per and operand.per and claim.per != operand.per)
-    )
+def _terms(claim: Quantity, pool: Pool) -> list[Operand]:
+    """The operands that could be parts of the claim. A record's field may leave its unit unsaid."""
+    return [
+        operand
+        for operand in pool
+        for q in operand[:1]
+        if q.value and not (claim.per and q.per and claim.per != q.per)
+        if (q.kind, q.dimension) == (claim.kind, claim.dimension)
+        or (q.key and q.kind == "number" and not q.noun)
+    ]
 
 
-def _amount(claim: Quantity, operand: Quantity) -> float:
+def _amount(claim: Quantity, operand: Operand) -> float:
     """In base units; a number without a unit is taken to have the claim's."""
-    return operand.amount if operand.unit or not claim.unit else operand.value * claim.unit.factor
+    quantity = operand.quantity
+    return quantity.amount if quantity.unit or not claim.unit else quantity.value * claim.unit.factor
 
 
 def _moment(quantity: Quantity) -> float | None:
-    """A year, date or time in seconds, for differences."""
+    """A year, a whole date or a time, in seconds."""
     if quantity.kind == "year":
         return quantity.value * YEAR
     if quantity.kind == "time":
@@ -70,101 +84,147 @@ def _moment(quantity: Quantity) -> float | None:
     return None
 
 
-def _hits(claim: Quantity, amount: float) -> bool:
-    if claim.kind in ("year", "date", "time"):
-        moment = _moment(claim)
-        return moment is not None and abs(moment - amount) < 1
-    value = amount / claim.unit.factor if claim.unit else amount
-    low, high = leeway(claim) if claim.hedge in ("about", "nearly") else (claim.value, claim.value)
-    slack = claim.place / 2 if claim.place < claim.scale or claim.kind == "percent" else 1e-6
-    return low - slack <= value <= high + slack
-
-
-def _sums(claim: Quantity, pool: Sequence[Operand]) -> Iterator[tuple[float, Derivation]]:
-    terms = [operand for operand in pool if _addable(claim, operand.quantity) and operand.quantity.value]
+def _sums(claim: Quantity, pool: Pool) -> Iterator[Derivation]:
+    terms = _terms(claim, pool)
     groups = [*combinations(terms, 2), *(combinations(terms, 3) if len(terms) <= 5 else ())]
     groups += [tuple(terms[i:j]) for i in range(len(terms)) for j in range(i + 3, len(terms) + 1)]
     for group in groups:
-        yield (
-            sum(_amount(claim, term.quantity) for term in group),
-            Derivation(" + ".join(["{}"] * len(group)), group),
-        )
+        yield Derivation(sum(_amount(claim, term) for term in group), " + ".join(["{}"] * len(group)), group)
 
 
-def _differences(claim: Quantity, pool: Sequence[Operand]) -> Iterator[tuple[float, Derivation]]:
-    for pair in permutations(pool, 2):
-        a, b = pair[0].quantity, pair[1].quantity
-        if claim.kind in ("year", "date", "time"):
-            if a.kind == claim.kind and b.kind == "duration" and (moment := _moment(a)) is not None:
-                yield moment + b.amount, Derivation("{} + {}", pair)
-                yield moment - b.amount, Derivation("{} - {}", pair)
-        elif _addable(claim, a) and _addable(claim, b):
-            if b.value:
-                yield _amount(claim, a) - _amount(claim, b), Derivation("{} - {}", pair)
-        elif claim.kind == "duration" and a.kind == b.kind and (end := _moment(a)) and (start := _moment(b)):
-            yield end - start, Derivation("{} - {}", pair)
-        elif claim.kind == "percent" and a.kind == b.kind and a.dimension == b.dimension and b.amount:
-            if a.kind != "year":
-                yield (
-                    100 * abs(a.amount - b.amount) / b.amount,
-                    Derivation("the change from {1} to {0}", pair),
-                )
-                yield 100 * a.amount / b.amount, Derivation("{} / {}", pair)
+def _differences(claim: Quantity, pool: Pool) -> Iterator[Derivation]:
+    for a, b in permutations(_terms(claim, pool), 2):
+        yield Derivation(_amount(claim, a) - _amount(claim, b), "{} - {}", (a, b))
 
 
-def _products(
-    claim: Quantity, pool: Sequence[Operand], factors: Sequence[Operand]
-) -> Iterator[tuple[float, Derivation]]:
-    terms = [operand for operand in pool if _addable(claim, operand.quantity) or operand.quantity.per]
-    terms = [term for term in terms if term.quantity.dimension in ("", claim.dimension)]
-    for term in terms:
+def _shares(pool: Pool, *, changes: bool) -> Iterator[Derivation]:
+    for a, b in permutations(pool, 2):
+        new, old = a.quantity, b.quantity
+        if (
+            new.kind == old.kind not in (*MOMENTS, "percent")
+            and new.dimension == old.dimension
+            and old.amount
+        ):
+            yield Derivation(100 * new.amount / old.amount, "{} / {}", (a, b))
+            if changes:
+                yield Derivation(100 * abs(new.amount / old.amount - 1), "the change from {} to {}", (b, a))
+
+
+def _elapsed(claim: Quantity, pool: Pool) -> Iterator[Derivation]:
+    """The time between two moments, or the moment some time before or after another."""
+    for a, b in permutations(pool, 2):
+        first, second = a.quantity, b.quantity
+        if first.kind == claim.kind == "date" and not claim.readings[0][0]:
+            first = Quantity(0, 0, "date", readings=((None, *first.readings[0][1:]),))
+        if (moment := _moment(first)) is None:
+            continue
+        if first.kind == claim.kind and second.kind == "duration" and second.value:
+            yield Derivation(moment + second.amount, "{} + {}", (a, b))
+            yield Derivation(moment - second.amount, "{} - {}", (a, b))
+        elif (
+            claim.kind == "duration" and first.kind == second.kind and (start := _moment(second)) is not None
+        ):
+            yield Derivation(moment - start, "{} - {}", (a, b))
+
+
+def _products(claim: Quantity, pool: Pool, factors: Pool) -> Iterator[Derivation]:
+    rates = [o for o in pool if o.quantity.per and o.quantity.dimension == claim.dimension]
+    for term in rates:
         if claim.per and term.quantity.per and claim.per != term.quantity.per:
             times = claim.per.factor / term.quantity.per.factor
-            for count in {times, int(times), round(times)} - {0}:
-                yield (
-                    _amount(claim, term.quantity) * count,
-                    Derivation(f"{{}}, per {claim.per.name}", (term,)),
-                )
-    for pair in product(terms, factors):
-        rate, factor = pair[0].quantity, pair[1].quantity
-        amount = _amount(claim, rate)
-        if rate is factor:
+            for count in {times, int(times), round(times)} - {0} if times > 1 else {times}:
+                yield Derivation(_amount(claim, term) * count, f"{{}}, per {claim.per.name}", (term,))
+    for pair in product([*_terms(claim, pool), *rates], factors):
+        rate, factor, amount = pair[0].quantity, pair[1].quantity, _amount(claim, pair[0])
+        if rate is factor or rate.value == 1:
             continue
         if factor.kind == "percent" and claim.kind != "percent":
-            yield amount * factor.value / 100, Derivation("{1} of {0}", pair)
-            yield amount * (1 - factor.value / 100), Derivation("{} less {}", pair)
-            yield amount * (1 + factor.value / 100), Derivation("{} plus {}", pair)
+            yield Derivation(amount * factor.value / 100, "{} × {}", pair)
+            yield Derivation(amount * (1 - factor.value / 100), "{} - {}", pair)
+            yield Derivation(amount * (1 + factor.value / 100), "{} + {}", pair)
         elif rate.per and factor.kind == "duration":
-            yield amount * factor.amount / rate.per.factor, Derivation("{} × {}", pair)
-        elif (
-            _is_count(factor) and (not factor.unit or factor.dimension != claim.dimension) and rate.value != 1
-        ):
-            yield amount * factor.value, Derivation("{} × {}", pair)
-            if rate.unit:
-                yield amount / factor.value, Derivation("{} / {}", pair)
+            yield Derivation(amount * factor.amount / rate.per.factor, "{} × {}", pair)
+        elif factor.value > 1 and (factor.noun or factor.key or factor.unit or factor.worded or claim.unit):
+            if factor.kind == "number" or (factor.kind in ("duration", "measure") and claim.kind == "money"):
+                yield Derivation(amount * factor.value, "{} × {}", pair)
+                if claim.kind == "money" and not factor.key:
+                    yield Derivation(amount / factor.value, "{} / {}", pair)
+
+
+def _is_plain_factor(claim: Quantity, operand: Operand) -> bool:
+    """Whether a product with `operand` is likely though no word announces it: a price for so many."""
+    return claim.kind == "money" or operand.quantity.kind == "duration" or not operand.sources
+
+
+def _bills(claim: Quantity, pool: Pool, factors: Pool) -> Iterator[Derivation]:
+    """So many at one price, plus a fee or so many at another."""
+    lines = [
+        line
+        for line in _products(claim, pool, factors)
+        if line.formula == "{} × {}" and line.operands[1].quantity.kind != "percent"
+    ]
+    lines = list({line.amount: line for line in lines}.values())[:12]
+    fees = [Derivation(_amount(claim, term), "{}", (term,)) for term in _terms(claim, pool)]
+    for a, b in chain(product(lines, fees), combinations(lines, 2)):
+        if not any(mine.quantity is theirs.quantity for mine in a.operands for theirs in b.operands):
+            yield Derivation(a.amount + b.amount, f"{a.formula} + {b.formula}", a.operands + b.operands)
+
+
+def _window(claim: Quantity) -> tuple[float, float] | None:
+    """The amounts that the claim can stand for. A quotient or a percentage is rounded as a matter of course."""
+    if claim.kind in MOMENTS:
+        return None if (moment := _moment(claim)) is None else (moment - 1, moment + 1)
+    low, high = leeway(claim) if claim.hedge in ("about", "nearly") else (claim.value, claim.value)
+    slack = claim.place / 2 if claim.place < 1 or claim.kind == "percent" else 1e-6
+    factor = claim.unit.factor if claim.unit else 1
+    return (low - slack) * factor, (high + slack) * factor
 
 
 def derive(
-    claim: Quantity, wording: str, stated: Sequence[Operand], neighbours: Sequence[Sequence[Operand]]
+    claim: Quantity, wording: str, stated: Pool, pools: Callable[[], list[list[Operand]]]
 ) -> Derivation | None:
     """How `claim` follows from other values, if it does.
 
-    `wording` is the sentence and the question, `stated` the verified values and counts in them and in the
-    sentences just before, and each of `neighbours` a short run of values from one passage.
+    `wording` is the sentence and the question, `stated` the verified values and the counts in them and in
+    the sentences just before, and `pools` gives small sets of the evidence's values.
     """
-    if claim.kind in ("ordinal", "version") or claim.dimension == "temperature":
+    window = _window(claim)
+    if window is None or claim.kind in ("ordinal", "version") or claim.noun == "name":
         return None
-    adds, subtracts = SUM_CUE.search(wording), DIFFERENCE_CUE.search(wording)
-    for pool in (stated, *neighbours):
-        results: list[Iterator[tuple[float, Derivation]]] = []
-        if claim.kind not in ("year", "date", "time"):
-            percents = [o for o in pool if o.quantity.kind == "percent"] if adds or subtracts else []
-            results.append(_products(claim, pool, [*stated, *percents]))
-            if adds:
-                results.append(_sums(claim, pool))
+    priced = claim.kind == "money"
+    adds = bool(_SUM.search(wording) or (priced and _PRICE_SUM.search(wording)))
+    subtracts = bool(_DIFFERENCE.search(wording))
+    timed = (
+        claim.kind in ("duration", *MOMENTS) and not claim.per and bool(subtracts or _ELAPSED.search(wording))
+    )
+    multiplies = adds or ((claim.kind != "number" or claim.value > 12) and claim.dimension != "temperature")
+
+    def attempts(pool: Pool) -> Iterator[Derivation]:
+        if timed:
+            yield from _elapsed(claim, pool)
+        if claim.kind in MOMENTS:
+            return
+        if adds:
+            yield from _sums(claim, pool)
         if subtracts:
-            results.append(_differences(claim, pool))
-        for amount, derivation in (result for found in results for result in found):
-            if _hits(claim, amount) and any(operand.sources for operand in derivation.operands):
-                return derivation
-    return None
+            yield from _differences(claim, pool)
+        if claim.kind == "percent" and (pool is stated or subtracts):
+            yield from _shares(pool, changes=subtracts)
+        listed = [o for o in pool if o.quantity.kind == "percent" or (o.quantity.key and not o.quantity.unit)]
+        factors = (
+            [*stated, *listed] if adds or subtracts else [o for o in stated if _is_plain_factor(claim, o)]
+        )
+        if multiplies:
+            yield from _products(claim, pool, factors)
+        if adds and priced:
+            yield from _bills(claim, pool, factors)
+
+    def everything() -> Iterator[Derivation]:
+        yield from attempts(stated)
+        if adds or subtracts or timed or (multiplies and (stated or claim.per)):
+            for pool in pools():
+                known = {operand.quantity.amount for operand in pool}
+                yield from attempts([*pool, *[o for o in stated if o.quantity.amount not in known][-2:]])
+
+    hits = (found for found in everything() if window[0] <= found.amount <= window[1])
+    return next((found for found in hits if any(operand.sources for operand in found.operands)), None)

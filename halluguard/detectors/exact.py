@@ -1,21 +1,25 @@
 """Exact checks of what a small model reads badly: numbers, dates, URLs, identifiers and citations."""
 
 import re
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from halluguard.detectors.arithmetic import Operand, derive
-from halluguard.detectors.values import Fact, Span, Values, distance, says_the_same
+from halluguard.detectors.arithmetic import Derivation, Operand, derive
+from halluguard.detectors.lookup import MOST_SOURCES, Lookup
+from halluguard.detectors.operands import POOL, Operands
+from halluguard.detectors.values import Fact, Span, distance, says_the_same
+from halluguard.text.amounts import before
 from halluguard.text.quantities import Quantity, find_quantities
 from halluguard.text.references import Reference, find_references
 
 Status = Literal["same", "derived", "user", "conflict", "absent"]
 
-MOST_SOURCES = 20
-_RUN = 6  # values that count as close together in a passage
-_MOST_RUNS = 12
+_SUPPOSING = re.compile(
+    r"\b(?:for (?:example|instance),? if|suppose|imagine|let['’]s say|hypothetical)", re.I
+)
+_BOUND = re.compile(r"\b(?:before|after|prior to) $")
 _ABOUT_THE_ANSWER = re.compile(
     r"[ -](?:words?|sentences?|bullet points?|paragraphs?|passages?|steps?)\b", re.I
 )
@@ -36,59 +40,18 @@ class Finding:
     value: Quantity | Reference
 
 
-def _reference_keys(reference: Reference) -> Iterator[str]:
-    """The keys that a reference in the evidence supports: a page vouches for its site and its parents."""
-    yield reference.key
-    if reference.kind == "email":
-        yield reference.key.partition("@")[2]
-    elif reference.kind == "url":
-        yield from (reference.key[: cut.start()] for cut in re.finditer("[/?#]", reference.key[:2000]))
-
-
-class _Texts:
-    """Some texts, searchable by quantity and by reference."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        self.values = Values(texts)
-        self._references: dict[tuple[bool, str], list[Span]] = defaultdict(list)
-        for passage, references in enumerate(self.values.references):
-            for reference in references:
-                for key in _reference_keys(reference):
-                    span = (passage, reference.start, reference.end)
-                    self._references[reference.kind == "citation", key].append(span)
-
-    def find(self, value: Quantity | Reference) -> tuple[Span, ...]:
-        if isinstance(value, Quantity):
-            return tuple(fact.span for fact in self.values.matching(value)[:MOST_SOURCES])
-        key = (value.kind == "citation", value.key)
-        if key not in self._references and value.kind != "citation":
-            self._references[key] = self._search(value)
-        return tuple(self._references[key][:MOST_SOURCES])
-
-    def _search(self, reference: Reference) -> list[Span]:
-        """Look for a reference that the text spaces differently: "X 200" for "X200"."""
-        if len(reference.key) > 64:
-            return []
-        gap = "" if reference.kind in ("url", "email") else r"[\W_]{0,2}"
-        head, *rest = map(re.escape, reference.key or " ")
-        boundary = "" if reference.kind == "phone" else rf"(?<![^\W_]{head})"
-        pattern = re.compile(gap.join([head + boundary, *rest]) + r"(?![^\W_])", re.I)
-        return [
-            (i, *found.span()) for i, text in enumerate(self.values.texts) if (found := pattern.search(text))
-        ]
-
-
 class Facts:
     """The values in one answer's evidence. Build it once, then `check` the sentences in order."""
 
     def __init__(self, passages: Sequence[str], prompt: str = "") -> None:
         self._passages = passages
-        self._evidence = _Texts(passages)
-        self._prompt = _Texts([prompt])
+        self._evidence = Lookup(passages)
+        self._operands = Operands(self._evidence.values)
+        self._prompt = Lookup([prompt])
         self._question = prompt[-300:]
         self._asked = [
             Operand(quantity, prompt[quantity.start : quantity.end], ())
-            for quantity in self._prompt.values.quantities[0][-_RUN:]
+            for quantity in self._prompt.values.quantities[0][-POOL:]
             if not _ABOUT_THE_ANSWER.match(prompt, quantity.end)
         ]
         self._verified: deque[Operand] = deque(maxlen=4)
@@ -107,12 +70,17 @@ class Facts:
         ]
         values: list[Quantity | Reference] = [*references, *quantities]
         findings = [self._look_up(text, value) for value in sorted(values, key=lambda value: value.start)]
+        used: set[int] = set()
         for position, finding in enumerate(findings):
             if finding.status != "same" and isinstance(finding.value, Quantity):
                 others = (
-                    findings[max(0, position - _RUN) : position] + findings[position + 1 : position + _RUN]
+                    findings[max(0, position - POOL) : position] + findings[position + 1 : position + POOL]
                 )
-                findings[position] = self._work_out(text, finding, finding.value, others)
+                if derivation := self._work_out(text, finding.value, others):
+                    findings[position] = _derived(finding, derivation)
+                    used.update(id(operand.quantity) for operand in derivation.operands)
+        # The count in "2 nights cost $240" is the sentence's premise, which the arithmetic bears out.
+        findings = [replace(f, decisive=False) if id(f.value) in used else f for f in findings]
         self._verified.extend(_operands(findings, ("same", "derived")))
         return findings
 
@@ -159,7 +127,7 @@ class Facts:
             status, reason = "user", "only in the user's message, not in the sources"
         elif isinstance(value, Quantity) and (clashes := self._clashes(value)):
             status, sources = "conflict", tuple(fact.span for fact in clashes[:MOST_SOURCES])
-            reason = f"the source says {self._quote(clashes[0])}"
+            reason = f"the source says {self._evidence.values.quote(clashes[0])}"
         decisive = status in ("absent", "conflict") and self._is_decisive(text, value, status)
         return Finding(
             value.start,
@@ -177,12 +145,19 @@ class Facts:
         """Find a date whose year the evidence gives elsewhere, or the parts of a compound one by one."""
         if not isinstance(value, Quantity):
             return ()
-        if value.kind == "date" and (year := value.readings[0][0]):
-            yearless = replace(value, readings=tuple((None, *reading[1:]) for reading in value.readings))
-            days = [f.span for f in self._evidence.values.matching(yearless) if not f.quantity.readings[0][0]]
-            return tuple(days[:MOST_SOURCES]) if self._evidence.find(Quantity(0, 0, "year", year)) else ()
+        if days := self._yearless(value):
+            return days if self._evidence.find(Quantity(0, 0, "year", value.readings[0][0] or 0)) else ()
         found = [self._evidence.find(part) for part in value.parts]
         return tuple(spans[0] for spans in found) if all(found) else ()
+
+    def _yearless(self, claim: Quantity) -> tuple[Span, ...]:
+        """Where the evidence gives the claim's month and day, but no year."""
+        if claim.kind != "date":
+            return ()
+        facts = self._evidence.values.matching(
+            replace(claim, readings=tuple((None, *r[1:]) for r in claim.readings))
+        )
+        return tuple(fact.span for fact in facts if not fact.quantity.readings[0][0])[:MOST_SOURCES]
 
     def _clashes(self, claim: Quantity) -> list[Fact]:
         """Where the evidence has the claim's number with another unit, period, scale or currency."""
@@ -193,57 +168,52 @@ class Facts:
             fact
             for scale in (1, 1e3, 1e6, 1e9, 1e12)
             for fact in self._evidence.values.between(None, size * scale, size * scale)
-            if fact.quantity.scale == scale or claim.scale == scale
+            if fact.quantity.scale == scale or claim.scale > 1
             if fact.quantity.kind == claim.kind
             and (claim.kind != "measure" or _comparable(claim, fact.quantity))
-            if claim.unit or claim.per or claim.scale != fact.quantity.scale > 1 < claim.scale
+            if claim.unit or claim.per or (claim.scale > 1 and claim.noun == fact.quantity.noun != "")
         ]
 
-    def _quote(self, fact: Fact) -> str:
-        """A fact as written, with the unit and period that a record's key or a range's other end gave it."""
-        quantity = fact.quantity
-        written = self._passages[fact.passage][quantity.start : quantity.end]
-        if (quantity.start, quantity.end) != quantity.numeral:
-            return written
-        return (
-            written
-            + (f" {quantity.unit.name}" if quantity.unit else "")
-            + (f" per {quantity.per.name}" if quantity.per else "")
-        )
-
-    def _work_out(self, text: str, finding: Finding, claim: Quantity, others: list[Finding]) -> Finding:
-        """The finding as `derived`, if arithmetic gives its value."""
+    def _work_out(self, text: str, claim: Quantity, others: list[Finding]) -> Derivation | None:
         counts = [other for other in others if other.kind in ("number", "duration")]
         here = _operands(others, ("same", "derived", "user")) + _operands(counts, ("absent", "conflict"))
         unique = {
             (o.quantity.amount, o.quantity.dimension): o for o in (*self._asked, *self._verified, *here)
         }
-        stated = [operand for operand in unique.values() if not says_the_same(claim, operand.quantity)]
-        derivation = derive(claim, f"{text[:1000]} {self._question}", stated, self._runs(claim, stated))
-        if derivation is None:
-            return finding
-        formula = derivation.formula.format(*(operand.written for operand in derivation.operands))
-        sources = tuple(span for operand in derivation.operands for span in operand.sources)
-        return replace(
-            finding, status="derived", sources=sources, decisive=False, reason=f"{finding.text}: {formula}"
-        )
-
-    def _runs(self, claim: Quantity, stated: list[Operand]) -> list[list[Operand]]:
-        """Short runs of the evidence's values that could be the claim's operands."""
-        runs = []
-        for passage, quantities in enumerate(self._evidence.values.quantities):
-            useful = [q for q in quantities if _may_yield(claim, q)]
-            for first in range(0, max(1, len(useful) - _RUN // 2), _RUN // 2) if useful else ():
-                facts = [Fact(passage, quantity) for quantity in useful[first : first + _RUN]]
-                runs.append([Operand(fact.quantity, self._quote(fact), (fact.span,)) for fact in facts])
-                if len(runs) == _MOST_RUNS:
-                    return runs
-        return runs
+        stated = [operand for operand in unique.values() if _is_operand(claim, operand.quantity)]
+        wording = f"{text[max(0, claim.start - 300) : claim.end + 300]} {self._question}"
+        return derive(claim, wording, stated, lambda: self._operands.pools(claim, wording))
 
     def _is_decisive(self, text: str, value: Quantity | Reference, status: Status) -> bool:
+        """Whether a missing value is an error, rather than a count, an inference or a turn of phrase."""
         if isinstance(value, Reference):
             return value.kind != "identifier" or sum(map(str.isdigit, value.key)) >= 3
-        return value.kind not in ("number", "ordinal") and not value.worded
+        if _SUPPOSING.search(text, max(0, value.start - 200), value.start):
+            return False
+        values = self._evidence.values
+        if value.kind == "year":
+            return value.place == 1 and not before(_BOUND, text, value.start)
+        if value.kind == "date":
+            year, _, day = value.readings[0]
+            return bool(year or day) and not self._yearless(value) and not values.has_timestamps
+        if value.kind == "time":
+            return not values.has_timestamps
+        if value.kind == "money" and any(
+            f.quantity.key for f in values.between(None, *[value.value * 100] * 2)
+        ):
+            return False  # payment records count in cents
+        if value.kind == "number" and not value.per:
+            return value.noun != "name" and not value.worded and value.value not in range(13)
+        if value.per and value.kind == "duration":  # "seven days a week" sums up a timetable
+            return status == "conflict"
+        return value.kind != "ordinal" and (status == "conflict" or not value.worded or value.value > 1)
+
+
+def _derived(finding: Finding, derivation: Derivation) -> Finding:
+    formula = derivation.formula.format(*(operand.written for operand in derivation.operands))
+    sources = tuple(dict.fromkeys(span for operand in derivation.operands for span in operand.sources))
+    reason = f"{finding.text}: {formula}"
+    return replace(finding, status="derived", sources=sources[:MOST_SOURCES], decisive=False, reason=reason)
 
 
 def _operands(findings: Sequence[Finding], statuses: tuple[Status, ...]) -> list[Operand]:
@@ -258,6 +228,12 @@ def _operands(findings: Sequence[Finding], statuses: tuple[Status, ...]) -> list
     ]
 
 
+def _is_operand(claim: Quantity, other: Quantity) -> bool:
+    return (
+        other.noun != "name" and other.kind not in ("ordinal", "version") and not says_the_same(claim, other)
+    )
+
+
 def _comparable(claim: Quantity, fact: Quantity) -> bool:
     """Whether `fact` could be the value that `claim` gets wrong."""
     if fact.kind == "number" and fact.worded and not fact.noun:
@@ -270,15 +246,3 @@ def _comparable(claim: Quantity, fact: Quantity) -> bool:
         )
     bare = fact.kind == "number" and not fact.noun and claim.kind not in ("date", "time", "year")
     return bare or {claim.kind, fact.kind} == {"date", "year"}
-
-
-def _may_yield(claim: Quantity, fact: Quantity) -> bool:
-    if fact.worded and fact.value <= 2 and not (fact.unit or fact.noun):
-        return False
-    moments = ("year", "date", "time")
-    if claim.kind == "duration" or claim.kind in moments:
-        return fact.kind in ("duration", *moments) or (fact.kind == "number" and not fact.noun)
-    return fact.kind == "percent" or (
-        fact.kind not in (*moments, "ordinal", "version")
-        and (claim.kind == "percent" or fact.dimension in ("", claim.dimension))
-    )

@@ -5,9 +5,11 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import isclose
 from typing import NamedTuple
 
+from halluguard.text.amounts import MONEY_KEY
 from halluguard.text.quantities import find_quantities
 from halluguard.text.quantity import Quantity, Reading
 from halluguard.text.references import Reference, find_references
@@ -17,8 +19,8 @@ Span = tuple[int, int, int]
 """(passage, start, end)"""
 
 MOST_CANDIDATES = 200  # for one look-up, which keeps a check's cost independent of the evidence's length
+_TIME_KEY = re.compile(r"time|date|epoch|\b(?:at|ts|dt|created|updated|expires|start|end)$")
 _CURRENCY_FIELD = re.compile(r"currency(?: code)?: (\S+)", re.I)
-_PRICE_KEY = re.compile(r"(?:price|cost|amount|total|fee|balance|fare|refund|tax): $", re.I)
 
 
 class Fact(NamedTuple):
@@ -64,7 +66,9 @@ def in_unit_of(claim: Quantity, fact: Quantity) -> float | None:
             return (fact.amount - claim.unit.offset) / claim.unit.factor
         return None
     plain, other = (fact, claim) if claim.unit else (claim, fact)
-    if other.unit and (plain.noun or plain.kind == "ordinal"):
+    if other.unit and plain.kind == "ordinal" and not plain.noun:  # a 40th anniversary is 40 years
+        return fact.value if other.unit.name == "year" and plain.value > 9 else None
+    if other.unit and plain.noun:
         return None
     return fact.value
 
@@ -87,6 +91,8 @@ def _equal(claim: Quantity, fact: Quantity) -> bool:
             ratio, round(ratio)
         )  # miles and km, months and days
         slack = max(0.025 * abs(value), min(claim.place / 2, 0.05 * abs(value)))
+        if claim.dimension == "temperature":
+            inexact, slack = True, max(slack, claim.place)
         if inexact and abs(value - claim.value) <= slack:
             return True
     elif bool(claim.unit) != bool(fact.unit) or (claim.kind == "year") != (fact.kind == "year"):
@@ -132,7 +138,7 @@ def _apply_currency_field(text: str, quantities: list[Quantity]) -> None:
     units = {unit_named(name) for name in _CURRENCY_FIELD.findall(text)} if "urrency" in text else set()
     if len(units) == 1 and is_currency(unit := units.pop()):
         for quantity in quantities:
-            if not quantity.unit and _PRICE_KEY.search(text, max(0, quantity.start - 10), quantity.start):
+            if not quantity.unit and MONEY_KEY.search(quantity.key):
                 quantity.unit, quantity.kind = unit, "money"
 
 
@@ -162,6 +168,23 @@ class Values:
                         rows[quantity.dimension].append((quantity.amount, fact))
         self._sorted = {key: sorted(found, key=lambda row: row[0]) for key, found in rows.items()}
 
+    @cached_property
+    def has_timestamps(self) -> bool:
+        """Whether a record holds Unix time, which may stand for any date that a sentence gives."""
+        facts = self.between(None, 1e9, 3e9) + self.between(None, 1e12, 3e12)
+        return any(_TIME_KEY.search(fact.quantity.key) for fact in facts)
+
+    def quote(self, fact: Fact) -> str:
+        """A fact as written, with the unit and period that a record's key or a range's other end gave it."""
+        quantity = fact.quantity
+        words = [self.texts[fact.passage][quantity.start : quantity.end]]
+        if (quantity.start, quantity.end) == quantity.numeral:
+            if unit := quantity.unit:
+                words.append(unit.name + "s" * (quantity.kind == "duration" and quantity.value != 1))
+            if quantity.per:
+                words.append(f"per {quantity.per.name}")
+        return " ".join(words)
+
     def between(self, dimension: str | None, low: float, high: float) -> list[Fact]:
         """Facts by their amount in a dimension's base unit, or, for None, by their size as written."""
         rows = self._sorted.get(dimension, [])
@@ -185,7 +208,7 @@ class Values:
             candidates += self.between(None, *sorted((abs(low), abs(high))))
             if claim.unit:
                 low, high = (replace(claim, value=value).amount for value in (low, high))
-                slack = 0.06 * abs(high) + bool(claim.dimension == "temperature")
+                slack = 0.06 * abs(high) + 2 * (claim.dimension == "temperature")
                 candidates += self.between(claim.dimension, low - slack, high + slack)
             if claim.kind == "percent":
                 candidates += self.between(None, claim.value / 100 - 0.04, claim.value / 100 + 0.04)

@@ -106,3 +106,10 @@ def time_at(text: str, start: int) -> Quantity | None:
     else:
         return Quantity(start, end, "time", numeral=match.span("hour"), readings=either_half(minute))
     return Quantity(start, end, "time", numeral=match.span("hour"), readings=readings)
+
+
+def settle_range(text: str, low: Quantity, high: Quantity) -> None:
+    """Where one end of a range is on the 24-hour clock, so is the other: "8:30-21:30"."""
+    for known, other in ((low, high), (high, low)):
+        if len(known.readings) < len(other.readings) and text[known.end - 1].isdigit():
+            other.readings = (other.readings[text[slice(*other.numeral)] == "12"],)

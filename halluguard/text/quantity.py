@@ -24,6 +24,7 @@ class Quantity:
     unit: Unit | None = None
     per: Unit | None = None  # the period of a rate
     noun: str = ""  # the plural that a number without a unit counts, in lower case
+    key: str = ""  # the name of the record's field that holds the number, in lower case
     hedge: Hedge = ""
     scale: float = 1.0  # 1e6 for "1.5 million"
     place: float = 1.0  # the worth of the last written digit: 1e5 for "1.5 million"

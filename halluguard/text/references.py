@@ -46,7 +46,7 @@ _CODE = re.compile(
 )
 # Letters beside digits that still spell a quantity: "9am-5pm", "1h30m", "2x4", "v2.1", "2024-05-14T09".
 _QUANTITY = re.compile(
-    r"\d[\d.]*(?:(?:[hm]|hr|ft|[xX]|[ap]m)\d[\d.]*)+[a-z]*|[vV]\d[\d.]*|[\d-]{10}T\d\d|\d+[ck]?m2"
+    r"\d[\d.]*(?:(?:[hm]|hr|ft|[xX]|[ap]m)\d[\d.]*)+[a-z]*|[vV]\d[\d.]*|Q[1-4]|[\d-]{10}T\d\d|\d+[ck]?m2"
 )
 
 
@@ -75,7 +75,7 @@ def _candidates(text: str) -> Iterator[Reference]:
             elif match["email"]:
                 yield Reference(start, match.end(), "email", written.lower())
             elif _is_identifier(written):
-                written = re.sub(r"(?<=\d)(?:-[a-z]{3,20}){1,5}$", "", written)  # "COVID-19-related"
+                written = re.sub(r"(?<=\d)(?:s|(?:-[a-z]{3,20}){1,5})$", "", written)  # "COVID-19-related"
                 yield Reference(start, start + len(written), "identifier", squash(written))
     for match in _PHONE.finditer(text):
         if len(digits := squash(match[0])) >= 7:

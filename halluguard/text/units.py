@@ -143,7 +143,7 @@ def _spellings() -> dict[str, Unit]:
         rows.append((unit, "|".join([*names, scale, scale[0].upper()])))
     rows.append((DEGREE, "degree|°|º"))
     table = {name: unit for unit, names in rows for name in names.split("|")}
-    return {name + "s": unit for name, unit in table.items() if len(name) > 1} | table
+    return {name + "s": unit for name, unit in table.items() if len(name) > 1 and name != "ha"} | table
 
 
 UNITS = _spellings()
