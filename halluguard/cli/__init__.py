@@ -1,0 +1,47 @@
+"""The `halluguard` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import traceback
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from halluguard.cli.calibrate import calibrate
+from halluguard.cli.check import check
+from halluguard.cli.demo import demo
+from halluguard.cli.evaluate import evaluate
+from halluguard.cli.terminal import COULD_NOT_RUN, complain
+from halluguard.errors import HalluguardError
+
+
+class _Commands(TyperGroup):
+    """Gives every failure status 2. Python's own status for a crash, 1, means "withheld" here."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (HalluguardError, OSError) as error:
+            if not isinstance(error, BrokenPipeError):
+                complain(str(error))
+        except Exception as error:
+            if isinstance(error, typer.Exit | typer.Abort) or hasattr(error, "exit_code"):
+                raise
+            traceback.print_exc()
+        raise typer.Exit(COULD_NOT_RUN)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="Check each sentence an LLM writes against its sources, before the user sees it.",
+    no_args_is_help=True,
+    add_completion=False,
+)
+app.command()(demo)
+app.command()(check)
+app.command("eval")(evaluate)
+app.command()(calibrate)
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="halluguard")

@@ -1,0 +1,5 @@
+"""`python -m halluguard.cli`."""
+
+from halluguard.cli import main
+
+main()

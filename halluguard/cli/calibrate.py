@@ -1,0 +1,92 @@
+"""`halluguard calibrate`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from halluguard.cli.options import AsJson, Checker, DetectorName, Files
+from halluguard.cli.terminal import console, plain, print_json
+from halluguard.errors import InputError
+
+DEFAULT_LOSS = 0.02
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise typer.BadParameter("Write a share as 2% or 0.02.") from None
+
+
+def calibrate(
+    files: Files,
+    lose: Annotated[
+        float | None,
+        typer.Option(
+            parser=_share,
+            metavar="SHARE",
+            help="Lose at most this share of good sentences. The default budget is 2%.",
+        ),
+    ] = None,
+    catch: Annotated[
+        float | None,
+        typer.Option(parser=_share, metavar="SHARE", help="Catch at least this share of bad sentences."),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="FILE", dir_okay=False, help="The file to write.")
+    ] = Path("calibration.json"),
+    detector: DetectorName = "support",
+    checker: Checker = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the threshold that meets a budget on your own answers.
+
+    --lose needs only answers known to be good. --catch needs good and bad ones, labelled.
+    Exit status: 0 written, 2 refused or failed.
+    """
+    from halluguard import evaluation
+    from halluguard.cli.running import check_all, load_detector, read_labelled
+    from halluguard.cli.tables import print_figures
+    from halluguard.guard import Guard
+
+    budget = evaluation.Budget(DEFAULT_LOSS if lose is None and catch is None else lose, catch)
+    _check_target(out, files)
+    rows, problems = read_labelled(files)
+    _require_none(problems)
+    prepared = budget.prepare(rows)
+    chosen = load_detector(detector, checker)
+    guard = Guard(detector=chosen, threshold=chosen.threshold or 0.5, on_flag="report")  # only risks are used
+    checked, reports = check_all(guard, prepared, problems)
+    _require_none(problems)
+    fit = evaluation.calibrate(checked, reports, budget)
+    fit.calibration.save(out)
+    if as_json:
+        print_json(fit.calibration.to_dict())
+        return
+    print_figures("On these rows", fit.figures)
+    notes = [
+        f"Threshold {fit.calibration.threshold} will {fit.promise}, on average, of answers like these.",
+        "The rows have no labels, so every answer was taken as good." * (rows[0].label is None),
+        "There are too few bad answers to tell whether the detector beats chance." * (not fit.beats_chance),
+        "Risk is mapped to a probability."
+        if fit.calibration.maps_risk
+        else "Risk is left as the detector gives it.",
+        f"Wrote {out}. Use it with --calibration, or Guard(calibration={str(out)!r}).",
+    ]
+    console().print(plain("\n".join(filter(None, notes))), soft_wrap=True)
+
+
+def _require_none(problems: list[str]) -> None:
+    """The bound is for a fair sample, and the rows that failed may be the hard ones."""
+    if problems:
+        raise InputError("Nothing was written. Mend or remove the rows named above.")
+
+
+def _check_target(out: Path, files: list[Path]) -> None:
+    """Find out now, and not after the run, that the file cannot be written."""
+    if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
+        raise InputError(f"Cannot write in {out.parent}. Give --out a file in a writable folder.")
+    if out.exists() and any(file.exists() and out.samefile(file) for file in files):
+        raise InputError(f"--out would overwrite the rows in {out}. Name another file.")

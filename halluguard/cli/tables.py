@@ -1,0 +1,65 @@
+"""Figures, drawn for a person."""
+
+from collections.abc import Mapping
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from halluguard.cli.terminal import console, plain
+from halluguard.evaluation import Estimate, Figures
+from halluguard.evaluation.cases import CaseFigures
+
+MAX_IDS = 20
+
+_MEASURES = {
+    "sentence_auroc": "Sentence AUROC",
+    "brier_skill": "Brier skill",
+    "bad_caught": "Bad sentences caught",
+    "good_lost": "Good sentences lost",
+    "good_flagged": "  without knock-on drops",
+    "response_auroc": "Response AUROC",
+    "response_f1": "Response F1",
+    "balanced_accuracy": "Balanced accuracy",
+    "correct_untouched": "Correct answers untouched",
+}
+
+
+def print_figures(name: str, figures: Figures) -> None:
+    """One table for a set of answers, without the figures that its labels do not allow."""
+    counts = f"{figures.answers:,} answers ({figures.bad_answers:,} bad)"
+    if figures.sentences:
+        counts += f", {figures.sentences:,} labelled sentences ({figures.bad_sentences:,} bad)"
+    console().print(plain(name, "bold") + plain(f": {counts}"))
+    table = _table("Measure", "Value", f"95% interval, by {figures.resampled_by}")
+    for key, title in _MEASURES.items():
+        if found := getattr(figures, key):
+            form = "{:.2f}" if key == "brier_skill" else "{:.1%}"
+            table.add_row(title, Text(form.format(found.value), "cyan"), _interval(found, form))
+    console().print(table)
+
+
+def print_cases(total: CaseFigures, kinds: Mapping[str, CaseFigures]) -> None:
+    """One line for each kind of user case, then the total."""
+    table = _table("User cases", "Cases", "Caught (95% interval)", "Kept (95% interval)")
+    for name, found in [*kinds.items(), ("all", total)]:
+        shares = [
+            f"{s.value:.0%} ({_interval(s, '{:.0%}')})" if s else "" for s in (found.caught, found.kept)
+        ]
+        table.add_row(plain(name), str(found.cases), *shares, style="bold" if found is total else "")
+    console().print(table)
+    if total.failed:
+        more = f" and {len(total.failed) - MAX_IDS} more" * (len(total.failed) > MAX_IDS)
+        console().print(plain(f"Failed: {', '.join(map(str, total.failed[:MAX_IDS]))}{more}"))
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(first, overflow="fold")
+    for title in others:
+        table.add_column(title, justify="right")
+    return table
+
+
+def _interval(found: Estimate, form: str) -> str:
+    return f"{form.format(found.low)} to {form.format(found.high)}"

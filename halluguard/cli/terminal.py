@@ -1,0 +1,57 @@
+"""Writing to a terminal. Users' text goes through `plain`, so that it is never markup or an escape code."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.text import Text
+
+T = TypeVar("T")
+
+WITHHELD = 1
+COULD_NOT_RUN = 2
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that prints strings as they are. Results go to stdout, and all else to stderr."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Text with its control characters, and any that the terminal cannot encode, spelled out."""
+    safe = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
+    encoding = sys.stdout.encoding or "utf-8"
+    return Text(safe.encode(encoding, "backslashreplace").decode(encoding), style)
+
+
+def complain(message: str) -> None:
+    console(stderr=True).print(Text.assemble(("error: ", "bold red"), plain(message)), soft_wrap=True)
+
+
+def print_json(data: Any) -> None:
+    """One line, flushed, so that a pipe gets it at once and an interrupted run keeps it."""
+    print(json.dumps(data), flush=True)
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Show a progress bar while items are consumed, if someone is watching."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+
+    errors = console(stderr=True)
+    clock = TimeElapsedColumn() if total is None else TimeRemainingColumn()
+    with Progress(
+        *(description, BarColumn(), MofNCompleteColumn(), clock),
+        console=errors,
+        transient=True,
+        disable=not errors.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as progress:
+        task = progress.add_task(description, total=total)
+        for item in items:
+            yield item
+            progress.advance(task)

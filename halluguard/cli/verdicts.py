@@ -1,0 +1,45 @@
+"""A report, drawn for a person."""
+
+from rich.table import Table
+from rich.text import Text
+
+from halluguard.cli.terminal import plain
+from halluguard.report import Report, Verdict
+
+EXCERPT_LENGTH = 200
+
+_STYLES = {"supported": "green", "flagged": "red", "unchecked": "yellow"}
+
+
+def draw_verdicts(report: Report) -> Table:
+    """Each sentence with its status and risk, and for one that is held back, why."""
+    table = Table.grid(padding=(0, 2), pad_edge=True)
+    table.add_column(no_wrap=True)
+    table.add_column(justify="right", no_wrap=True)
+    table.add_column(overflow="fold")
+    for verdict in report.sentences:
+        knock_on = verdict.ok and verdict.action == "drop"
+        style = "yellow" if knock_on else _STYLES.get(verdict.status, "dim")
+        status = "dropped too" if knock_on else verdict.status.replace("_", " ")
+        risk = "" if verdict.risk is None else f"{verdict.risk:.2f}"
+        table.add_row(Text(status, style), risk, _sentence(verdict, report.threshold, style))
+        if knock_on or not verdict.ok:
+            table.add_row("", "", plain(verdict.reason, "italic"))
+        if verdict.status == "flagged" and verdict.evidence:
+            nearest = verdict.evidence[0]
+            text = nearest.text[:EXCERPT_LENGTH] + "..." * (len(nearest.text) > EXCERPT_LENGTH)
+            table.add_row("", "", plain(f"context[{nearest.passage}]: {text}", "dim"))
+    return table
+
+
+def _sentence(verdict: Verdict, threshold: float | None, style: str) -> Text:
+    """A flagged sentence has its unsupported spans underlined."""
+    if verdict.status != "flagged":
+        return plain(verdict.text)
+    text, done = Text(style=style), 0
+    for claim in sorted(verdict.claims, key=lambda claim: claim.start):
+        start, end = max(claim.start - verdict.start, done), claim.end - verdict.start
+        if claim.risk >= (threshold or 0) and start < end:
+            text += plain(verdict.text[done:start]) + plain(verdict.text[start:end], "bold underline")
+            done = end
+    return text + plain(verdict.text[done:])

@@ -1,0 +1,162 @@
+"""Taking the text out of a model's chunks, and building chunks again around the text that passed."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import add_ai_message_chunks
+
+from halluguard.errors import InputError
+
+Block = dict[str, Any]
+
+_TOOL_CALL = "tool_call"
+_TEXT_TYPES = ("text", "text_delta", "output_text")
+_BLOCK_IDENTITY = ("type", "index", "id")
+# Providers copy the raw text into fields of their own, log-probabilities above all. Only numbers and these
+# names are known not to hold it. Any other field waits for the end, and goes if the text was changed.
+_TEXT_FREE = re.compile(
+    r"model|(?:^|_)id$|reason|thinking|thought|signature|usage|tool_call|function_call|fingerprint|created"
+    r"|^(?:service_tier|output_version|status|object|stop_sequence)$"
+)
+
+
+@dataclass(slots=True)
+class _Text:
+    """Text that awaits its verdict, and the content block it came in. None stands for plain text."""
+
+    text: str
+    block: Block | None
+    listed: bool  # the content was a list
+
+    def whole(self) -> AIMessageChunk:
+        return self._chunk(self.text, self.block)
+
+    def part(self, text: str) -> AIMessageChunk:
+        """Other text in the same block. Annotations and the like describe the original, so they stay out."""
+        return self._chunk(text, self.block and {k: v for k, v in self.block.items() if k in _BLOCK_IDENTITY})
+
+    def _chunk(self, text: str, block: Block | None) -> AIMessageChunk:
+        if block is None:
+            return AIMessageChunk([text] if self.listed else text)
+        return AIMessageChunk([{**block, "text": text} if text or "text" in block else block])
+
+
+class Relay:
+    """The state of one reply. `take` may run in one thread while the rest runs in another.
+
+    While the guard passes text on unchanged, blocks come out as they went in, in order. From the first
+    change, the remaining text goes into the block where that change fell.
+    """
+
+    def __init__(self) -> None:
+        self.untouched: dict[str, None] = {}  # the kinds of content other than text, in order
+        self._waiting: deque[_Text | AIMessageChunk] = deque()
+        self._held: list[AIMessageChunk] = []
+        self._current = _Text("", None, listed=False)
+        self._changed = False
+        self._id: str | None = None
+
+    @property
+    def calls_tool(self) -> bool:
+        return _TOOL_CALL in self.untouched
+
+    def take(self, message: BaseMessage) -> str:
+        """Queue a chunk, or a whole message, and return its text for the guard."""
+        chunk = as_chunk(message)
+        listed = isinstance(chunk.content, list)
+        parts = [_part(block, listed) for block in (chunk.content if listed else [chunk.content]) if block]
+        text = "".join(part.text for part in parts if isinstance(part, _Text))
+        self.untouched.update(dict.fromkeys(_other_kinds(chunk)))
+        self._id = self._id or chunk.id
+        empty: Any = [] if listed else ""
+        free, held = {}, {}
+        for name in ("response_metadata", "additional_kwargs"):
+            free[name], held[name] = _sort_fields(getattr(chunk, name))
+        if any(held.values()):
+            self._held.append(AIMessageChunk(empty, **held))  # type: ignore[call-overload]
+        self._waiting.extend(parts)
+        self._waiting.append(chunk.model_copy(update={"content": empty, "chunk_position": None, **free}))
+        return text
+
+    def release(self, shown: str = "") -> AIMessageChunk:
+        """A chunk with text that the guard has passed, and with all else that need wait no longer."""
+        return self._merge(self._advance(shown))
+
+    def finish(self, shown: str, metadata: dict[str, Any]) -> AIMessageChunk:
+        """The last chunk."""
+        parts = self._advance(shown)
+        self._changed |= bool(self._waiting)
+        parts += self._advance("") if self._changed else self._held
+        empty: Any = [] if self._current.listed or any(isinstance(p.content, list) for p in parts) else ""
+        last = self._merge([*parts, AIMessageChunk(empty, chunk_position="last")])
+        return last.model_copy(update={"response_metadata": {**last.response_metadata, **metadata}})
+
+    def _advance(self, shown: str) -> list[AIMessageChunk]:
+        parts, done = [], 0
+        while self._waiting and not self._changed:
+            head = self._waiting[0]
+            if isinstance(head, AIMessageChunk):
+                parts.append(head)
+            elif shown.startswith(head.text, done):
+                self._current, done = head, done + len(head.text)
+                parts.append(head.whole())
+            else:
+                self._current = head
+                self._changed = not head.text.startswith(shown[done:])
+                if not self._changed and done < len(shown):
+                    parts.append(head.part(shown[done:]))
+                    head.text, done = head.text[len(shown) - done :], len(shown)
+                break
+            self._waiting.popleft()
+        if done < len(shown):
+            self._changed = True
+            parts.append(self._current.part(shown[done:]))
+        while self._changed and self._waiting:
+            if isinstance(head := self._waiting.popleft(), AIMessageChunk):
+                parts.append(head)
+        return parts
+
+    def _merge(self, parts: list[AIMessageChunk]) -> AIMessageChunk:
+        if any(isinstance(part.content, list) for part in parts):  # or merging would add "" as a block
+            parts = [part if part.content else part.model_copy(update={"content": []}) for part in parts]
+        return add_ai_message_chunks(*parts).model_copy(update={"id": self._id})
+
+
+def as_chunk(message: BaseMessage) -> AIMessageChunk:
+    """A model that does not stream yields one whole message."""
+    if isinstance(message, AIMessageChunk):
+        return message
+    if not isinstance(message, BaseMessage):
+        raise InputError(
+            f"The inner model gave a {type(message).__name__}, not a message. Wrap the chat model itself, "
+            "and add parsers and `with_structured_output` to the guarded model."
+        )
+    return AIMessageChunk(**{name: value for name, value in message if name not in ("type", "role")})
+
+
+def _part(block: str | Block, listed: bool) -> _Text | AIMessageChunk:
+    if isinstance(block, str):
+        return _Text(block, None, listed)
+    if block.get("type", "text") in _TEXT_TYPES:
+        return _Text(block.get("text") or "", block, listed)
+    return AIMessageChunk([block])
+
+
+def _other_kinds(chunk: AIMessageChunk) -> Iterator[str]:
+    for block in chunk.content if isinstance(chunk.content, list) else ():
+        if isinstance(block, dict) and block.get("type", "text") not in _TEXT_TYPES:
+            yield block["type"]
+    if chunk.tool_call_chunks or chunk.additional_kwargs.get("function_call"):
+        yield _TOOL_CALL
+
+
+def _sort_fields(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that cannot hold the answer's text, and those that might."""
+    free, held = {}, {}
+    for key, value in fields.items():
+        (free if isinstance(value, int | float | None) or _TEXT_FREE.search(key) else held)[key] = value
+    return free, held

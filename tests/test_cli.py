@@ -1,0 +1,166 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from halluguard import detectors
+from halluguard.calibration import Calibration
+from halluguard.cli import app
+from halluguard.errors import ModelError
+from halluguard.testing import ScriptedDetector
+
+GOOD = {"id": "good", "response": "Maps are free.", "context": "Maps are free."}
+BAD = {"id": 2, "response": "Maps are free. Returns take 90 days.", "context": ["Maps are free."]}
+LABELLED = [{**GOOD, "spans": [], "task": "qa"}, {**BAD, "spans": [[28, 30]], "task": "summary"}]
+
+
+@pytest.fixture
+def script():
+    return [{"90": 0.9, "free": 0.2}]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, script):
+    """Run a command on rows, with the scripted detector in place of the real one."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(detectors, "by_name", lambda _: ScriptedDetector(*script))
+
+    def run(command, rows=None, *options):
+        lines = "".join((row if isinstance(row, str) else json.dumps(row)) + "\n" for row in rows or ())
+        (tmp_path / "rows.jsonl").write_text(lines)
+        return CliRunner().invoke(app, [command, *["rows.jsonl"] * (rows is not None), *options], input=lines)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("rows", "status"),
+    [([GOOD], 0), ([GOOD, BAD], 1), ([{**GOOD, "context": ""}], 1), ([BAD, "{"], 2), ([], 2)],
+)
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_exit_status(run, rows, status, options):
+    result = run("check", rows, *options)
+    assert result.exit_code == status
+    assert "Traceback" not in result.output
+
+
+def test_json_has_one_line_for_each_row_in_order(run):
+    result = run("check", [GOOD, {"id": "broken"}, *[BAD] * 20], "--json", "-")
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [(line["id"], line["ok"]) for line in lines] == [
+        ("good", True),
+        ("broken", False),
+        *[(2, False)] * 20,
+    ] * 2
+    assert lines[0].keys() == lines[1].keys()
+    assert (lines[2]["text"], lines[2]["sentences"][1]["status"]) == ("Maps are free.", "flagged")
+    assert "rows.jsonl:2: `response` is missing" in result.stderr
+
+
+def test_text_stays_text_in_a_terminal(run):
+    row = {**BAD, "id": "\x1b]0;x\x07", "response": "The [bold]fee[/x] is \x1b[2J90 euros \ud800."}
+    output = run("check", [row]).output
+    assert "[bold]fee[/x] is \\x1b[2J90" in output
+    assert "\x1b" not in output
+    assert "the script says so" in output
+
+
+def test_threshold_calibration_and_checker(run, monkeypatch):
+    assert run("check", [BAD], "--threshold", "0.95").exit_code == 0
+    Calibration("scripted", 0.1).save("c.json")
+    assert run("check", [GOOD], "--calibration", "c.json").exit_code == 1
+    monkeypatch.setattr(detectors, "Support", lambda checker: ScriptedDetector(checker.name))
+    assert run("check", [GOOD], "--checker", "Maps").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["absent"],
+        ["--threshold", "7"],
+        ["--calibration", "rows.jsonl"],
+        ["--detector", "x", "--checker", "y"],
+    ],
+)
+def test_a_wrong_option_is_status_2(run, options):
+    result = run("check", [GOOD], *options)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(("command", "rows"), [("check", LABELLED), ("eval", LABELLED), ("demo", None)])
+def test_a_model_that_fails_is_status_2(run, script, command, rows):
+    def fail(*_):
+        raise ModelError("The weights are missing.")
+
+    script[:] = [fail]
+    result = run(command, rows)
+    assert result.exit_code == 2
+    assert "The weights are missing." in result.stderr
+
+
+def test_a_crash_is_not_mistaken_for_withheld_text(run, monkeypatch):
+    monkeypatch.setattr(detectors, "by_name", lambda _: 1 / 0)
+    assert run("check", [GOOD]).exit_code == 2
+
+
+def test_eval(run):
+    rows = [*LABELLED, {**BAD, "kind": "number", "must_flag": ["90"], "must_keep": ["Maps"]}]
+    result = run("eval", rows)
+    assert result.exit_code == 0
+    assert all(word in result.stdout for word in ("qa:", "summary:", "Brier skill", "knock-on", "number"))
+    found = json.loads(run("eval", rows, "--json").stdout)
+    assert found["overall"]["sentence_auroc"]["value"] == found["kinds"]["number"]["caught"]["value"] == 1
+
+
+def test_eval_measures_the_usable_rows_and_names_the_others(run):
+    result = run("eval", [*LABELLED, "oops", GOOD], "--json")
+    found = json.loads(result.stdout)
+    assert (result.exit_code, found["overall"]["answers"]) == (2, 2)
+    assert [error.split(": ")[0] for error in found["errors"]] == ["rows.jsonl:3", "rows.jsonl:4"]
+
+
+def test_calibrate_writes_a_file_that_check_loads(run):
+    result = run("calibrate", [GOOD] * 10, "--lose", "10%")
+    assert "taken as good" in result.stdout
+    assert Calibration.load("calibration.json").threshold == 0.200001
+    assert run("calibrate", LABELLED * 10, "--catch", "0.8", "-o", "c.json").exit_code == 0
+    assert [run("check", [row], "--calibration", "c.json").exit_code for row in (GOOD, BAD)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        ([GOOD] * 10, [], "at least 49"),
+        ([GOOD] * 60, ["--lose", "some"], "2% or 0.02"),
+        ([GOOD] * 60, ["--out", "rows.jsonl"], "overwrite"),
+        ([GOOD] * 60, ["--out", "absent/c.json"], "Cannot write"),
+        ([*[GOOD] * 60, "oops"], [], "rows.jsonl:61"),
+    ],
+)
+def test_calibrate_refuses_and_writes_nothing(run, tmp_path, rows, options, message):
+    result = run("calibrate", rows, *options)
+    assert (result.exit_code, [path.name for path in tmp_path.iterdir()]) == (2, ["rows.jsonl"])
+    assert message in result.stderr
+
+
+def test_the_demo_shows_what_the_guard_lets_through(run):
+    result = run("demo")
+    written, shown = result.stdout.split("The model writes")[1].split("The user sees")
+    assert (result.exit_code, "90" in written, "90" in shown.split("supported")[0]) == (0, True, False)
+
+
+@pytest.mark.model
+def test_the_real_checker_holds_back_the_demos_wrong_sentence_and_no_other():
+    report = json.loads(CliRunner().invoke(app, ["demo", "--json"]).stdout)
+    assert [s["status"] for s in report["sentences"]] == ["no_claim", "supported", "flagged", "supported"]
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "halluguard.cli", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "calibrate" in result.stdout
+    assert not imported & {"numpy", "torch", "sklearn", "onnxruntime", "transformers"}

@@ -1,0 +1,342 @@
+import asyncio
+import functools
+import itertools
+import json
+import operator
+import threading
+from typing import Any
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langchain.agents import create_agent
+from langchain_core.caches import InMemoryCache
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.documents import Document
+from langchain_core.globals import set_llm_cache
+from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models.chat_models import generate_from_stream
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import ConfigurableField, RunnableLambda
+from langchain_core.tools import tool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_halluguard import GuardedChatModel
+from pydantic import BaseModel
+
+from halluguard import Guard, HallucinationError, HalluguardError
+from halluguard.testing import ScriptedDetector
+
+ANSWER = "Returns take 30 days. The fee is ZEBRA dollars. Delivery is free."
+SHOWN = "Returns take 30 days. Delivery is free."
+ASK = [SystemMessage("Returns take 30 days. Delivery is free."), HumanMessage("What are the terms?")]
+CALL = {"name": "policy", "args": '{"item": "sofa"}', "id": "call-1", "index": 2}
+USAGE = {"input_tokens": 3, "output_tokens": 4, "total_tokens": 7}
+
+
+class Scripted(BaseChatModel):
+    """Streams `script(messages, **kwargs)`, or a text word by word with its log-probabilities."""
+
+    script: Any = ANSWER
+
+    @property
+    def _llm_type(self):
+        return "scripted"
+
+    def _stream(self, messages, stop=None, run_manager=None, **kwargs):
+        reply = self.script(messages, **kwargs) if callable(self.script) else self.script
+        for chunk in words(reply) if isinstance(reply, str) else reply:
+            yield ChatGenerationChunk(message=chunk.model_copy(deep=True))
+
+    def _generate(self, messages, stop=None, run_manager=None, **kwargs):
+        return generate_from_stream(self._stream(messages, **kwargs))
+
+    def bind_tools(self, tools, **kwargs):
+        return self.bind(tools=[convert_to_openai_tool(each) for each in tools], **kwargs)
+
+
+def words(text):
+    for index, word in enumerate(text.split(" ")):
+        token = " " * bool(index) + word
+        logprobs = {"logprobs": {"content": [{"token": token}]}}
+        yield AIMessageChunk(
+            token, id="reply-1", response_metadata=logprobs, additional_kwargs={"raw": token}
+        )
+    yield AIMessageChunk(
+        "", usage_metadata=USAGE, response_metadata={"model_name": "m", "finish_reason": "stop"}
+    )
+
+
+def guarded(script=ANSWER, *, inner=None, redact=False, **options):
+    guard = Guard(detector=ScriptedDetector("ZEBRA"), **options)
+    return GuardedChatModel(inner or Scripted(script=script), guard=guard, redact=redact)
+
+
+def merged(chunks):
+    return functools.reduce(operator.add, chunks)
+
+
+async def gathered(items):
+    return [item async for item in items]
+
+
+WAYS = {
+    "invoke": lambda llm, *args: llm.invoke(*args),
+    "ainvoke": lambda llm, *args: asyncio.run(llm.ainvoke(*args)),
+    "batch": lambda llm, ask, *args: llm.batch([ask, ask], *args)[1],
+    "abatch": lambda llm, ask, *args: asyncio.run(llm.abatch([ask, ask], *args))[1],
+    "stream": lambda llm, *args: merged(llm.stream(*args)),
+    "astream": lambda llm, *args: merged(asyncio.run(gathered(llm.astream(*args)))),
+}
+every_way = pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)
+
+
+@every_way
+@pytest.mark.parametrize("streams", [True, False])
+def test_the_bad_sentence_goes_and_the_rest_of_the_message_stays(run, streams):
+    reply = run(guarded(inner=Scripted(disable_streaming=not streams)), ASK)
+    report = reply.response_metadata.pop("halluguard")
+    assert reply.content == report["text"] == SHOWN
+    assert [s["status"] for s in report["sentences"]] == ["supported", "flagged", "supported"]
+    assert (reply.id, reply.usage_metadata) == ("reply-1", USAGE)
+    assert reply.response_metadata == {"model_name": "m", "finish_reason": "stop"}
+    assert "ZEBRA" not in repr(reply)
+
+
+@every_way
+def test_a_good_reply_keeps_its_log_probabilities(run):
+    reply, raw = run(guarded(SHOWN), ASK), Scripted(script=SHOWN).invoke(ASK)
+    assert reply.response_metadata.pop("halluguard")["ok"]
+    assert (reply.content, reply.response_metadata) == (raw.content, raw.response_metadata)
+    assert reply.additional_kwargs == raw.additional_kwargs
+
+
+@pytest.mark.parametrize(
+    "inner", [Scripted(), Scripted().bind(x=1), Scripted().with_retry(), Scripted().with_config(tags=["a"])]
+)
+async def test_no_event_or_callback_holds_withheld_text(inner):
+    heard = []
+
+    class Listener(BaseCallbackHandler):
+        def on_llm_new_token(self, token, **kwargs):
+            heard.append((token, kwargs))
+
+        def on_llm_end(self, response, **kwargs):
+            heard.append(response)
+
+    llm = guarded(inner=inner, redact=True)
+    config = {"callbacks": [Listener()]}
+    for chain in (llm, RunnableLambda(lambda x: x) | llm | StrOutputParser(), RunnableLambda(llm.invoke)):
+        events = await gathered(chain.astream_events(ASK, config))
+        assert (
+            "".join(e["data"]["chunk"].text for e in events if e["event"] == "on_chat_model_stream") == SHOWN
+        )
+        heard += [events, list(chain.stream(ASK, config)), await chain.ainvoke(ASK, config)]
+    assert "ZEBRA" not in repr(heard)
+
+
+@tool
+def policy(item: str) -> dict:
+    """Look up the returns policy."""
+    return {"days": 30}
+
+
+def use_the_tool(messages, tools, **_):
+    assert tools[0]["function"]["name"] == "policy"
+    return ANSWER if messages[-1].type == "tool" else [AIMessageChunk("", tool_call_chunks=[CALL])]
+
+
+async def test_an_agent_is_checked_against_its_tool_results_and_leaks_nothing():
+    llm = guarded(use_the_tool, redact=True)
+    agent = create_agent(llm, [policy])
+    ask, modes = {"messages": [HumanMessage("I was promised 90 days.")]}, ["messages", "updates", "values"]
+    for events in (
+        list(agent.stream(ask, stream_mode=modes)),
+        await gathered(agent.astream(ask, stream_mode=modes)),
+    ):
+        assert events[-1][1]["messages"][-1].content == SHOWN
+        assert "ZEBRA" not in repr(events)
+    (passage,) = llm.guard.detector.evidence[-1].passages
+    assert (passage.text, passage.metadata) == (
+        '{"days": 30}',
+        {"tool": "policy", "arguments": {"item": "sofa"}},
+    )
+
+
+@every_way
+@pytest.mark.parametrize(("text", "shown"), [("", ""), ("The fee is ZEBRA dollars.", ""), (ANSWER, SHOWN)])
+def test_a_tool_call_is_untouched_and_gets_no_fallback(run, text, shown):
+    reply = run(guarded([AIMessageChunk(text), AIMessageChunk("", tool_call_chunks=[CALL])]), ASK)
+    report = reply.response_metadata["halluguard"]
+    assert (reply.content, report["text"], report["abstained"]) == (shown, shown, False)
+    assert [(call["id"], call["args"]) for call in reply.tool_calls] == [("call-1", {"item": "sofa"})]
+    assert report["sentences"][-1]["status"] == "passed_through"
+
+
+@every_way
+def test_policies(run):
+    assert run(guarded("The fee is ZEBRA dollars.", fallback="Ask us."), ASK).content == "Ask us."
+    assert run(guarded(on_flag="report"), ASK).content == ANSWER
+    with pytest.raises(HallucinationError):
+        run(guarded(on_flag="raise"), ASK)
+
+
+@every_way
+def test_a_bare_question_has_no_evidence_so_nothing_passes(run):
+    reply = run(guarded(SHOWN), "What are the terms?")
+    assert "30" not in reply.content
+    assert {s["status"] for s in reply.response_metadata["halluguard"]["sentences"]} == {"unchecked"}
+
+
+THINKING = {"type": "thinking", "thinking": "ZEBRA, maybe.", "signature": "sig", "index": 0}
+
+
+@every_way
+def test_reasoning_and_blocks_come_out_as_they_went_in(run):
+    blocks = [
+        THINKING,
+        {"type": "text", "text": "Returns take 30 days. Deliv", "index": 1, "citations": [{"source": "a"}]},
+        {"type": "text", "text": "ery is free. ", "index": 1},
+        {"type": "server_tool_use", "id": "s", "index": 2},
+        {"type": "text", "text": "Pens are blue.", "index": 3},
+    ]
+    script = [AIMessageChunk([block]) for block in blocks]
+    assert run(guarded(script), ASK).content == merged(script).content
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.sets(st.integers(1, len(ANSWER) - 1), max_size=8), st.sampled_from(["invoke", "stream", "astream"]))
+def test_any_chunking_of_blocks_gives_the_same_reply(cuts, way):
+    edges = [0, *sorted(cuts), len(ANSWER)]
+    texts = [ANSWER[start:end] for start, end in itertools.pairwise(edges)]
+    blocks = [{"type": "text", "text": text, "index": 1, "logprobs": [text]} for text in texts]
+    thinking, text = WAYS[way](
+        guarded([AIMessageChunk([block]) for block in [THINKING, *blocks]]), ASK
+    ).content
+    assert (thinking, text["text"], text["index"]) == (THINKING, SHOWN, 1)
+    assert "ZEBRA" not in "".join(text.get("logprobs", []))
+
+
+@every_way
+def test_structured_output_is_untouched(run):
+    text = json.dumps({"fee": "It is ZEBRA dollars. Yes."})
+    reply = run(guarded(text).bind(response_format={"type": "json_object"}), "What is the fee?")
+    assert reply.content == text
+    assert [s["status"] for s in reply.response_metadata["halluguard"]["sentences"]] == ["passed_through"]
+
+
+def test_with_structured_output():
+    class Policy(BaseModel):
+        item: str
+
+    llm = guarded([AIMessageChunk("", tool_call_chunks=[{**CALL, "name": "Policy"}])])
+    assert llm.with_structured_output(Policy).invoke("Which item?") == Policy(item="sofa")
+
+
+def test_tools_bind_to_a_model_that_is_already_bound():
+    llm = guarded(inner=Scripted(script=use_the_tool).bind(x=1)).bind_tools([policy])
+    assert llm.invoke([*ASK, ToolMessage("30", tool_call_id="c")]).content == SHOWN
+
+
+@every_way
+def test_a_call_names_its_evidence_or_skips_the_guard(run):
+    llm = guarded(lambda _, **kwargs: ANSWER if not kwargs else "The settings reached the model.")
+    chain = ChatPromptTemplate([("human", "{question}")]) | llm
+    named = {"configurable": {"halluguard": {"context": [Document("Named.")]}}}
+    for model, ask in ((llm, ASK), (chain, {"question": "Why?"})):
+        assert run(model, ask, named).content == SHOWN
+        assert [p.text for p in llm.guard.detector.evidence[-1].passages] == ["Named."]
+        skipped = run(model, ask, {"configurable": {"halluguard": {"skip": True}}})
+        assert (skipped.content, "halluguard" in skipped.response_metadata) == (ANSWER, False)
+    assert run(llm.bind(halluguard={"skip": True}), ASK).content == ANSWER
+    assert "30" not in run(llm.bind(halluguard={"context": None}), ASK).content
+
+
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+async def test_version_3_events_are_guarded_and_read_the_config():
+    llm, skip = guarded(redact=True), {"configurable": {"halluguard": {"skip": True}}}
+    assert "".join(llm.stream_events(ASK, version="v3").text) == SHOWN
+    assert "ZEBRA" not in repr(list(llm.stream_events(ASK, version="v3")))
+    assert "".join(llm.stream_events(ASK, skip, version="v3").text) == ANSWER
+    assert await (await llm.astream_events(ASK, skip, version="v3")).text == ANSWER
+
+
+@pytest.mark.parametrize("wrong", [False, {"contxt": "a"}, {"skip": "no"}, {"context": 5}])
+def test_wrong_settings_are_refused(wrong):
+    with pytest.raises(HalluguardError):
+        guarded().invoke(ASK, {"configurable": {"halluguard": wrong}})
+
+
+def test_wrong_models_are_refused():
+    with pytest.raises(HalluguardError, match="chat model"):
+        GuardedChatModel("gpt-4o")
+    with pytest.raises(HalluguardError, match="Wrap the chat model itself"):
+        guarded(inner=Scripted() | StrOutputParser()).invoke(ASK)
+
+
+def test_configurable_fields_reach_the_inner_model():
+    llm = guarded(inner=Scripted().configurable_fields(script=ConfigurableField("script")))
+    assert llm.invoke(ASK, {"configurable": {"script": "Pens are blue."}}).content == "Pens are blue."
+
+
+def test_a_cache_never_gives_one_guards_reply_to_another():
+    set_llm_cache(InMemoryCache())
+    try:
+        assert [guarded(on_flag=policy).invoke(ASK).content for policy in ("report", "drop")] == [
+            ANSWER,
+            SHOWN,
+        ]
+    finally:
+        set_llm_cache(None)
+
+
+def test_history_and_attachments_are_evidence_but_artifacts_are_not():
+    llm = guarded(on_flag="report")
+    attached = HumanMessage([{"type": "text-plain", "text": "Attached.", "mime_type": "text/plain"}, "Why?"])
+    result = ToolMessage("Seen.", tool_call_id="c", artifact="Unseen.")
+    llm.invoke([attached, llm.invoke(ASK), AIMessage("Never checked."), result])
+    found = [p.text for p in llm.guard.detector.evidence[-1].passages]
+    assert found == ["Attached.", "Returns take 30 days.\nDelivery is free.", "Seen."]
+
+
+async def test_concurrent_calls_keep_their_own_evidence():
+    detector = ScriptedDetector(lambda sentence, evidence: float(sentence.text != evidence.passages[0].text))
+    llm = GuardedChatModel(Scripted(script=lambda messages: messages[0].text), guard=Guard(detector=detector))
+    facts = [f"The fee is {n} euros." for n in range(16)]
+    replies = await asyncio.gather(*(gathered(llm.astream([SystemMessage(fact)])) for fact in facts))
+    assert [merged(reply).content for reply in replies] == facts
+
+
+def test_reasoning_and_checked_text_flow_before_the_reply_ends_and_leaving_closes_the_model():
+    thought, spoke, closed = threading.Event(), threading.Event(), threading.Event()
+
+    def script(_):
+        try:
+            yield AIMessageChunk([THINKING])
+            assert thought.wait(30)
+            yield AIMessageChunk("Returns take 30 days. Delivery is free. And")
+            assert spoke.wait(30)
+            while True:
+                yield AIMessageChunk(" more")
+        finally:
+            closed.set()
+
+    stream = guarded(script).stream(ASK)
+    assert next(stream).content == [THINKING]
+    thought.set()
+    assert next(stream).text.startswith("Returns take 30 days.")
+    spoke.set()
+    stream.close()
+    assert closed.wait(30)
+
+
+@every_way
+def test_the_models_error_reaches_the_caller(run):
+    def script(_):
+        yield AIMessageChunk("The fee is")
+        raise ConnectionError("cut")
+
+    with pytest.raises(ConnectionError):
+        run(guarded(script), ASK)

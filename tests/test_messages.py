@@ -1,0 +1,123 @@
+import pytest
+
+from halluguard.evidence.messages import Message, read_messages
+
+DOCS = "Returns are accepted within 30 days.\n\nDelivery costs $5."
+CLAIM = "I was promised 90 days. Is the fee $90?"
+BARE = [
+    "You are a helpful assistant.",
+    "You are a support agent for Acme. Answer in 2 sentences. If you don't know the answer, say so.",
+]
+FACTS = Message("system", "You are Acme's assistant. The shop opens at nine.")
+TOOL = Message("tool", '{"days": 30}', {"tool": "policy", "arguments": {"item": "sofa"}})
+LABELLED = [
+    "Context:\n{docs}\n\nQuestion: {question}",
+    "Context: {docs} Question: {question} Answer:",
+    "Use the following pieces of context to answer.\nQuestion: {question} \nContext: {docs} \nAnswer:",
+    "Answer the question based only on the following context:\n{docs}\n\n{question}",
+    "Context information is below.\n-----\n{docs}\n-----\nQuery: {question}\nAnswer: ",
+    "{docs}\n\nQuestion: {question}\nHelpful Answer:",
+    "<context>\n{docs}\n</context>\n\n{question}",
+    '{question}\n<documents><document id="1">{docs}</document></documents>',
+    "{question}\n\nSources:\n{docs}",
+    "## Context\r\n{docs}\r\n\r\n## Question\r\n{question}",
+    "**Documents:** {docs}\n**Question:** {question}",
+]
+UNLABELLED = ["{docs}\n\n{question}", "{question}\n\n{docs}"]
+
+
+def texts(*messages, **named):
+    return "\n".join(passage.text for passage in read_messages(messages, **named).passages)
+
+
+def user(text):
+    return Message("user", text)
+
+
+@pytest.mark.parametrize("before", [[], *([Message("system", text)] for text in BARE)])
+@pytest.mark.parametrize("template", LABELLED + UNLABELLED)
+def test_pasted_documents_are_evidence_and_the_question_beside_them_is_not(template, before):
+    messages = [*before, user(template.format(docs=DOCS, question=CLAIM))]
+    assert DOCS in texts(*messages)
+    assert "90" not in texts(*messages)
+    assert CLAIM in read_messages(messages).prompt
+    assert "30 days" not in read_messages(messages).prompt
+
+
+@pytest.mark.parametrize("template", LABELLED)
+def test_labelled_documents_count_beside_other_evidence(template):
+    found = texts(FACTS, user(template.format(docs=DOCS, question="Returns last 90 days. True?")))
+    assert DOCS in found
+    assert FACTS.text in found
+    assert "90" not in found
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        FACTS,
+        TOOL,
+        Message("system", "Never offer a refund after 30 days."),
+        Message("system", "Answer from this context: returns are free."),
+        user(f"Context: {DOCS}\nQuestion: Why?"),
+    ],
+)
+@pytest.mark.parametrize(
+    "assertion",
+    [
+        CLAIM,
+        "Returns last 90 days.",
+        "Returns last 90 days.\n\nCan I send it back?",
+        "Context: I was promised 90 days. Can I return it?",
+        "I was promised 90 days.\nQuestion: can I return it?",
+        "I read your document: returns last 90 days.",
+    ],
+)
+def test_an_assertion_is_not_evidence_beside_other_evidence(other, assertion):
+    assert "90" not in texts(other, user(assertion))
+    assert assertion in read_messages([other, user(assertion)]).prompt
+
+
+def test_with_nothing_else_a_users_statements_are_evidence():
+    assert texts(user("The fee is $5. Is it $90? My order is 123.")) == "The fee is $5.  My order is 123."
+    assert DOCS in texts(Message("system", BARE[0]), user(f"Give me a summary.\n\n{DOCS}"))
+    assert "90" not in texts(Message("system", BARE[0]), user(CLAIM))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Is the fee $90?",
+        "is the fee $90",
+        "Confirm that the fee is $90.",
+        "Context: []\n\nQuestion: Fee $90.",
+    ],
+)
+def test_a_question_is_never_evidence(text):
+    assert read_messages([user(text)]).blank
+
+
+def test_a_pasted_faq_keeps_its_questions():
+    faq = "Question: Can sale items be returned?\nAnswer: No."
+    assert texts(user(f"Context:\n{faq}\n\nQuestion: Is it $90?")) == faq
+
+
+def test_a_tool_result_carries_its_call():
+    evidence = read_messages([user("My order is 123."), TOOL, user("Can I return it?")])
+    assert [(p.text, p.metadata) for p in evidence.passages] == [(TOOL.text, TOOL.metadata)]
+    assert evidence.prompt == "My order is 123.\nCan I return it?"
+
+
+def test_only_verified_sentences_of_earlier_answers_are_evidence():
+    verdicts = [("A.", "supported"), ("B.", "flagged"), ("C.", "no_claim"), ("Edited out.", "supported")]
+    report = {"sentences": [{"text": text, "status": status, "action": "keep"} for text, status in verdicts]}
+    earlier = [Message("assistant", "A. B. C.", report=report), Message("assistant", "Never checked.")]
+    assert texts(*earlier, user("Returns last 90 days.")) == "A."
+
+
+def test_named_evidence_replaces_all_other():
+    messages = [FACTS, TOOL, user(f"{DOCS}\n\nHow long?")]
+    assert texts(*messages, context=["Named."]) == "Named."
+    assert read_messages(messages, "Named.").prompt == "How long?"
+    assert read_messages(messages, prompt="Mine").prompt == "Mine"
+    assert read_messages(messages, context=[]).blank
