@@ -94,7 +94,7 @@ def continues_in_lower_case(cursor: Cursor, start: int) -> bool:
 
 
 def _ends_before_lower_case(text: str, word: str, cursor: Cursor, start: int) -> bool:
-    """A small letter mostly follows a short form ("6 in. tall"), but some writers and brands use no capital."""
+    """A small letter mostly follows a short form ("6 in. tall"), but some writers use no capitals."""
     if word.endswith(".") or _DOTTED.fullmatch(word) or _LONG_FORM.fullmatch(word) or _is_abbreviation(word):
         return False
     if not _word(cursor, start).islower():  # iPhone

@@ -30,6 +30,7 @@ class Marker:
     column: int
     content: int  # the column of the item's text
     number: int | None  # None for a bullet
+    quoted: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,7 @@ class Margin:
     """What comes before the text of a line: indentation, quote signs, list markers and a heading's hashes."""
 
     length: int = 0
+    indent: int = 0  # the column of the first sign
     column: int = 0  # of the text
     markers: tuple[Marker, ...] = ()
     quotes: int = 0
@@ -63,11 +65,13 @@ def read_margin(cursor: Cursor, highest_number: int) -> Margin:
             number = int(label) if label.isdigit() else ord(label.lower()) - ord("a") + 1 if label else None
             if number and not _counts_on(cursor, end, label, number, highest_number):
                 break
-            markers.append(Marker(column(at), column(cursor.find(_NOT_SPACE, end, 4)), number))
+            markers.append(Marker(column(at), column(cursor.find(_NOT_SPACE, end, 4)), number, quotes > 0))
             at = end + 4 * any(cursor.has(box, end) for box in (" [ ] ", " [x] "))
         else:
             break
-    return Margin(at, column(at), tuple(markers), quotes, quote_column, heading)
+    return Margin(
+        at, column(cursor.find(_NOT_SPACE)), column(at), tuple(markers), quotes, quote_column, heading
+    )
 
 
 def starts_item(cursor: Cursor, start: int) -> int:

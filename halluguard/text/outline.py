@@ -20,10 +20,14 @@ _MAX_DEPTH = 40
 
 def role_of(text: str, *, whole_line: bool, stopped: bool) -> Role:
     """The role of a sentence that ends its line."""
-    if text.rstrip("*_").endswith((":", "：")):
+    if _ends_in_colon(text):
         return "lead_in"
     is_title = whole_line and not stopped and (_BOLD.fullmatch(text) or text.count(" ") < 6)
     return "title" if is_title or _ANNOUNCES.search(text) else "text"
+
+
+def _ends_in_colon(text: str) -> bool:
+    return text.rstrip("*_").endswith((":", "："))
 
 
 @dataclass(slots=True)
@@ -45,7 +49,7 @@ class _Head:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where a line is in the outline. Lines are named by their offset, numbered lists by a negative number."""
+    """Where a line is in the outline. A line is named by its offset, a numbered list by a negative number."""
 
     line: int
     parents: tuple[int, ...] = ()
@@ -75,10 +79,14 @@ class Outline:
             shape, level = "bullet" if marker.number is None else "number", 0
         elif not level and not margin.column and _BOLD.fullmatch(text) and shape == "label":
             level = _BOLD_LEVEL
+        elif shape == "label" and not _ends_in_colon(text):
+            shape = "paragraph"
         if level:
             self._leave_section(level)
-        else:
+        elif any(head.marker and head.marker.quoted for head in self._heads):
             self._leave(shape, marker.column if marker else margin.column, after_blank)
+        else:
+            self._leave(shape, marker.column if marker else margin.indent, after_blank)
 
         steps = self._list_of(line, marker, text)
         parents = [name for head in self._heads for name in (head.line, head.steps) if name is not None]
@@ -117,7 +125,8 @@ class Outline:
         if head.level is not None:
             return True
         if head.marker:
-            under_step = shape == "bullet" and head.marker.number is not None
+            belongs = shape == "bullet" or (shape == "paragraph" and not after_blank)
+            under_step = belongs and head.marker.number is not None
             return column >= head.marker.column + (0 if under_step else 2)
         if head.child:
             same = shape == head.child[0] and column >= head.child[1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from halluguard.text import boundaries, markdown
 from halluguard.text.cursor import NOT_BLANK, Cursor
 
-# Text with no full stop is cut at the first comma past one length, the first space past the next, or anywhere.
+# The lengths past which text with no full stop is cut.
 CUT_AT_CLAUSE, CUT_AT_SPACE, CUT_ANYWHERE = 500, 700, 1000
 _LONG_ASIDE = 300  # up to here, a stop inside quotes or parentheses does not end the sentence
 _MAX_NESTING = 12

@@ -1,0 +1,141 @@
+"""Giving each sentence of one answer its verdict, free of I/O."""
+
+import logging
+from collections import deque
+from collections.abc import Generator, Iterable
+from dataclasses import replace
+from itertools import islice
+
+from halluguard.detectors.base import Score, Scorer, Steps
+from halluguard.errors import HalluguardError, ModelError
+from halluguard.evidence.passages import Evidence
+from halluguard.policy import Policy
+from halluguard.report import Status, Verdict
+from halluguard.text.language import is_foreign
+from halluguard.text.sentence import Sentence
+from halluguard.text.smalltalk import makes_no_claim
+
+logger = logging.getLogger("halluguard")
+
+NO_EVIDENCE = (
+    "There is no evidence to check it against. Pass `context=[...]` with the passages the model saw."
+)
+_FOREIGN = "It is not in English, the only language that this detector reads. Ask the model for English."
+
+
+class Judge:
+    """Hands out verdicts in order, scoring up to `batch` sentences at once.
+
+    The verdicts are those that scoring one sentence at a time would give, whatever the batches were.
+    """
+
+    def __init__(self, policy: Policy, batch: int) -> None:
+        self.identity = type(policy.detector).__name__  # until the detector has named its weights
+        self.error: str | None = None  # the first failure that left a sentence unchecked
+        self._policy = policy
+        self._batch = self._max_batch = batch
+        self._prompt = ""
+        self._scorer: Scorer | Exception | None = None  # or why there is none; None when there is no evidence
+        self._settled: dict[int, Verdict] = {}  # by offset, verdicts that need no detector
+        self._unscored: deque[Sentence] = deque()
+        self._scores: deque[Score] = deque()  # for the first of the unscored
+
+    def start(self, evidence: Evidence) -> None:
+        """Load the detector and index the evidence. A failure counts only once a sentence needs them."""
+        detector, self._prompt = self._policy.detector, evidence.prompt
+        try:
+            self.identity = detector.identity
+            if not (detector.needs_evidence and evidence.blank):
+                self._scorer = detector.start(evidence)
+        except Exception as error:
+            self._scorer = error
+
+    def expect(self, sentences: Iterable[Sentence]) -> None:
+        """Note the sentences that `verdict` will be asked about, so that they can share a batch."""
+        for sentence in sentences:
+            if sentence.kind == "verbatim":
+                self._settled[sentence.start] = _verdict(sentence, "passed_through")
+            elif self._policy.detector.english_only and is_foreign(sentence.text):
+                self._settled[sentence.start] = _verdict(sentence, "unchecked", _FOREIGN)
+            elif makes_no_claim(sentence, self._prompt):
+                self._settled[sentence.start] = _verdict(sentence, "no_claim")
+            else:
+                self._unscored.append(sentence)
+
+    def verdict(self, sentence: Sentence) -> Steps[Verdict]:
+        """The verdict on the next of the expected sentences."""
+        if sentence.start in self._settled:
+            return self._settled.pop(sentence.start)
+        if not self._scores:
+            self._scores.extend((yield from self._score(list(islice(self._unscored, self._batch)))))
+        self._unscored.popleft()
+        verdict = self._decide(sentence, self._scores.popleft())
+        if verdict.ok:
+            self._accept(sentence)
+            self._batch = min(self._batch + 1, self._max_batch)
+        elif self._policy.detector.sequential:
+            # The remaining scores took this sentence as accepted. Smaller batches keep the waste linear.
+            self._scores.clear()
+            self._batch = max(self._batch // 4, 1)
+        return verdict
+
+    def _accept(self, sentence: Sentence) -> None:
+        try:
+            if isinstance(self._scorer, Scorer):
+                self._scorer.accept(sentence)
+        except Exception as error:
+            self._scorer = error
+            self._scores.clear()
+
+    def _score(self, sentences: list[Sentence]) -> Steps[list[Score]]:
+        """Scores for these sentences, or for the first of them."""
+        if self._scorer is None:
+            return [Score(None, NO_EVIDENCE)]
+        if isinstance(self._scorer, Exception):
+            return [self._failed(self._scorer)]
+        try:
+            result = self._scorer.score(sentences)
+            scores = list((yield from result) if isinstance(result, Generator) else result)
+            if len(scores) != len(sentences) or not all(map(_is_valid, scores)):
+                raise ModelError(
+                    "The detector gave an unusable score. It must return one `Score` for each sentence, "
+                    "with a risk from 0 to 1."
+                )
+        except Exception as error:
+            if len(sentences) == 1:
+                return [self._failed(error)]
+            self._batch = self._max_batch = 1  # find out which sentence it was, and keep the others
+            return (yield from self._score(sentences[:1]))
+        return scores
+
+    def _failed(self, error: Exception) -> Score:
+        reason = str(error)
+        if not isinstance(error, HalluguardError):
+            reason = f"The detector failed ({type(error).__name__}: {error}). Fix that, and check again."
+        if self.error is None:
+            self.error = reason
+            # Only the type: the message of a stranger's error may quote the user's text.
+            logger.warning("The detector failed with %s. `report.error` has details.", type(error).__name__)
+        return Score(None, reason)
+
+    def _decide(self, sentence: Sentence, score: Score) -> Verdict:
+        if score.risk is None:
+            return _verdict(sentence, "unchecked", score.reason or "The detector could not check it.")
+        calibration, threshold = self._policy.calibration, self._policy.threshold
+        calibrated = calibration.apply if calibration else float
+        risk = calibrated(float(score.risk))
+        if risk >= threshold:
+            reason = score.reason or f"Its risk, {risk:.2f}, reaches the threshold of {threshold:.2f}."
+            verdict = _verdict(sentence, "flagged", reason)
+        else:
+            verdict = _verdict(sentence, "supported" if score.has_claim else "no_claim")
+        claims = tuple(replace(claim, risk=calibrated(float(claim.risk))) for claim in score.claims)
+        return replace(verdict, risk=risk, evidence=tuple(score.evidence), claims=claims)
+
+
+def _is_valid(score: object) -> bool:
+    return isinstance(score, Score) and (score.risk is None or 0 <= score.risk <= 1)  # false for NaN
+
+
+def _verdict(sentence: Sentence, status: Status, reason: str = "") -> Verdict:
+    return Verdict(sentence.start, sentence.end, sentence.text, status, reason=reason)

@@ -1,0 +1,221 @@
+"""Whether a pronoun still means what it did, now that sentences before it were dropped.
+
+There is no parser here, only word lists. They err towards dropping, as a pronoun that has quietly come to
+mean something else is a falsehood that the guard itself wrote.
+"""
+
+import re
+from collections import deque
+from dataclasses import dataclass
+from itertools import takewhile
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_FAMILIES = {
+    "it": _words("it its"),
+    "he": _words("he his him"),
+    "she": _words("she her hers"),
+    "they": _words("they their theirs them"),
+}
+_FAMILY_OF = {word: family for family, words in _FAMILIES.items() for word in words}
+_POINTERS = _words("this that these those such")
+_ARTICLES = _words("the a an")
+_AUXILIARIES = _words(
+    "is are was were has have had does do did can cannot could will would may might must shall should"
+)
+_VERBS = _AUXILIARIES | _words(
+    "won made took gave said told went came wrote became began got grew held kept led left lost met paid ran "
+    "sold spent built found include make mean help also only still never often now then later"
+)
+_LINKS = _words("in on at of for from with by to that which who and or but")
+_PEOPLE = _words(
+    "man woman boy girl person child son daughter mother father sister brother wife husband partner friend "
+    "uncle aunt cousin king queen president chef doctor nurse judge coach chief staff guest client patient "
+    "student agent colleague victim suspect witness spokesman spokeswoman assistant"
+)
+_OCCUPATION = re.compile(r"\w{3,}(?:[eo]r|ist|ian)")
+_PLURALS = _words("people children men women staff police team and")
+_NOT_NAMES = _words(
+    "i january february march april may june july august september october november december monday tuesday "
+    "wednesday thursday friday saturday sunday"
+)
+_STAND_INS = _words("business company establishment restaurant place product device item")  # for a name
+_SELF_EVIDENT = _words(
+    "year month week weekend morning afternoon evening season who answer summary overview article passage "
+    "passages information data"
+)
+
+_WORD = re.compile(r"[^\W_]+")
+_OPENING = re.compile(
+    r"[\W_]*(?:[^:.,]{1,40}:[*_]* )?"  # a label
+    r"(?:(?:\w+ly|however|also|then|next|later|now|today|still|overall|moreover|furthermore|meanwhile|first"
+    r"|second|and|but|so|yet|yes|no|therefore|thus|instead|afterwards?|when|if|once|while|although|though"
+    r"|because)\b,? "
+    r"|(?:in|on|at|by|for|from|after|before|during|since|despite|according|as(?! for)|with|born|based)"
+    r" [^,]{1,50}, |(?:in|by|since) \d{4} ){0,3}",
+    re.IGNORECASE,
+)
+_ADVICE = (
+    "important|essential|crucial|vital|necessary|best|better|possible|impossible|advisable|advised"
+    "|recommended|wise|helpful|good idea|common|normal|time"
+)
+_BELIEF = "clear|unclear|true|noted|said|believed|estimated|known|reported|thought|expected|likely|unlikely"
+_DUMMY_IT = re.compile(
+    r"it(?:['’]s| is| was| (?:can|could|may|might|will|would|should|must)(?: also| not)? be| has been)"
+    r"(?: (?:\w+ly|also|not|always|often|very|still|more|most|a)){0,3}"
+    rf" (?:(?:{_ADVICE}|{_BELIEF}) (?:that|whether|if|how|why|what)\b|(?:{_ADVICE}) (?:not |for \w+ )?to\b"
+    r"|worth (?:not|mention|remember|check|consider)ing|(?:rain|snow)ing)"
+    r"|it (?:seems|appears|turns out|follows|looks) (?:that|like|as)\b|it depends|it takes [^.]{1,40} to\b",
+    re.IGNORECASE,
+)
+_FOLLOWS_ON = re.compile(
+    r"[\W_]*(?:otherwise|if (?:so|not),|the (?:former|latter)|as a result,|because of th(?:is|at)"
+    r"|for th(?:is|at) reason|(?:to do|doing) (?:so|this|that)|both (?:are|were|have))",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    """The little that is known of a sentence's grammar."""
+
+    text: str
+    words: tuple[str, ...]  # in lower case
+    clause: tuple[str, ...]  # the words after any opening phrase, as written
+    dummy: bool  # it opens with an "it" that refers to nothing
+
+    @classmethod
+    def of(cls, text: str) -> "_Reading":
+        opening = _OPENING.match(text)
+        clause = text[opening.end() if opening else 0 :].lstrip("*_")
+        words = tuple(_WORD.findall(text.lower()))
+        return cls(text, words, tuple(_WORD.findall(clause)), bool(_DUMMY_IT.match(clause)))
+
+    @property
+    def opener(self) -> str:
+        return self.clause[0].lower() if self.clause and not self.dummy else ""
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        """The noun phrase that the clause opens with, without its article."""
+        words = self.clause[self.opener in _ARTICLES or self.opener in _POINTERS :][:6]
+        rest = takewhile(lambda word: not _is_verb(word) and word not in _LINKS, words[1:])
+        return tuple(word.lower() for word in (*words[:1], *rest))
+
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """What the subject is said to be: "small car" in "The X is a small car with ..."."""
+        for at, word in enumerate(self.words[:-1]):
+            if word in ("is", "was") and self.words[at + 1] in _ARTICLES:
+                return tuple(
+                    takewhile(lambda w: w not in _LINKS and not w.endswith("ed"), self.words[at + 2 :])
+                )
+        return ()
+
+    def pronouns(self) -> set[str]:
+        """The families of its pronouns that point outside it."""
+        found = set()
+        for at, word in enumerate(self.clause):
+            if (family := _FAMILY_OF.get(word.lower())) and not (word == "IT" or self.dummy):
+                before = self.clause[:at]
+                if family in ("he", "she"):
+                    outside = not _has_person(before)
+                else:  # the subject, or an early object as in "Rinse it"
+                    outside = not at or (at < 3 and word in ("it", "them") and self.opener not in _ARTICLES)
+                if outside:
+                    found.add(family)
+        return found
+
+    def offers(self, family: str) -> bool:
+        """Whether it names something that a later pronoun of this family could mean."""
+        if self.opener == family:
+            return False
+        if family in ("he", "she"):
+            return _has_person(self.clause)
+        if family == "they":
+            return _has_person(self.clause) or any(w in _PLURALS or _is_plural(w) for w in self.words)
+        return True
+
+
+def _is_verb(word: str) -> bool:
+    return word in _VERBS or (word.islower() and len(word) > 3 and (word.endswith("ed") or _is_plural(word)))
+
+
+def _is_plural(word: str) -> bool:
+    return len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us", "is", "does"))
+
+
+def _has_person(words: tuple[str, ...]) -> bool:
+    for at, word in enumerate(words):
+        plain = word.lower()
+        if plain in _FAMILY_OF or plain in _POINTERS or plain in _ARTICLES or plain in _NOT_NAMES:
+            continue
+        after_article = at > 0 and words[at - 1].lower() in _ARTICLES
+        if plain in _PEOPLE or _OCCUPATION.fullmatch(plain) or (word.istitle() and not after_article):
+            return True
+    return False
+
+
+class Antecedents:
+    """Follows one answer. Tell it of each sentence, as `shown` or `dropped`."""
+
+    def __init__(self) -> None:
+        self._lost: set[str] = set()  # families whose latest antecedent may have been in a dropped sentence
+        self._topic: _Reading | None = None  # the latest shown sentence with a subject of its own
+        self._seen: deque[tuple[str, ...]] = deque(maxlen=8)
+        self._gap: _Reading | None = None  # the sentence before, if it was dropped
+
+    def dangles(self, text: str) -> bool:
+        """Whether this sentence would lose or change its meaning if it were shown now."""
+        if not self._lost and not self._gap:
+            return False
+        reading = _Reading.of(text)
+        return bool(self._lost & reading.pronouns()) or bool(
+            self._gap and self._points_back(reading, self._gap)
+        )
+
+    def shown(self, text: str, *, has_claim: bool) -> None:
+        reading = _Reading.of(text)
+        self._seen.append(reading.words)
+        if not has_claim:
+            return
+        self._gap = None
+        if reading.opener and reading.opener not in _FAMILY_OF:
+            self._lost = {family for family in self._lost if not reading.offers(family)}
+            if not self._is_about_topic(reading):
+                self._topic = reading
+
+    def dropped(self, text: str) -> None:
+        self._gap = reading = _Reading.of(text)
+        if self._is_about_topic(reading):
+            return
+        for family in _FAMILIES.keys() - {reading.opener}:
+            if reading.offers(family) or not self._topic:
+                self._lost.add(family)
+
+    def _is_about_topic(self, reading: _Reading) -> bool:
+        """Whether its subject is that of the shown text, so that a pronoun after it keeps its meaning."""
+        if not self._topic or not (subject := reading.subject) or reading.opener in ("a", "an"):
+            return False
+        topic = self._topic.subject
+        if subject == topic[-len(subject) :]:  # "Marie Curie", then "Curie"
+            return True
+        described = reading.opener in ("the", "this") and len(subject) == 1
+        named = self._topic.clause[0][0].isupper() and self._topic.opener not in _ARTICLES | _POINTERS
+        return described and (subject[0] in self._topic.kind[-1:] or (named and subject[0] in _STAND_INS))
+
+    def _points_back(self, reading: _Reading, gap: _Reading) -> bool:
+        """Words such as "This means" and "Otherwise" lean on the very sentence before them."""
+        if _FOLLOWS_ON.match(reading.text):
+            return True
+        if reading.opener not in _POINTERS or len(reading.clause) < 2:
+            return False
+        noun = reading.clause[1].lower()
+        if noun in _SELF_EVIDENT or self._is_about_topic(reading):
+            return False
+        if noun in _VERBS or noun in _LINKS or noun == "s" or (reading.opener[-1] != "e" and _is_verb(noun)):
+            return True
+        return noun in gap.words or not any(noun in words for words in self._seen)

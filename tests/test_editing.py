@@ -1,0 +1,156 @@
+"""What is left once sentences are dropped. A sentence with BAD in it is flagged."""
+
+import pytest
+
+from halluguard import Guard
+from halluguard.policy import FALLBACK
+from halluguard.testing import ScriptedDetector
+
+
+def check(answer, **settings):
+    return Guard(detector=ScriptedDetector("BAD"), **settings).check(answer, context="A source.")
+
+
+TABLE = "| Plan | Fee |\n|---|---|\n"
+LEFT = {
+    "first": ("Tea is BAD. Rice is $2.", "Rice is $2."),
+    "middle": ("Tea is $1. Jam is BAD. Rice is $2.", "Tea is $1. Rice is $2."),
+    "last": ("Tea is $1. Jam is BAD.\n", "Tea is $1.\n"),
+    "paragraph": ("Tea is $1.\n\nJam is BAD.\n\nRice is $2.", "Tea is $1.\n\nRice is $2."),
+    "paragraph's start": ("Tea is $1.\r\n\r\nJam is BAD. Rice is $2.", "Tea is $1.\r\n\r\nRice is $2."),
+    "bullet": ("Fees:\n\n- Jam is BAD\n- Tea is $1", "Fees:\n\n- Tea is $1"),
+    "last bullet": ("- Tea is $1\n- Jam is BAD\n\nRice is $2.", "- Tea is $1\n\nRice is $2."),
+    "item's start": ("1. Jam is BAD. Tea is $1.", "1. Tea is $1."),
+    "quote": ("> Tea is $1.\n>\n> Jam is BAD.\n\nRice is $2.", "> Tea is $1.\n\nRice is $2."),
+    "lead-in": ("Tea is $1. We also sell:\n- BAD jam\n\nRice is $2.", "Tea is $1.\n\nRice is $2."),
+    "lead-in of a paragraph": ("The fee is:\n\nBAD.\n\nRice is $2.", "Rice is $2."),
+    "sibling lead-ins": ("Pros:\nBAD\nCons:\nCosts $2", "Cons:\nCosts $2"),
+    "nested": ("- Food:\n  - BAD jam\n- Drink:\n  - Tea is $1", "- Drink:\n  - Tea is $1"),
+    "childless lead-in": ("Jam is BAD.\n\nTea is $1. Note:", "Tea is $1. Note:"),
+    "section": ("# Menu\n## Jam\nJam is BAD.\n## Tea\nTea is $1.", "# Menu\n## Tea\nTea is $1."),
+    "underlined": ("Jam\n===\nJam is BAD.\n\nTea\n===\nTea is $1.", "Tea\n===\nTea is $1."),
+    "flagged lead-in": (
+        "Pros:\n- Costs $1\n\nBAD:\n- Costs $2",
+        "Pros:\n- Costs $1\n\n[removed]\n- Costs $2",
+    ),
+    "flagged first line": ("Our BAD menu:\n- Tea is $1", "- Tea is $1"),
+    "flagged parent": ("- Tea is $1\n- BAD\n  - Costs $2", "- Tea is $1\n- [removed]\n  - Costs $2"),
+    "flagged heading": ("## BAD jam\nTea is $1.", "## [removed]\nTea is $1."),
+    "step": ("1. Boil 1 l.\n2. Add BAD.\n3. Wait 5 min.", "1. Boil 1 l.\n2. [removed]\n3. Wait 5 min."),
+    "outer steps": ("1. Add BAD.\n2. Boil 1 l.\n3. BAD. BAD.", "1. [removed]\n2. Boil 1 l.\n3. [removed]"),
+    "emptied step": ("1. Add:\n   - BAD\n2. Boil 1 l.", "1. [removed]\n2. Boil 1 l."),
+    "worded step": ("Step 1: Boil 1 l.\nStep 2: Add BAD.", "Step 1: Boil 1 l.\n[removed]"),
+    "all steps": ("Tea is $1.\n\nDo this:\n1. BAD.\n2. BAD.", "Tea is $1."),
+    "two lists": ("1. Boil 1 l.\n\nJam is BAD.\n\n1. Add 2 g.", "1. Boil 1 l.\n\n[removed]\n\n1. Add 2 g."),
+    "row": (TABLE + "| BAD | $9 |\n| Pro | $5 |", TABLE + "| Pro | $5 |"),
+    "all rows": ("Plans:\n\n" + TABLE + "| BAD | $9 |\n\nTea is $1.", "Tea is $1."),
+    "header": ("| BAD 1 | Fee |\n|-|-|\n| Pro | $5 |", "| [removed] | |\n|-|-|\n| Pro | $5 |"),
+    "bold's end": ("**Tea is $1. Jam is BAD.** Rice is $2.", "**Tea is $1.** Rice is $2."),
+    "bold's start": ("**Jam is BAD. Tea is $1.**", "**Tea is $1.**"),
+    "bold's middle": ("*Tea is $1. Jam is BAD. Rice is $2.*", "*Tea is $1. Rice is $2.*"),
+    "bold's lines": ("**Tea is $1.\nJam is BAD.**", "**Tea is $1.**"),
+    "element": ('<p title="BAD">Jam is $3. Tea is $1.</p>', "<p>Tea is $1.</p>"),
+    "rules": ("Tea is $1.\n\n---\n\nBAD.\n\n---\n\nRice is $2.", "Tea is $1.\n\n---\n\nRice is $2."),
+    "last rule": ("Tea is $1.\n\n---\n\nJam is BAD.", "Tea is $1."),
+    "rule, not underline": ("Tea is $1.\n> BAD.\n---\nRice is $2.", "Tea is $1.\n\n---\nRice is $2."),
+    "exposed syntax": ("Jam is BAD. # 1 is tea.", "[removed] # 1 is tea."),
+    "code": ("Run this:\n```\nBAD\n```\nJam is BAD.", "Run this:\n```\nBAD\n```"),
+    "code in a step": ("1. Run BAD:\n   ```\n   ls\n   ```", "1. [removed]\n   ```\n   ls\n   ```"),
+}
+
+
+@pytest.mark.parametrize(("answer", "left"), LEFT.values(), ids=LEFT)
+def test_what_is_left(answer, left):
+    assert check(answer).text == left
+
+
+def test_a_hole_in_an_overlong_sentence_is_marked():
+    text = check("Do not mix " + "the salt, " * 60 + "BAD, " + "the soda, " * 100 + "or lime.").text
+    assert "salt, [removed] the soda," in text
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The X is small. It is BAD. It has 4 doors.",
+        "The X is small. The X is BAD. It has 4 doors.",
+        "It is BAD. It has 4 doors.",
+        "The X is small. The Y is BAD. It is important to charge the X daily.",
+        "The X is small. The Y is BAD. However, it's worth noting that the X has 4 doors.",
+        "The X is small. The Y is BAD. The Z is new. It has 4 doors.",
+        "The X is small. The Y is BAD. The Z lost its 4 doors.",
+        "The X is small. The Y is BAD. If the Z is new, it has 4 doors.",
+        "Marie Curie was a chemist. Curie won a BAD prize. She died in 1934.",
+        "Marie Curie was a chemist. The prize was BAD. She died in 1934.",
+        "Luigi Pizza is a small diner. The diner has BAD seats. It opens at 9.",
+        "Luigi Pizza is a diner. The music is BAD. They open at 9.",
+        "The diner is small. The music is BAD. This diner opens at 9.",
+        "Sales rose. Costs were BAD. This year the firm hired 9 people.",
+    ],
+)
+def test_a_pronoun_that_keeps_its_meaning_stays(answer):
+    assert [s.text for s in check(answer).sentences if s.ok and s.action == "drop"] == []
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The X is small. The Y is BAD. It has 4 doors.",
+        "The X is small. The Y is BAD. However, its 4 doors are wide.",
+        "The X is small. The Y is BAD. It is best for 4 people.",
+        "The X is small. Its battery is BAD. It lasts 9 hours.",
+        "The Y is BAD. It has 4 doors.",
+        "Ann is a chemist. Her sister is BAD. She died in 1934.",
+        "Ann is a chemist. She met BAD Bob. In 1934, he died.",
+        "Ann is a chemist. Sue is BAD. The 1934 prize went to her.",
+        "Ann is a chemist. Sue is BAD. The prize is old. She won it in 1934.",
+        "Cats are allowed. Dogs are BAD. They cost $5.",
+        "Tea is $1. The fee is BAD. This means that you save $5.",
+        "Tea is $1. There is a BAD plan. This plan costs $5.",
+        "Tea is $1. Pay by BAD. Otherwise, the fee is $5.",
+        "Open the lid. Remove the BAD filter. Rinse it for 5 minutes.",
+    ],
+)
+def test_a_pronoun_that_would_change_its_meaning_goes(answer):
+    report = check(answer)
+    last = report.sentences[-1]
+    assert (last.status, last.action) == ("supported", "drop")
+    assert "withheld" in last.reason
+    assert last.text not in report.text
+
+
+def test_a_knock_on_drop_passes_on():
+    assert check("The X is small. The Y is BAD. It is red. It has 4 doors.").text == "The X is small."
+
+
+def test_a_lead_in_that_goes_says_why():
+    lead_in = check("We sell:\n- BAD jam\n\nTea is $1.").sentences[0]
+    assert lead_in.ok
+    assert (lead_in.action, lead_in.reason) == ("drop", "Nothing that it introduces was shown.")
+
+
+@pytest.mark.parametrize(
+    ("answer", "kept"),
+    [
+        ("Jam is BAD.", ""),
+        ("Steps:\n1. Add BAD.\n2. Add BAD.\n", ""),
+        ("The Y is BAD. It has 4 doors.", ""),
+        ("Hello! Jam is BAD.", "Hello!\n\n"),
+        ("<think>Hm.</think>\nJam is BAD.\n", "<think>Hm.</think>\n\n"),
+    ],
+)
+def test_fallback(answer, kept):
+    report = check(answer)
+    assert (report.text, report.abstained) == (kept + FALLBACK, True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "marked"),
+    [
+        ("Jam is BAD. It costs $1.", "Jam is BAD. [unsupported] It costs $1."),
+        (TABLE + "| BAD | $9 |\n", TABLE + "| BAD | $9 [unsupported] |\n"),
+    ],
+)
+def test_mark(answer, marked):
+    report = check(answer, on_flag="mark")
+    assert (report.text, report.ok, report.abstained) == (marked, False, False)
