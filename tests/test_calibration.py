@@ -91,35 +91,27 @@ def simulated(draw, answers, per_source):
 
 @pytest.mark.parametrize(
     ("answers", "per_source", "budget", "lowest"),
-    [(30, 1, 0.05, True), (150, 1, 0.02, True), (300, 6, 0.05, True), (40, 1, 0.2, False)],
+    [(20, 1, 0.05, True), (150, 1, 0.02, True), (300, 6, 0.05, True), (40, 1, 0.2, False)],
 )
 def test_coverage_on_new_answers(answers, per_source, budget, lowest):
+    """Run with -s for the table in docs/thresholds.md."""
     draw = np.random.default_rng(0)
-    future, future_owner, future_sizes = simulated(draw, 6000, per_source)
+    future = np.sort(simulated(draw, 60_000, per_source)[0])
 
-    def errors(risks, owner, threshold):
-        return np.bincount(owner, (risks >= threshold) == lowest)
-
-    pooled, per_answer = [], []
-    for _ in range(300):
-        risks, owner, sizes = simulated(draw, answers, per_source)
+    def realised(risks, units, sizes):
         found = conformal.find_threshold(
-            lambda t, r=risks, o=owner: errors(r, o, t), sizes, budget, lowest=lowest
+            lambda threshold: np.bincount(units, (risks >= threshold) == lowest), sizes, budget, lowest=lowest
         )
-        wrong = errors(future, future_owner, found)
-        pooled.append(wrong.sum() / future_sizes.sum())
-        per_answer.append((wrong / future_sizes).mean())
-    assert budget * 0.6 < max(np.mean(pooled), np.mean(per_answer)) <= budget * 1.05
+        below = np.searchsorted(future, found) / len(future)
+        return 1 - below if lowest else below
 
-
-def test_treating_sentences_as_independent_would_break_the_budget():
-    draw, losses = np.random.default_rng(0), []
-    future, _, _ = simulated(draw, 6000, 1)
-    for _ in range(300):
-        risks, _, _ = simulated(draw, 20, 1)
-        found = conformal.find_threshold(risks.__ge__, np.ones(len(risks)), 0.05, lowest=True)
-        losses.append((future >= found).mean())
-    assert np.mean(losses) > 0.06
+    ours, as_if_independent = [], []
+    for _ in range(1000):
+        risks, owner, sizes = simulated(draw, answers, per_source)
+        ours.append(realised(risks, owner, sizes))
+        as_if_independent.append(realised(risks, np.arange(len(risks)), np.ones(len(risks))))
+    print(f"{answers}: {np.mean(ours):.1%}, {np.percentile(ours, 95):.1%}, {np.mean(as_if_independent):.1%}")
+    assert budget * 0.6 < np.mean(ours) <= budget < np.mean(as_if_independent)
 
 
 def test_good_answers_alone_give_the_textbook_quantile_and_no_map():

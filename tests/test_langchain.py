@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain_core.caches import InMemoryCache
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, get_usage_metadata_callback
 from langchain_core.documents import Document
 from langchain_core.globals import set_llm_cache
 from langchain_core.language_models import BaseChatModel
@@ -135,6 +135,15 @@ async def test_no_event_or_callback_holds_withheld_text(inner):
         )
         heard += [events, list(chain.stream(ASK, config)), await chain.ainvoke(ASK, config)]
     assert "ZEBRA" not in repr(heard)
+
+
+@every_way
+def test_a_handler_from_a_with_block_hears_one_run(run):
+    with get_usage_metadata_callback() as inner_only:
+        run(Scripted(), ASK)
+    with get_usage_metadata_callback() as wrapped:
+        run(guarded(), ASK)
+    assert wrapped.usage_metadata["m"] == inner_only.usage_metadata["m"]
 
 
 @tool

@@ -8,7 +8,7 @@ import typer
 Files = Annotated[
     list[Path],
     typer.Argument(
-        metavar="FILE...",
+        metavar="FILE",
         help="JSON Lines, gzipped or not. - is standard input.",
         exists=True,
         dir_okay=False,

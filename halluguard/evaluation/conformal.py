@@ -3,8 +3,7 @@
 Sentences of one answer err together, so they cannot be treated as so many independent draws. Each answer
 gives one loss from 0 to 1: the share of its good sentences lost, or of its bad ones missed. If `n` answers
 and the next one are exchangeable, the boldest threshold with `(sum of losses + 1) / (n + 1) <= budget` has
-an expected loss within the budget on that next answer. This is conformal risk control (Angelopoulos et
-al., 2022).
+an expected loss within the budget on that next answer. This is conformal risk control.
 """
 
 import math

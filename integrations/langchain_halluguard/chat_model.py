@@ -47,16 +47,20 @@ class GuardedChatModel(BaseChatModel):
             )
         # A cache here would key on the messages alone, and serve verdicts of another guard or other evidence.
         # The inner model still caches, and its cached replies are checked again.
-        fields = {"profile": getattr(inner, "profile", None), **kwargs, "cache": False}
-        super().__init__(inner=inner, guard=guard or Guard(), redact=redact, **fields)
+        if kwargs.get("cache"):
+            raise InputError("A guarded model does not cache. Set `cache` on the inner model.")
+        kwargs.update(inner=inner, guard=guard or Guard(), redact=redact, cache=False)
+        kwargs.setdefault("profile", getattr(inner, "profile", None))
+        super().__init__(**kwargs)
 
     @property
     def _llm_type(self) -> str:
         return KEY
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
-        model = self.inner if isinstance(self.inner, BaseChatModel) else super()
-        return model._get_ls_params(stop=stop, **kwargs)
+        if isinstance(self.inner, BaseChatModel):
+            return self.inner._get_ls_params(stop=stop, **kwargs)
+        return super()._get_ls_params(stop=stop, **kwargs)
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
         """The inner model formats the tools, and the guard stays outermost."""

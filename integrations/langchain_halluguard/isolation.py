@@ -10,6 +10,7 @@ import contextvars
 from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
 from typing import Any, TypeVar
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -31,6 +32,9 @@ class IsolatedCall:
         self._model, self._args, self._kwargs = model, (messages, config), kwargs
         self._context = contextvars.copy_context()
         self._context.run(var_child_runnable_config.set, None)
+        for variable, value in list(self._context.items()):
+            if isinstance(value, BaseCallbackHandler):  # from a `with` block; it would also count usage twice
+                self._context.run(variable.set, None)
 
     def invoke(self) -> BaseMessage:
         return self._context.run(self._model.invoke, *self._args, **self._kwargs)

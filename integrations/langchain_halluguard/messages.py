@@ -41,6 +41,11 @@ def translate(messages: Sequence[BaseMessage]) -> list[Message]:
     return translated
 
 
+def blocks_of(message: BaseMessage) -> list[str | dict[str, Any]]:
+    """The content as a list, in the provider's own format."""
+    return [message.content] if isinstance(message.content, str) else message.content
+
+
 def _about_call(result: BaseMessage, calls: Mapping[str | None, ToolCall]) -> dict[str, Any]:
     call: Mapping[str, Any] = calls.get(getattr(result, "tool_call_id", "")) or {}
     about = {
@@ -52,7 +57,7 @@ def _about_call(result: BaseMessage, calls: Mapping[str | None, ToolCall]) -> di
 
 
 def _texts(message: BaseMessage) -> Iterator[str]:
-    for block in [message.content] if isinstance(message.content, str) else message.content:
+    for block in blocks_of(message):
         match block:
             case str(text) | {"type": "text" | "input_text", "text": str(text)}:
                 yield text
@@ -60,7 +65,9 @@ def _texts(message: BaseMessage) -> Iterator[str]:
 
 def _documents(message: BaseMessage, about: Mapping[str, Any]) -> Iterator[Message]:
     """Attached text documents, search results and JSON. Images and binary files cannot be read."""
-    for block in () if isinstance(message.content, str) else message.content:
+    for block in blocks_of(message):
+        if isinstance(block, str):
+            continue
         match block:
             case {"type": "text-plain", "text": str(text)} | {
                 "type": "document",

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import add_ai_message_chunks
 
 from halluguard.errors import InputError
+from langchain_halluguard.messages import blocks_of
 
 Block = dict[str, Any]
 
@@ -41,8 +42,8 @@ class _Text:
 
     def _chunk(self, text: str, block: Block | None) -> AIMessageChunk:
         if block is None:
-            return AIMessageChunk([text] if self.listed else text)
-        return AIMessageChunk([{**block, "text": text} if text or "text" in block else block])
+            return AIMessageChunk(content=[text] if self.listed else text)
+        return AIMessageChunk(content=[{**block, "text": text} if text or "text" in block else block])
 
 
 class Relay:
@@ -58,7 +59,7 @@ class Relay:
         self._held: list[AIMessageChunk] = []
         self._current = _Text("", None, listed=False)
         self._changed = False
-        self._id: str | None = None
+        self._identity: dict[str, str | None] = {"id": None, "name": None}
 
     @property
     def calls_tool(self) -> bool:
@@ -68,16 +69,17 @@ class Relay:
         """Queue a chunk, or a whole message, and return its text for the guard."""
         chunk = as_chunk(message)
         listed = isinstance(chunk.content, list)
-        parts = [_part(block, listed) for block in (chunk.content if listed else [chunk.content]) if block]
+        parts = [_part(block, listed) for block in blocks_of(chunk) if block]
         text = "".join(part.text for part in parts if isinstance(part, _Text))
         self.untouched.update(dict.fromkeys(_other_kinds(chunk)))
-        self._id = self._id or chunk.id
+        self._identity = {key: known or getattr(chunk, key) for key, known in self._identity.items()}
         empty: Any = [] if listed else ""
-        free, held = {}, {}
+        free: dict[str, Any] = {}
+        held: dict[str, Any] = {}
         for name in ("response_metadata", "additional_kwargs"):
             free[name], held[name] = _sort_fields(getattr(chunk, name))
         if any(held.values()):
-            self._held.append(AIMessageChunk(empty, **held))  # type: ignore[call-overload]
+            self._held.append(AIMessageChunk(content=empty, **held))
         self._waiting.extend(parts)
         self._waiting.append(chunk.model_copy(update={"content": empty, "chunk_position": None, **free}))
         return text
@@ -92,7 +94,7 @@ class Relay:
         self._changed |= bool(self._waiting)
         parts += self._advance("") if self._changed else self._held
         empty: Any = [] if self._current.listed or any(isinstance(p.content, list) for p in parts) else ""
-        last = self._merge([*parts, AIMessageChunk(empty, chunk_position="last")])
+        last = self._merge([*parts, AIMessageChunk(content=empty, chunk_position="last")])
         return last.model_copy(update={"response_metadata": {**last.response_metadata, **metadata}})
 
     def _advance(self, shown: str) -> list[AIMessageChunk]:
@@ -123,7 +125,7 @@ class Relay:
     def _merge(self, parts: list[AIMessageChunk]) -> AIMessageChunk:
         if any(isinstance(part.content, list) for part in parts):  # or merging would add "" as a block
             parts = [part if part.content else part.model_copy(update={"content": []}) for part in parts]
-        return add_ai_message_chunks(*parts).model_copy(update={"id": self._id})
+        return add_ai_message_chunks(*parts).model_copy(update=self._identity)
 
 
 def as_chunk(message: BaseMessage) -> AIMessageChunk:
@@ -143,11 +145,11 @@ def _part(block: str | Block, listed: bool) -> _Text | AIMessageChunk:
         return _Text(block, None, listed)
     if block.get("type", "text") in _TEXT_TYPES:
         return _Text(block.get("text") or "", block, listed)
-    return AIMessageChunk([block])
+    return AIMessageChunk(content=[block])
 
 
 def _other_kinds(chunk: AIMessageChunk) -> Iterator[str]:
-    for block in chunk.content if isinstance(chunk.content, list) else ():
+    for block in blocks_of(chunk):
         if isinstance(block, dict) and block.get("type", "text") not in _TEXT_TYPES:
             yield block["type"]
     if chunk.tool_call_chunks or chunk.additional_kwargs.get("function_call"):
@@ -156,7 +158,5 @@ def _other_kinds(chunk: AIMessageChunk) -> Iterator[str]:
 
 def _sort_fields(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that cannot hold the answer's text, and those that might."""
-    free, held = {}, {}
-    for key, value in fields.items():
-        (free if isinstance(value, int | float | None) or _TEXT_FREE.search(key) else held)[key] = value
-    return free, held
+    free = {k: v for k, v in fields.items() if isinstance(v, int | float | None) or _TEXT_FREE.search(k)}
+    return free, {k: v for k, v in fields.items() if k not in free}
