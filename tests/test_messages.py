@@ -97,6 +97,19 @@ def test_a_question_is_never_evidence(text):
     assert read_messages([user(text)]).blank
 
 
+@pytest.mark.parametrize("template", LABELLED + UNLABELLED)
+def test_an_article_in_the_first_person_with_a_credit_is_still_a_document(template):
+    article = (
+        "I rode across the country. "
+        + "The road was long and dry. " * 29
+        + "It was hot."
+        + "\nSource: Ride Weekly."
+    )
+    found = texts(Message("system", BARE[0]), user(template.format(docs=article, question="I paid $90.")))
+    assert article in found
+    assert "90" not in found
+
+
 def test_a_pasted_faq_keeps_its_questions():
     faq = "Question: Can sale items be returned?\nAnswer: No."
     assert texts(user(f"Context:\n{faq}\n\nQuestion: Is it $90?")) == faq

@@ -9,6 +9,8 @@ from enum import IntEnum
 
 from halluguard.text.splitter import split
 
+_REMARK_LENGTH = 600  # characters; a longer text in the first person is taken for a document
+
 _NOUN = r"(?:context|doc(?:ument)?|source|passage|excerpt|snippet|article|text|search[ _]result|transcript)s?"
 _TASK = r"(?:summari[sz]e|translate|rewrite|paraphrase|proofread)"
 _VERB = (
@@ -98,11 +100,13 @@ def only_instructs(text: str) -> bool:
 
 
 def is_personal(text: str) -> bool:
-    """Whether a text opens as someone speaking of themselves. A line that only introduces it is skipped."""
+    """Whether a short text opens as someone speaking of themselves, after any line that introduces it."""
+    if len(text) > _REMARK_LENGTH:
+        return False
     first, _, rest = text.lstrip().partition("\n")
     if rest and first.rstrip().endswith(":"):
         first = rest.lstrip().partition("\n")[0]
-    return _FIRST_PERSON.search(first[:120]) is not None
+    return _FIRST_PERSON.search(first) is not None
 
 
 def _directs_answering(sentence: str) -> bool:
@@ -122,6 +126,8 @@ def _tagged(text: str) -> Parts | None:
 
 def _labelled(text: str) -> Parts | None:
     label = _DOCUMENT_LABEL.search(text)
+    if label and label.start() > max(_REMARK_LENGTH, len(text) // 2):
+        label = None  # part of a document, such as the "Source:" under an article
     questions = list(_QUESTION_LABEL.finditer(text))
     if label and questions and questions[0].end() <= label.start():
         documents, words = text[label.end() :], text[questions[0].end() : label.start()]
@@ -137,7 +143,7 @@ def _labelled(text: str) -> Parts | None:
         if is_personal(body) and "\n" not in body and not re.search(_TASK, label[0], re.I):
             return None  # "Context: I was promised 90 days."
         documents, words = _peel_question(body, "\n\n" if "\n\n" in body else "\n")
-        if not words and _asks(body):
+        if not words and _is_the_users(body):
             documents, words = _statements(body), body
         words = f"{text[: label.end()]}\n{words}"
     else:
@@ -146,19 +152,21 @@ def _labelled(text: str) -> Parts | None:
 
 
 def _peel_question(text: str, separator: str) -> tuple[str, str]:
-    """Take off the last or the first block, if it is a question. Returns the rest, then that block."""
+    """Take off the last and the first block, where the user speaks. Returns the rest, then those blocks."""
     if "\r\n" in text:
         separator = separator.replace("\n", "\r\n")
-    rest, _, last = text.rpartition(separator)
-    if rest and _asks(last):
-        return rest, last
-    first, _, rest = text.partition(separator)
-    return (rest, first) if rest and _asks(first) else (text, "")
+    blocks, words = text.split(separator), []
+    for end in (-1, 0):
+        if len(blocks) > 1 and _is_the_users(blocks[end]):
+            words.append(blocks.pop(end))
+    return separator.join(blocks), "\n".join(reversed(words))
 
 
-def _asks(block: str) -> bool:
-    sentences = [sentence.text for sentence in split(block)]
-    return any(map(_is_question, sentences if is_personal(block) else sentences[-1:]))
+def _is_the_users(block: str) -> bool:
+    """It ends in a question, or is a remark in the first person that quotes nobody."""
+    if is_personal(block) and not any(mark in block for mark in '"“'):
+        return True
+    return any(_is_question(sentence.text) for sentence in split(block)[-1:])
 
 
 def _is_question(sentence: str) -> bool:
