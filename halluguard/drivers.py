@@ -108,7 +108,7 @@ class _Reporting:
 
     @property
     def report(self) -> Report:
-        """The report. Until the stream has ended it covers the text so far, has an `error`, and is not `ok`."""
+        """Until the stream has ended, it covers the text so far, has an `error`, and is not `ok`."""
         return self._loop.report()
 
 

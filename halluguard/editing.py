@@ -39,7 +39,7 @@ class _Entry:
 
 
 class Editor:
-    """Drops what did not pass, and what cannot stand without it. `add` returns the text that may be shown now.
+    """Drops what did not pass, and what cannot stand without it. `add` returns what may be shown now.
 
     Dropped and waiting pieces are held until something is shown after them. Only then is it known whether a
     lead-in has a surviving child, and whether a hole needs a mark.
@@ -64,7 +64,8 @@ class Editor:
         self._newest = entry = _Entry(piece, "show", len(self._verdicts) - 1)
         self._held.append(entry)
         in_prose = piece.sentence is not None and piece.sentence.kind in ("prose", "item", "heading")
-        if not verdict.ok or (in_prose and self._antecedents.dangles(verdict.text)):
+        opens_step = piece.first and piece.place.steps is not None
+        if not verdict.ok or (in_prose and self._antecedents.dangles(verdict.text, opens_step=opens_step)):
             entry.fate = "drop"
             self._set(entry, action="drop", reason=_ORPHANED if verdict.ok else verdict.reason)
             if in_prose:
@@ -179,7 +180,7 @@ class _Page:
             before = (max(gaps, key=_width) if self.last else "") + piece.margin
         text = mark
         if not mark:
-            reopened = piece.open_before[_shared(self._open, piece.open_before) :]
+            reopened = piece.open_before[_shared(self._open, piece.open_before) :] if self._skipped else ()
             text = "".join(span.opener for span in reopened) + (piece.sentence.text if piece.sentence else "")
             self._open = piece.open_after
         self.last, self._breaks, self._skipped = piece, [], bool(mark)

@@ -105,7 +105,7 @@ class Guard:
                 if not isinstance(outcome, Report):
                     cause = outcome if isinstance(outcome, str | HalluguardError) else repr(outcome)
                     error = f"rows[{index}]: {cause}"
-                    outcome = Report("", (), self.detector.identity, self.threshold, error=error)
+                    outcome = Report("", (), self.detector.name, self.threshold, error=error)
                 reports.append(outcome)
         return reports
 

@@ -1,4 +1,4 @@
-"""Reading a model's stream ahead of the guard, so that the model keeps writing while a sentence is checked."""
+"""Reading a model's stream ahead of the guard, so that the model writes on while a sentence is checked."""
 
 import asyncio
 import contextvars

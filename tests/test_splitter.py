@@ -118,6 +118,7 @@ def test_verbatim(answer):
         'Look:\n{"fee": 90}',
         "```fee``` is 90.",
         "- ```\n  code\nThe fee is 90.",
+        "- Run:\n  ```\nunindented\n  ```\nThe fee is 90.",
         "> ```\n> code\nThe fee is 90.",
         "<think>Hm.</think>The fee is 90.",
         "Type <think> and the fee is 90.",

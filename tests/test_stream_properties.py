@@ -4,7 +4,7 @@ import asyncio
 import re
 from itertools import count, pairwise
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -116,6 +116,7 @@ def test_every_entry_point_agrees(chunks, on_flag):
 
 @quick
 @given(soups | documents)
+@example('"Tea is $1.\n|a|b|\n|-|-|\nJam is $2.')
 def test_a_clean_answer_is_untouched(answer):
     detector = ScriptedDetector()
     detector.english_only = False

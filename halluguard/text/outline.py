@@ -9,7 +9,7 @@ from halluguard.text.markdown import Margin, Marker
 Role = Literal["text", "lead_in", "title"]
 """A `lead_in` is nothing without what follows it. A `title` may introduce what follows, or stand alone."""
 
-Shape = Literal["paragraph", "label", "bullet", "number", "table", "row", "code"]
+Shape = Literal["paragraph", "label", "bullet", "number", "step", "table", "row", "code"]
 
 _ANNOUNCES = re.compile(r"\b(?:follow(?:s|ing)|these (?:\w+ )?steps|below|here(?: is| are|['’]s))\b", re.I)
 _BOLD = re.compile(r"\*\*[^*]+\*\*:?|__[^_]+__:?")
@@ -18,9 +18,9 @@ _BOLD_LEVEL = 7  # a line in bold is a heading below all others
 _MAX_DEPTH = 40
 
 
-def role_of(text: str, *, whole_line: bool, stopped: bool) -> Role:
+def role_of(text: str, *, whole_line: bool, stopped: bool, is_item: bool) -> Role:
     """The role of a sentence that ends its line."""
-    if _ends_in_colon(text):
+    if _ends_in_colon(text) or (is_item and whole_line and not stopped and _BOLD.fullmatch(text)):
         return "lead_in"
     is_title = whole_line and not stopped and (_BOLD.fullmatch(text) or text.count(" ") < 6)
     return "title" if is_title or _ANNOUNCES.search(text) else "text"
@@ -79,6 +79,8 @@ class Outline:
             shape, level = "bullet" if marker.number is None else "number", 0
         elif not level and not margin.column and _BOLD.fullmatch(text) and shape == "label":
             level = _BOLD_LEVEL
+        elif shape in ("paragraph", "label") and _STEP.match(text):
+            shape = "step"
         elif shape == "label" and not _ends_in_colon(text):
             shape = "paragraph"
         if level:

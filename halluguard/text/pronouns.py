@@ -26,9 +26,15 @@ _ARTICLES = _words("the a an")
 _AUXILIARIES = _words(
     "is are was were has have had does do did can cannot could will would may might must shall should"
 )
-_VERBS = _AUXILIARIES | _words(
-    "won made took gave said told went came wrote became began got grew held kept led left lost met paid ran "
-    "sold spent built found include make mean help also only still never often now then later"
+_ADVERBS = _words("also only still never often now then later")
+_NO_TOPIC = _words("i we you there here passage source document")  # the topic comes after such a subject
+_VERBS = (
+    _AUXILIARIES
+    | _ADVERBS
+    | _words(
+        "won made took gave said told went came wrote became began got grew held kept led left lost "
+        "met paid ran sold spent built found include make mean help"
+    )
 )
 _LINKS = _words("in on at of for from with by to that which who and or but")
 _PEOPLE = _words(
@@ -67,14 +73,19 @@ _DUMMY_IT = re.compile(
     r"it(?:['’]s| is| was| (?:can|could|may|might|will|would|should|must)(?: also| not)? be| has been)"
     r"(?: (?:\w+ly|also|not|always|often|very|still|more|most|a)){0,3}"
     rf" (?:(?:{_ADVICE}|{_BELIEF}) (?:that|whether|if|how|why|what)\b|(?:{_ADVICE}) (?:not |for \w+ )?to\b"
+    r"|(?:difficult|hard|safe|fair) to (?:say|tell|know|give|provide|determine|assume)\b"
     r"|worth (?:not|mention|remember|check|consider)ing|(?:rain|snow)ing)"
     r"|it (?:seems|appears|turns out|follows|looks) (?:that|like|as)\b|it depends|it takes [^.]{1,40} to\b",
     re.IGNORECASE,
 )
 _FOLLOWS_ON = re.compile(
-    r"[\W_]*(?:otherwise|if (?:so|not),|the (?:former|latter)|as a result,|because of th(?:is|at)"
+    r"[\W_]*(?:otherwise|if (?:so|not),|the (?:former|latter)|as a result,"
+    r"|(?:despite|because of|due to|after|before|in spite of) th(?:is|at),"
     r"|for th(?:is|at) reason|(?:to do|doing) (?:so|this|that)|both (?:are|were|have))",
     re.IGNORECASE,
+)
+_POINTING_ASIDE = re.compile(
+    r"[\W_]*(?:despite|because of|due to|after|with|under) th(?:is|at|ese|ose) (\w+)", re.I
 )
 
 
@@ -115,7 +126,12 @@ class _Reading:
                 )
         return ()
 
-    def pronouns(self) -> set[str]:
+    @property
+    def verb(self) -> str:
+        rest = self.clause[len(self.subject) + (self.opener in _ARTICLES) :]
+        return next((word for word in rest if word not in _ADVERBS), "")
+
+    def pronouns(self, *, objects: bool) -> set[str]:
         """The families of its pronouns that point outside it."""
         found = set()
         for at, word in enumerate(self.clause):
@@ -123,8 +139,8 @@ class _Reading:
                 before = self.clause[:at]
                 if family in ("he", "she"):
                     outside = not _has_person(before)
-                else:  # the subject, or an early object as in "Rinse it"
-                    outside = not at or (at < 3 and word in ("it", "them") and self.opener not in _ARTICLES)
+                else:
+                    outside = not at or (objects and word in ("it", "them") and _names_nothing(before))
                 if outside:
                     found.add(family)
         return found
@@ -138,6 +154,19 @@ class _Reading:
         if family == "they":
             return _has_person(self.clause) or any(w in _PLURALS or _is_plural(w) for w in self.words)
         return True
+
+    def supplies(self, family: str) -> bool:
+        """Whether a later pronoun would be read as pointing here. "Sales rose" has a capital, but no one."""
+        plural = _is_plural(self.opener) and not "".join(self.clause[1:2]).istitle()
+        return self.offers(family) and not (plural and family in ("he", "she"))
+
+
+def _names_nothing(words: tuple[str, ...]) -> bool:
+    """Whether these words leave a following "it" to an earlier sentence, as "You can buy" does."""
+    if words[-1] == "of":
+        return len(words) < 4
+    named = any(word.lower() in _ARTICLES or word in _LINKS - {"to"} for word in words)
+    return len(words) < 6 and not named and words[-1] not in ("make", "makes", "find", "finds")
 
 
 def _is_verb(word: str) -> bool:
@@ -168,12 +197,15 @@ class Antecedents:
         self._seen: deque[tuple[str, ...]] = deque(maxlen=8)
         self._gap: _Reading | None = None  # the sentence before, if it was dropped
 
-    def dangles(self, text: str) -> bool:
-        """Whether this sentence would lose or change its meaning if it were shown now."""
+    def dangles(self, text: str, *, opens_step: bool) -> bool:
+        """Whether this sentence would lose or change its meaning if it were shown now.
+
+        The "it" of a step such as "Serve it hot" is the whole dish, and a dropped step leaves a mark anyway.
+        """
         if not self._lost and not self._gap:
             return False
         reading = _Reading.of(text)
-        return bool(self._lost & reading.pronouns()) or bool(
+        return bool(self._lost & reading.pronouns(objects=not opens_step)) or bool(
             self._gap and self._points_back(reading, self._gap)
         )
 
@@ -184,13 +216,15 @@ class Antecedents:
             return
         self._gap = None
         if reading.opener and reading.opener not in _FAMILY_OF:
-            self._lost = {family for family in self._lost if not reading.offers(family)}
+            self._lost = {family for family in self._lost if not reading.supplies(family)}
             if not self._is_about_topic(reading):
                 self._topic = reading
 
     def dropped(self, text: str) -> None:
         self._gap = reading = _Reading.of(text)
-        if self._is_about_topic(reading):
+        if self._topic and self._is_about_topic(reading):
+            if reading.verb == self._topic.verb and reading.verb not in _AUXILIARIES:
+                self._lost |= {"it", "they"}  # "Acme sells tea. Acme sells jam. It costs $5."
             return
         for family in _FAMILIES.keys() - {reading.opener}:
             if reading.offers(family) or not self._topic:
@@ -199,6 +233,8 @@ class Antecedents:
     def _is_about_topic(self, reading: _Reading) -> bool:
         """Whether its subject is that of the shown text, so that a pronoun after it keeps its meaning."""
         if not self._topic or not (subject := reading.subject) or reading.opener in ("a", "an"):
+            return False
+        if subject[0] in _NO_TOPIC:
             return False
         topic = self._topic.subject
         if subject == topic[-len(subject) :]:  # "Marie Curie", then "Curie"
@@ -211,6 +247,10 @@ class Antecedents:
         """Words such as "This means" and "Otherwise" lean on the very sentence before them."""
         if _FOLLOWS_ON.match(reading.text):
             return True
+        if aside := _POINTING_ASIDE.match(reading.text):
+            noun = aside[1].lower()
+            if noun not in _SELF_EVIDENT and not any(noun in words for words in self._seen):
+                return True
         if reading.opener not in _POINTERS or len(reading.clause) < 2:
             return False
         noun = reading.clause[1].lower()

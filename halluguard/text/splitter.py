@@ -77,6 +77,8 @@ class Splitter:
         self._previous: deque[str] = deque(maxlen=4)
         self._columns: tuple[str, ...] = ()  # of the table that is open
         self._spans: tuple[Span, ...] = ()  # that are open in this paragraph
+        # A fence that unindented code ended early. Its closing line must not open one that hides the rest.
+        self._broken: Fence | None = None
         self._after_blank = False
         self._steps = self._answer()
 
@@ -118,21 +120,31 @@ class Splitter:
         cursor = self._cursor
         if margin.markers or margin.heading:
             self._columns, self._spans = (), ()
-        if fence := (yield from self._wait(Fence.opened, cursor, margin, self._outline.item_column(margin))):
+        broken = self._broken
+        if broken and margin.indent >= broken.item_column and (yield from self._wait(broken.closes, cursor)):
+            self._broken = None
+            self._layout(signs, cursor.run())
+        elif fence := (
+            yield from self._wait(Fence.opened, cursor, margin, self._outline.item_column(margin))
+        ):
             yield from self._fence(fence, self._begin_verbatim(margin, signs))
             return
-        if closer := (yield from self._wait(verbatim.closing_tag, cursor)):
+        elif closer := (yield from self._wait(verbatim.closing_tag, cursor)):
             yield from self._tagged(closer, self._begin_verbatim(margin, signs))
         elif not self._previous and not signs.strip("\ufeff \t") and (yield from self._starts_json()):
             yield from self._json(self._begin_verbatim(margin, signs))
         elif length := (yield from self._wait(markdown.bare_line, cursor)):
-            self._emit(None, Place(cursor.offset), margin=signs + cursor.take(length))
+            self._layout(signs, length)
         elif length := (yield from self._wait(markdown.table_row, cursor, bool(self._columns))):
             yield from self._row(cursor.take(length), margin, signs)
         else:
             self._columns = ()
             yield from self._prose(margin, signs)
         yield from self._end_line()
+
+    def _layout(self, signs: str, length: int) -> None:
+        self._spans = ()
+        self._emit(None, Place(self._cursor.offset), margin=signs + self._cursor.take(length))
 
     def _starts_json(self) -> Waiting[bool]:
         return self._wait(verbatim.starts_json, self._cursor)
@@ -158,7 +170,9 @@ class Splitter:
                 yield from self._row(text, margin, signs)
                 return
             last = yield from self._wait(cursor.at_line_end)
-            role = role_of(text, whole_line=first, stopped=reader.stopped) if last else "text"
+            role: Role = "text"
+            if last:
+                role = role_of(text, whole_line=first, stopped=reader.stopped, is_item=bool(margin.markers))
             underline = 0
             if first and role == "title" and not (reader.stopped or margin.markers or margin.heading):
                 underline = yield from self._wait(markdown.underline, cursor, 0, False)
@@ -202,6 +216,7 @@ class Splitter:
                 block = self._verbatim(block, length)
             yield from self._end_line()
             if closing or not (yield from self._wait(lambda: cursor.char() and fence.holds(cursor))):
+                self._broken = fence if fence.item_column and not closing else None
                 return
             closing = yield from self._wait(fence.closes, cursor)
 
