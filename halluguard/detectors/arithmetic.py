@@ -25,15 +25,19 @@ _PRICE_SUM = re.compile(
     r"\b(?:with|including|overall|would (?:be|cost|pay)|(?:will|you['’](?:ll|d)) pay)\b", re.I
 )
 _DIFFERENCE = re.compile(
-    r"\b(?:differen\w+|(?:more|less|fewer)(?! than \W?\d)|left|leav(?:es|ing)|remain\w*|sav(?:e|es|ed|ings?)|extra|"
-    r"minus|cheaper|longer|shorter|higher|lower|older|younger|taller|larger|smaller|bigger|faster|slower|heavier|"
+    r"\b(?:differen\w+|(?:more|less|fewer)(?! than \W?\d)|left|leav(?:es|ing)|remain\w*|sav(?:e|es|ed|"
+    r"ings?)|extra|"
+    r"minus|cheaper|longer|shorter|higher|lower|older|younger|taller|larger|smaller|bigger|faster|"
+    r"slower|heavier|"
     r"lighter|apart|gap|(?:in|de)creas\w+|r[io]se|fell|grew|growth|drop\w*|reduc\w+|discount\w*|owe|another|"
-    r"(?:up|down) (?:by|from)|short of|(?:over|under|above|below) (?:the|your)|after (?:the|your|a))\b|=|% off\b"
+    r"(?:up|down) (?:by|from)|short of|(?:over|under|above|below) (?:the|your)|after (?:the|your|a))\b|"
+    r"=|% off\b"
     r"|\b(?:up|down) \W?\d",
     re.I,
 )
 _ELAPSED = re.compile(
-    r"\b(?:earlier|later|after|before|last(?:s|ed|ing)?|takes?|took|aged?|old|how long|until|by|ends?|expires?|due|"
+    r"\b(?:earlier|later|after|before|last(?:s|ed|ing)?|takes?|took|aged?|old|long|until|by|ends?|"
+    r"expires?|due|"
     r"deadline|for \d+|stay|duration)\b",
     re.I,
 )
@@ -144,11 +148,17 @@ def _products(claim: Quantity, pool: Pool, factors: Pool) -> Iterator[Derivation
             yield Derivation(amount * (1 + factor.value / 100), "{} + {}", pair)
         elif rate.per and factor.kind == "duration":
             yield Derivation(amount * factor.amount / rate.per.factor, "{} × {}", pair)
-        elif factor.value > 1 and (factor.noun or factor.key or factor.unit or factor.worded or claim.unit):
-            if factor.kind == "number" or (factor.kind in ("duration", "measure") and claim.kind == "money"):
-                yield Derivation(amount * factor.value, "{} × {}", pair)
-                if claim.kind == "money" and not factor.key:
-                    yield Derivation(amount / factor.value, "{} / {}", pair)
+        elif _is_count(claim, factor):
+            yield Derivation(amount * factor.value, "{} × {}", pair)
+            if claim.kind == "money" and not factor.key:
+                yield Derivation(amount / factor.value, "{} / {}", pair)
+
+
+def _is_count(claim: Quantity, factor: Quantity) -> bool:
+    """Whether `factor` can say how many: tickets, or for a price also nights or kilograms."""
+    if factor.kind == "number":
+        return factor.value > 1 and bool(factor.noun or factor.key or factor.worded or claim.unit)
+    return factor.value > 1 and factor.kind in ("duration", "measure") and claim.kind == "money"
 
 
 def _is_plain_factor(claim: Quantity, operand: Operand) -> bool:
@@ -171,7 +181,7 @@ def _bills(claim: Quantity, pool: Pool, factors: Pool) -> Iterator[Derivation]:
 
 
 def _window(claim: Quantity) -> tuple[float, float] | None:
-    """The amounts that the claim can stand for. A quotient or a percentage is rounded as a matter of course."""
+    """The amounts that the claim can stand for. Decimals and percentages are taken to be rounded."""
     if claim.kind in MOMENTS:
         return None if (moment := _moment(claim)) is None else (moment - 1, moment + 1)
     low, high = leeway(claim) if claim.hedge in ("about", "nearly") else (claim.value, claim.value)

@@ -7,18 +7,21 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from halluguard.detectors.arithmetic import Derivation, Operand, derive
-from halluguard.detectors.lookup import MOST_SOURCES, Lookup
+from halluguard.detectors.lookup import Lookup
 from halluguard.detectors.operands import POOL, Operands
-from halluguard.detectors.values import Fact, Span, distance, says_the_same
+from halluguard.detectors.values import MOST_SOURCES, Fact, Span, distance, says_the_same
 from halluguard.text.amounts import before
 from halluguard.text.quantities import Quantity, find_quantities
 from halluguard.text.references import Reference, find_references
+from halluguard.text.units import DAY
 
 Status = Literal["same", "derived", "user", "conflict", "absent"]
 
+_MOST_CALCULATIONS = 12  # tried in one sentence
 _SUPPOSING = re.compile(
     r"\b(?:for (?:example|instance),? if|suppose|imagine|let['’]s say|hypothetical)", re.I
 )
+_PER = re.compile(r"\b(?:in|per|any|in a) $")
 _BOUND = re.compile(r"\b(?:before|after|prior to) $")
 _ABOUT_THE_ANSWER = re.compile(
     r"[ -](?:words?|sentences?|bullet points?|paragraphs?|passages?|steps?)\b", re.I
@@ -70,17 +73,7 @@ class Facts:
         ]
         values: list[Quantity | Reference] = [*references, *quantities]
         findings = [self._look_up(text, value) for value in sorted(values, key=lambda value: value.start)]
-        used: set[int] = set()
-        for position, finding in enumerate(findings):
-            if finding.status != "same" and isinstance(finding.value, Quantity):
-                others = (
-                    findings[max(0, position - POOL) : position] + findings[position + 1 : position + POOL]
-                )
-                if derivation := self._work_out(text, finding.value, others):
-                    findings[position] = _derived(finding, derivation)
-                    used.update(id(operand.quantity) for operand in derivation.operands)
-        # The count in "2 nights cost $240" is the sentence's premise, which the arithmetic bears out.
-        findings = [replace(f, decisive=False) if id(f.value) in used else f for f in findings]
+        self._add_arithmetic(text, findings)
         self._verified.extend(_operands(findings, ("same", "derived")))
         return findings
 
@@ -174,6 +167,25 @@ class Facts:
             if claim.unit or claim.per or (claim.scale > 1 and claim.noun == fact.quantity.noun != "")
         ]
 
+    def _add_arithmetic(self, text: str, findings: list[Finding]) -> None:
+        """Replace the findings whose values can be worked out, left to right."""
+        missing = [
+            (i, f.value)
+            for i, f in enumerate(findings)
+            if f.status != "same" and isinstance(f.value, Quantity)
+        ]
+        used: set[int] = set()
+        for position, claim in missing[:_MOST_CALCULATIONS]:
+            others = findings[max(0, position - POOL) : position] + findings[position + 1 : position + POOL]
+            if derivation := self._work_out(text, claim, others):
+                findings[position] = _derived(findings[position], derivation)
+                used.update(id(operand.quantity) for operand in derivation.operands)
+        for position, claim in missing:
+            if (
+                id(claim) in used
+            ):  # the count in "2 nights cost $240" is a premise, which the product bears out
+                findings[position] = replace(findings[position], decisive=False)
+
     def _work_out(self, text: str, claim: Quantity, others: list[Finding]) -> Derivation | None:
         counts = [other for other in others if other.kind in ("number", "duration")]
         here = _operands(others, ("same", "derived", "user")) + _operands(counts, ("absent", "conflict"))
@@ -197,7 +209,10 @@ class Facts:
             year, _, day = value.readings[0]
             return bool(year or day) and not self._yearless(value) and not values.has_timestamps
         if value.kind == "time":
-            return not values.has_timestamps
+            hour = (value.readings[0][0] or 0) / 60 % 12 or 12
+            return not values.has_timestamps and not values.has_bare_hour(hour)
+        if value.kind == "duration" and value.amount == DAY and before(_PER, text, value.start):
+            return False  # "4 g in 24 hours" is 4 g a day
         if value.kind == "money" and any(
             f.quantity.key for f in values.between(None, *[value.value * 100] * 2)
         ):

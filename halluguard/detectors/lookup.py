@@ -4,11 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from halluguard.detectors.values import Span, Values
+from halluguard.detectors.values import MOST_SOURCES, Span, Values
 from halluguard.text.quantity import Quantity
 from halluguard.text.references import Reference
-
-MOST_SOURCES = 20
 
 
 def _reference_keys(reference: Reference) -> Iterator[str]:

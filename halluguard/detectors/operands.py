@@ -7,10 +7,11 @@ from heapq import nlargest
 from itertools import islice
 
 from halluguard.detectors.arithmetic import MOMENTS, Operand
-from halluguard.detectors.values import MOST_CANDIDATES, Fact, Values
+from halluguard.detectors.values import Fact, Values
 from halluguard.text.quantity import Quantity
 
 POOL = 6  # values in one pool
+_COMMON = 200  # a word beside more values than this tells nothing about any
 _REACH = 60  # characters either side of a value that say what it is about
 _STEM = re.compile(r"\b[a-z]{3,5}")
 
@@ -52,10 +53,10 @@ class Operands:
 
     def pools(self, claim: Quantity, wording: str) -> list[list[Operand]]:
         """The values that bear most on `wording`, then the neighbours of the best two."""
-        scores = Counter(dict.fromkeys(range(min(len(self._facts), MOST_CANDIDATES)), 0))
+        scores = Counter(dict.fromkeys(range(min(len(self._facts), _COMMON)), 0))
         for stem in _stems(wording):
-            if len(numbers := self._near.get(stem, ())) <= MOST_CANDIDATES:
-                scores.update(dict.fromkeys(numbers, MOST_CANDIDATES // max(1, len(numbers))))
+            if len(numbers := self._near.get(stem, ())) <= _COMMON:
+                scores.update(dict.fromkeys(numbers, _COMMON // max(1, len(numbers))))
         best = nlargest(POOL, (n for n in sorted(scores) if self._fits(claim, n)), key=scores.__getitem__)
         pools = dict.fromkeys(
             [tuple(sorted(best)), *(self._neighbours(claim, number) for number in best[:2])]

@@ -2,14 +2,14 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import isclose
 from typing import NamedTuple
 
-from halluguard.text.amounts import MONEY_KEY
+from halluguard.text.amounts import MONEY_KEY, before
 from halluguard.text.quantities import find_quantities
 from halluguard.text.quantity import Quantity, Reading
 from halluguard.text.references import Reference, find_references
@@ -18,8 +18,13 @@ from halluguard.text.units import interchangeable, is_currency, unit_named
 Span = tuple[int, int, int]
 """(passage, start, end)"""
 
-MOST_CANDIDATES = 200  # for one look-up, which keeps a check's cost independent of the evidence's length
+MOST_SOURCES = (
+    20  # repeats of one value that are kept, so that a look-up costs the same in any length of text
+)
 _TIME_KEY = re.compile(r"time|date|epoch|\b(?:at|ts|dt|created|updated|expires|start|end)$")
+_BEFORE_HOUR = re.compile(
+    r"\b(?:at|until|till|from|open|hours|[a-z]{3,6}day|fri|sat|sun):? (?:\d\d?(?:-| to ))?$", re.I
+)
 _CURRENCY_FIELD = re.compile(r"currency(?: code)?: (\S+)", re.I)
 
 
@@ -95,9 +100,11 @@ def _equal(claim: Quantity, fact: Quantity) -> bool:
             inexact, slack = True, max(slack, claim.place)
         if inexact and abs(value - claim.value) <= slack:
             return True
-    elif bool(claim.unit) != bool(fact.unit) or (claim.kind == "year") != (fact.kind == "year"):
-        if abs(claim.value) < 1e4:  # only a large number is unlikely to be close by chance
-            return False
+    if claim.unit and claim.hedge == fact.hedge in ("over", "under") and claim.scale == 1:
+        return False  # two thresholds: orders "over $100" are not those "over $150"
+    unlike = bool(claim.unit) != bool(fact.unit) or (claim.kind == "year") != (fact.kind == "year")
+    if unlike and abs(claim.value) < 1e4:  # only a large number is unlikely to be close by chance
+        return False
     if not claim.unit and claim.kind != "year" and abs(claim.value) < 100 and claim.noun != fact.noun:
         return False
     low, high = leeway(claim)
@@ -151,6 +158,8 @@ class Values:
         self.references: list[list[Reference]] = []
         self._by_part: dict[tuple[str, int | None], list[Fact]] = defaultdict(list)
         rows: dict[str | None, list[tuple[float, Fact]]] = defaultdict(list)  # under None, values as written
+        self._matches: dict[Hashable, list[Fact]] = {}
+        repeats: Counter[Hashable] = Counter()
         for passage, text in enumerate(texts):
             references = find_references(text)
             quantities = find_quantities(text, vague=True, references=references)
@@ -159,6 +168,9 @@ class Values:
             self.quantities.append(quantities)
             stated = [inner for quantity in quantities for inner in (quantity, *_inner_values(quantity))]
             for quantity in stated + _numbers_in(text, references):
+                repeats[meaning := _meaning(quantity)] += 1
+                if repeats[meaning] > MOST_SOURCES:
+                    continue
                 fact = Fact(passage, quantity)
                 for key in _part_keys(quantity):
                     self._by_part[key].append(fact)
@@ -173,6 +185,13 @@ class Values:
         """Whether a record holds Unix time, which may stand for any date that a sentence gives."""
         facts = self.between(None, 1e9, 3e9) + self.between(None, 1e12, 3e12)
         return any(_TIME_KEY.search(fact.quantity.key) for fact in facts)
+
+    def has_bare_hour(self, hour: float) -> bool:
+        """Whether a number with no unit could be that hour of the clock: "open 9-5", "doors at 7"."""
+        return any(
+            q.kind == "number" and not q.noun and before(_BEFORE_HOUR, self.texts[passage], q.start, 24)
+            for passage, q in self.between(None, hour, hour)
+        )
 
     def quote(self, fact: Fact) -> str:
         """A fact as written, with the unit and period that a record's key or a range's other end gave it."""
@@ -190,22 +209,22 @@ class Values:
         rows = self._sorted.get(dimension, [])
         first = bisect_left(rows, low - 1e-9 * abs(low), key=lambda row: row[0])
         last = bisect_right(rows, high + 1e-9 * abs(high), key=lambda row: row[0])
-        if last - first <= MOST_CANDIDATES:
-            return [fact for _, fact in rows[first:last]]
-        # Too many to compare: one of each way of writing a value still tells whether it is there.
-        kinds = {
-            (q.value, q.kind, q.unit, q.per, q.noun): fact for _, fact in rows[first:last] for q in fact[1:]
-        }
-        return [fact for _, fact in rows[first : first + MOST_CANDIDATES]] + list(kinds.values())
+        return [fact for _, fact in rows[first:last]]
 
     def matching(self, claim: Quantity) -> list[Fact]:
         """The facts that say the same as `claim`, those most like it first."""
+        if (meaning := _meaning(claim)) not in self._matches:
+            self._matches[meaning] = self._search(claim)
+        return self._matches[meaning]
+
+    def _search(self, claim: Quantity) -> list[Fact]:
         candidates = [fact for key in _part_keys(claim) for fact in self._by_part.get(key, ())]
         if claim.kind == "version":
             candidates += self.between(None, claim.value, claim.value)
         elif not claim.readings:
             low, high = leeway(claim)
-            candidates += self.between(None, *sorted((abs(low), abs(high))))
+            sizes = abs(low), abs(high), abs(claim.value)
+            candidates += self.between(None, min(sizes), max(sizes))
             if claim.unit:
                 low, high = (replace(claim, value=value).amount for value in (low, high))
                 slack = 0.06 * abs(high) + 2 * (claim.dimension == "temperature")
@@ -227,6 +246,11 @@ def distance(claim: Quantity, fact: Quantity) -> tuple[bool, ...]:
         claim.per != fact.per,
         claim.unit != fact.unit,
     )
+
+
+def _meaning(q: Quantity) -> Hashable:
+    """All that a comparison reads, and not where the quantity stands."""
+    return q.kind, q.value, q.unit, q.per, q.noun, q.hedge, q.scale, q.place, q.readings, bool(q.key)
 
 
 def _part_keys(quantity: Quantity) -> set[tuple[str, int | None]]:

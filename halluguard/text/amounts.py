@@ -24,17 +24,21 @@ _SIGN = re.compile(r"(?:(?:\b[A-Z]{1,2})?\$|[€£¥₹₩₽]|\b[A-Z]{3}|\bRs\.
 _MINUS = re.compile(r"(?:(?:(?<=[^\d\s%] )|(?<=[(=])|^)[-−]|\b(?:minus|negative) )$")
 _GAP = re.compile(
     r"[*_]{0,2}\+?[ \u00a0\u202f-]?"
-    r"(?:(?:business|working|calendar|full|more|additional|extra|consecutive|straight|whole|paid|vacation)[ -]){0,2}",
-    re.I,
+    r"(?:(?:business|working|calendar|full|more|additional|extra|consecutive|straight|whole|paid|"
+    r"vacation)[ -]){0,2}",
+    re.I | re.A,
 )
 _PERIODS = {"hourly": "hour", "daily": "day", "nightly": "day", "weekly": "week", "monthly": "month"}
 _PERIODS |= {"yearly": "year", "annually": "year"}
+_PERIOD = "|".join(name for name, unit in UNITS.items() if unit.dimension == "time")
 _RATE = re.compile(
-    r"(?P<noun>(?: (?!(?:and|or|but|for|to|in|on|at|with|is|are|was|per|a|an|billed|paid|once|twice)\b)[a-z]+){0,2}?)"
+    r"(?P<noun>(?: (?!(?:and|or|but|for|to|in|on|at|with|is|are|was|per|a|an|billed|paid|once|twice)\b)"
+    r"[a-z]+){0,2}?)"
     r"(?:(?: per |/)[a-z]+)??"
-    rf"(?:(?: ?/ ?|[ -](?:per|an?|each|every)[ -])(?P<period>[a-z]+)\b(?! (?:ago|later|earlier|after|before))"
+    rf"(?:(?: ?/ ?|[ -](?:per|an?|each|every)[ -])(?P<period>{_PERIOD})\b(?! (?:ago|later|earlier|after|"
+    r"before))"
     rf"| (?P<adverb>{'|'.join(_PERIODS)})\b)",
-    re.I,
+    re.I | re.A,
 )
 _PLURAL = re.compile(
     r"[ -]((?!(?:was|has|its|his|this|does|plus|across|says|yes|versus|includes|is|as|us)\b)"
@@ -43,17 +47,21 @@ _PLURAL = re.compile(
 _HEDGES: dict[Hedge, str] = {
     "about": r"about|around|roughly|approximately|approx\.?|circa|some|estimated|close to|or so|~|≈",
     "nearly": "nearly|almost|just under",
-    "over": "no less than|no fewer than|over|more than|greater than|above|at least|upwards of|exceed(?:s|ed|ing)?|>",
+    "over": "no (?:less|fewer) than|over|(?:more|greater) than|above|at least|upwards of|exceed(?:s|ed|"
+    "ing)?|>",
     "under": "no more than|under|less than|fewer than|below|up to|at most|<",
 }
 _HEDGE = re.compile(
-    r"(?<![a-z])(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _HEDGES.items()) + r") ?\**$", re.I
+    r"(?<![a-z])(?:" + "|".join(f"(?P<{name}>{words})" for name, words in _HEDGES.items()) + r") ?\**$",
+    re.I | re.A,
 )
 _KEY = re.compile(r"([^\n:;]{1,60}): $")
 _COUNT_KEY = re.compile(r"id|number|code|zip|count|quantity|qty|rating|[a-z]+[^su]s")
 MONEY_KEY = re.compile(
-    r"(?:price|cost|amount|total|fee|balance|fare|refund|tax|charge|saving|sale|earning|wage|payment|fund|due)e?s?$"
+    r"(?:price|cost|amount|total|fee|balance|fare|refund|tax|charge|saving|sale|earning|wage|payment|"
+    r"fund|due)e?s?$"
 )
+_LIMIT = re.compile(r"up to|at |no ", re.I)
 _KINDS: dict[str, Kind] = {"time": "duration", "percent": "percent"}
 
 
@@ -67,7 +75,7 @@ def set_unit(quantity: Quantity, unit: Unit) -> None:
 
 
 def _read_key(text: str, number: Quantity) -> None:
-    """Take the unit of a record's value from the end of its key: "price eur: 129", "requests per minute: 60"."""
+    """Take a record's unit from the end of its key: "price eur: 129", "calls per minute: 60"."""
     if not text.endswith(": ", 0, number.start) or not (key := before(_KEY, text, number.start, 62)):
         return
     words = re.findall(r"[^\W_]+|[%$€£]", key[1].lower())
@@ -135,11 +143,11 @@ def _read_bare(text: str, number: Quantity) -> None:
     written = text[number.start : number.end]
     if len(written) == 4 and written.isdecimal() and 1000 < number.value <= 2100 and not number.noun:
         number.kind = "year"
-    elif not (number.noun or number.key or "." in written) and before(_PRODUCT, text, number.start, 24):
-        number.noun = "" if number.worded or before(_OPENER, text, number.start, 26) else "name"  # "Route 45"
-    elif "." in written[1:] and _VERSION.fullmatch(written) and not (number.noun or number.hedge):
-        if before(_PRODUCT, text, number.start, 24):
+    elif not (number.noun or number.hedge or number.worded) and before(_PRODUCT, text, number.start, 24):
+        if "." in written and _VERSION.fullmatch(written):
             number.kind, number.readings = "version", (tuple(map(int, written.split("."))),)
+        elif not before(_OPENER, text, number.start, 26):
+            number.noun = "name"  # "Route 45" supports no 45 days
 
 
 def _read_decade(text: str, number: Quantity) -> bool:
@@ -178,6 +186,8 @@ def amount_at(text: str, start: int, word: str) -> Quantity | None:
     if text[number.end : number.end + 1] == "+":
         number.hedge = "over"
     _read_unit(text, number)
+    if hedge and number.unit and _LIMIT.match(hedge[0]):  # "up to 30 days" is a rule, and rounds no 28 days
+        number.hedge = ""
     if number.kind == "number":
         _read_bare(text, number)
     return number

@@ -1,6 +1,7 @@
 """Dates and clock times. They are matched by pattern because dateutil parses a date but cannot find one."""
 
 import re
+from dataclasses import replace
 
 from halluguard.text.quantity import Quantity, Reading
 from halluguard.text.units import unit_at
@@ -46,12 +47,11 @@ def _written(text: str, match: re.Match[str]) -> list[Quantity]:
     name, (start, end) = match["month"], match.span()
     month = _MONTH_NUMBER.get(name[:3].lower())
     year = int(match["year"]) if match["year"] else None
-    if name.islower() and name in ("may", "march", "mar") and not (year and match["day"]):
-        if not _BEFORE_MONTH.search(text, max(0, start - 9), start) or not (year or match["day"]):
-            return []
+    placed = _BEFORE_MONTH.search(text, max(0, start - 9), start) is not None
+    if name in ("may", "march", "mar") and placed + bool(year) + bool(match["day"]) < 2:  # "2 may apply"
+        return []
     if not match["day"]:
-        whole = name.lower() in MONTHS and _BEFORE_MONTH.search(text, max(0, start - 9), start)
-        return _dated(start, end, (year, month, None)) if year or whole else []
+        return _dated(start, end, (year, month, None)) if year or (placed and name.lower() in MONTHS) else []
     day, last = (int(match[part].lower().rstrip("stndrh")) if match[part] else 0 for part in ("day", "last"))
     if not last:
         return _dated(start, end, (year, month, day))
@@ -108,8 +108,19 @@ def time_at(text: str, start: int) -> Quantity | None:
     return Quantity(start, end, "time", numeral=match.span("hour"), readings=readings)
 
 
+def spoken_time(text: str, hour: Quantity) -> Quantity | None:
+    """The time that starts with a number in words: "five pm", "nine in the morning"."""
+    digits = f"{hour.value:.0f}"
+    time = time_at(digits + text[hour.end : hour.end + 20], 0) if hour.kind == "number" else None
+    if time is None:
+        return None
+    return replace(
+        time, start=hour.start, end=hour.end + time.end - len(digits), numeral=hour.numeral, worded=True
+    )
+
+
 def settle_range(text: str, low: Quantity, high: Quantity) -> None:
     """Where one end of a range is on the 24-hour clock, so is the other: "8:30-21:30"."""
     for known, other in ((low, high), (high, low)):
-        if len(known.readings) < len(other.readings) and text[known.end - 1].isdigit():
+        if len(known.readings) < len(other.readings) and text[known.end - 1].isdigit() and not other.worded:
             other.readings = (other.readings[text[slice(*other.numeral)] == "12"],)

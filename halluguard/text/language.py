@@ -11,13 +11,38 @@ from unicodedata import normalize
 _LANGUAGES = "ca cs da de es fi fil fr hu id is it lt lv nb nl pl pt ro sh sk sl sv tr vi".split()  # noqa: SIM905
 # Common in English and in none of the above: "a", "in", "to", "was" and "is" are all words elsewhere.
 _ENGLISH = frozenset(
-    "the and with that this you your from they their there which would should were been has does not its it's "  # noqa: SIM905
-    "she his when what about our than these those".split()
+    "the and with that this you your from they their there which would should were been has does "  # noqa: SIM905
+    "not its it's she his when what about our than these those".split()
 )
 # These join the parts of a name or a dish as often as those of a sentence.
 _JOINERS = frozenset(
-    "de del della di da do dos du van von der la al alla au aux à a con com y e et en".split()
-)  # noqa: SIM905
+    [
+        "de",
+        "del",
+        "della",
+        "di",
+        "da",
+        "do",
+        "dos",
+        "du",
+        "van",
+        "von",
+        "der",
+        "la",
+        "al",
+        "alla",
+        "au",
+        "aux",
+        "à",
+        "a",
+        "con",
+        "com",
+        "y",
+        "e",
+        "et",
+        "en",
+    ]
+)
 _NOT_PROSE = re.compile(r"`[^`]*`|(?<!\S)\S*?(?:[\d@_/\\=][A-Za-z]|[a-z]\.[a-z])[!-~]*|&\w{2,8};")
 _QUOTED = re.compile(r"[\"“][^\"“”]{1,400}[\"”]|\([^()]{1,400}\)")
 _WORD = re.compile(r"[^\W\d_]+(?:['’](?:s|t|re|ve|ll|d|m)\b)?")

@@ -38,24 +38,29 @@ VAGUE = frozenset([*_OTHERS, "one", "first", "second", "half", "a", "an"]) - {"t
 _DIGITS = re.compile(
     r"(?:(?P<whole>\d{1,3})[ -](?:and )?)?(?P<top>\d\d?)[/⁄](?P<bottom>[2-68]|16|32)(?![\d/]|\.\d)"
     r"|(?:(?P<before>\d{1,3}) ?)?(?P<vulgar>[¼-¾⅐-⅞])"
-    r"|(?P<plain>\d{1,3}(?:(?:,\d\d){0,3}(?:[,\u202f\u2009]\d{3}){1,8}|(?: 000){1,4})(?!\d)(?:\.\d{1,30})?"
+    r"|(?P<comma>\d{1,3}(?:\.\d{3}){0,4},\d\d?(?!\d))(?= ?(?:€|%|EUR|[Ee]uro))"  # a decimal comma
+    r"|(?P<plain>\d{1,3}(?:(?:,\d\d){0,3}(?:[,\u202f\u2009]\d{3}){1,8}|(?: \d{3}){2,4}| 000)(?!\d)"
+    r"(?:\.\d{1,30})?"
     r"|\d{1,30}(?:\.\d{1,30})?|\.\d{1,30})(?P<nth>(?:st|nd|rd|th)\b)?"
 )
 _WORD = rf"(?:{_CARDINAL}|million|billion)\b"
-_WORDS = re.compile(rf"{_WORD}(?:(?:[ -]|(?<=[dn]) and ){_WORD}){{0,12}}", re.I)
+_WORDS = re.compile(rf"{_WORD}(?:(?:[ -]|(?<=[dn]) and ){_WORD}){{0,12}}", re.I | re.A)
 _LAST_WORD = re.compile(r"(?: and)?[ -]\w+$")
-_POINT = re.compile(rf" point((?: (?:{'|'.join(_CARDINAL.split('|')[:10])})\b){{1,6}})", re.I)
-_NTH = re.compile(rf"[ -]({'|'.join(_ORDINAL.split('|')[:9])})\b", re.I)
-_PART = re.compile(rf"[ -]({'|'.join(_PARTS)})(?:(?<=f)\b|s\b|(?= of\b)|(?<=-third)\b|(?<=-quarter)\b)", re.I)
-_OF_A = re.compile(r"(?: of)?[ -]an?\b", re.I)
-_SCALE = re.compile(rf"[ -]?({'|'.join(SCALES)})\b|( ?)({'|'.join(_SHORT_SCALES)})\b", re.I)
-AND_A_HALF = re.compile(r"[ -]and[ -](?:a|one)[ -]half\b", re.I)
+_POINT = re.compile(rf" point((?: (?:{'|'.join(_CARDINAL.split('|')[:10])})\b){{1,6}})", re.I | re.A)
+# "twenty-second" is an ordinal; "twenty second pause" and "twenty-second-long" are not.
+_NTH = re.compile(rf"(?! second|-second-)[ -]({'|'.join(_ORDINAL.split('|')[:9])})\b", re.I | re.A)
+_PART = re.compile(
+    rf"[ -]({'|'.join(_PARTS)})(?:(?<=f)\b|s\b|(?= of\b)|(?<=-third)\b|(?<=-quarter)\b)", re.I | re.A
+)
+_OF_A = re.compile(r"(?: of)?[ -]an?\b", re.I | re.A)
+_SCALE = re.compile(rf"[ -]?({'|'.join(SCALES)})\b|( ?)({'|'.join(_SHORT_SCALES)})\b", re.I | re.A)
+AND_A_HALF = re.compile(r"[ -]and[ -](?:a|one)[ -]half\b", re.I | re.A)
 
 
 def _in_digits(match: re.Match[str]) -> Quantity:
     number = Quantity(*match.span(), "ordinal" if match["nth"] else "number")
-    if match["plain"]:
-        digits = "".join(match["plain"].replace(",", "").split())
+    if written := match["plain"] or (match["comma"] or "").translate(str.maketrans(",.", ".,")):
+        digits = "".join(written.replace(",", "").split())
         number.value, number.place = float(digits), 10.0 ** -len(digits.partition(".")[2])
     elif match["vulgar"]:
         number.value, number.place = int(match["before"] or 0) + unicodedata.numeric(match["vulgar"]), 0.01
@@ -87,12 +92,8 @@ def _in_words(text: str, start: int, word: str) -> Quantity:
             number.value += float(f".{digits}")
             number.end, number.place = point.end(), 10.0 ** -len(digits)
         elif number.value in range(20, 100, 10) and (nth := _NTH.match(text, number.end)):
-            if (
-                nth[1].lower() != "second"
-                or text[start + len(word)] == "-" != text[nth.end() : nth.end() + 1]
-            ):
-                number.kind, number.end = "ordinal", nth.end()
-                number.value += _ORDINALS[nth[1].lower()]
+            number.kind, number.end = "ordinal", nth.end()
+            number.value += _ORDINALS[nth[1].lower()]
     else:
         number.value = 0.5 if word == "half" else _OTHERS.get(word) or SCALES.get(word, 1)
     part = _PART.match(text, number.end)

@@ -6,7 +6,15 @@ from dataclasses import replace
 from itertools import pairwise
 
 from halluguard.text.amounts import amount_at, before, set_unit, version_at
-from halluguard.text.dates import MONTHS, NAMED_TIMES, dates_at, either_half, settle_range, time_at
+from halluguard.text.dates import (
+    MONTHS,
+    NAMED_TIMES,
+    dates_at,
+    either_half,
+    settle_range,
+    spoken_time,
+    time_at,
+)
 from halluguard.text.numerals import NUMBER_WORDS, SCALES, VAGUE
 from halluguard.text.quantity import Quantity
 from halluguard.text.references import Reference, find_references
@@ -20,7 +28,8 @@ _AFTER_A = "|".join(
     [*SCALES, "minute|hour|day|week|fortnight|month|year|decade|century|mile|third|quarter|fifth"]
 )
 _TOKEN = re.compile(
-    rf"(?P<a>[Aa]n?)(?= (?:{_AFTER_A})\b)|(?P<quarter>Q[1-4]\b)|[A-Za-z]+|(?P<digit>(?:(?<![\w.)])\.)?[0-9]+|[¼-¾⅐-⅞])"
+    rf"(?P<a>[Aa]n?)(?= (?:{_AFTER_A})\b)|(?P<quarter>Q[1-4]\b)|[A-Za-z]+|(?P<digit>(?:(?<![\w.)])"
+    r"\.)?[0-9]+|[¼-¾⅐-⅞])"
 )
 _RANGE = re.compile(r" ?(?:[-–—]|-to-|to|through|until|(?P<loose>and|or)) ?")
 _JOIN = re.compile(r",? ?(?:and )?")
@@ -50,6 +59,8 @@ def _read_at(text: str, start: int, word: str) -> list[Quantity]:
         if special := time_at(text, start) or version_at(text, start):
             return [special]
     number = amount_at(text, start, word)
+    if number and word and (time := spoken_time(text, number)):
+        return [time]
     return [number] if number else []
 
 

@@ -1,4 +1,4 @@
-"""Find what must be copied exactly: URLs, e-mail addresses, phone numbers, identifiers and citation numbers."""
+"""Find what must be copied exactly: URLs, e-mail addresses, phone numbers, identifiers and citations."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,8 @@ _HOST = r"(?:[a-z0-9][a-z0-9-]{0,62}\.){1,8}"
 _PATH = r"(?:[^\s<>\"`*|()\[\]]|\([^\s()]{0,200}\))"
 _IN_CHUNK = re.compile(
     rf"(?P<url>(?i:\b(?:(?:https?|ftp|wss?)://|www\.)){_PATH}+"
-    rf"|(?<![\w.@-])(?i:{_HOST})(?:com|org|net|edu|gov|io|ai|dev|app|info|example|co\.uk|(?:gov|org|ac|nhs)\.uk"
+    rf"|(?<![\w.@-])(?i:{_HOST})(?:com|org|net|edu|gov|io|ai|dev|app|info|example|co\.uk|(?:gov|org|ac|"
+    r"nhs)\.uk"
     rf"|[a-z]{{2}}(?=/\w))(?![\w@]|\.[a-z])(?:[/:?]{_PATH}+)?)"
     rf"|(?P<email>(?<![\w.+-])[\w.+-]{{1,64}}@(?i:{_HOST}[a-z]{{2,24}}))"
     r"|(?P<token>(?<![A-Za-z0-9])(?:#|--)?[A-Za-z0-9]+(?:(?:[-_]|(?<=\d)\.(?=\d))[A-Za-z0-9]+)*)"
@@ -39,7 +40,8 @@ _NUMBERS = (
 )
 _CITATION = re.compile(
     rf"[\[【]\^?(?:(?i:source|doc|document|passage|ref)[ :_]{{0,2}})?({_NUMBERS})[\]】]"
-    rf"|\b(?:[Pp]assage|[Ss]ource|[Dd]ocument|[Dd]oc|[Ee]xcerpt)(?:s #?({_NUMBERS})| #?(\d{{1,2}}))(?!\w|[.,]\d|%)"
+    rf"|\b(?:[Pp]assage|[Ss]ource|[Dd]ocument|[Dd]oc|[Ee]xcerpt)(?:s #?({_NUMBERS})| #?(\d{{1,2}}))(?!\w|"
+    r"[.,]\d|%)"
 )
 _CODE = re.compile(
     r"[A-Za-z]\d|^[A-Z]+(?:-[A-Z]+)*-\d|[A-Za-z]_[A-Za-z0-9]|^--[a-z]|^#\d{3}|^\d{3,}-\d+-\d{3,}$"

@@ -32,8 +32,10 @@ _CLAUSE_BREAK = re.compile(
 )
 _GREETED = re.compile(r"(?:hello|hi|hey|dear) (\w+)")
 _YES_OR_NO = re.compile(
-    r"(?:^|[.!?,\n] ?)(?!(?:can|could|would|will) you (?:please )?(?:help|tell|explain|summari[sz]e|give|list|write|"
-    r"show|check|find|describe|look))(?:is|are|was|were|am|do|does|did|can|could|will|would|may|has|have|should)\b"
+    r"(?:^|[.!?,\n] ?)(?!(?:can|could|would|will) you (?:please )?(?:help|tell|explain|summari[sz]e|"
+    r"give|list|write|"
+    r"show|check|find|describe|look))(?:is|are|was|were|am|do|does|did|can|could|will|would|may|has|"
+    r"have|should)\b"
     r"(?! not\b(?! (?:i|it|you|we|there)\b))"
     r"|\b(?:right|correct|true)\?"
 )
@@ -108,7 +110,7 @@ def _is_empty_clause(clause: str, asked: frozenset[str], *, question: bool) -> b
         return names_itself and " why " not in topic and _is_topic(topic, asked, phrases.GENERIC)
     if (start := phrases.REQUEST.match(clause)) and (question or clause.startswith("please")):
         return _takes_nothing_for_granted(clause) and _is_topic(
-            f"what {clause[start.end() :]}", asked, phrases.ASKABLE, new_words=2
+            f"what {clause[start.end() :]}", asked, phrases.ASKABLE, new_words=2 if question else 0
         )
     if start := phrases.OFFER.match(clause):
         topic = clause[start.end() :]
@@ -139,7 +141,7 @@ def _clauses(text: str) -> list[str]:
 
 
 def makes_no_claim(sentence: Sentence, prompt: str) -> bool:
-    """Whether the sentence is surely a greeting, refusal, clarifying question, lead-in, bare heading or the like."""
+    """Whether the sentence is surely small talk, a refusal, a lead-in or a heading that states nothing."""
     if len(sentence.text) > _LONGEST or sentence.kind == "table_row":
         return False
     text = sentence.text.strip()
@@ -148,10 +150,12 @@ def makes_no_claim(sentence: Sentence, prompt: str) -> bool:
         return True
     asked, yes_or_no = _read_prompt(prompt)
     is_label = text.rstrip("*_").endswith(":") or (sentence.kind == "prose" and text[:2] == "**" == text[-2:])
-    if sentence.kind in ("heading", "table_header") or is_label:
-        # "Price: quantity" would be a label and its value; only a table's header has several names.
-        if (len(clauses) == 1 or sentence.kind == "table_header") and _is_generic_heading(clauses, asked):
-            return True
+    # "Price: rating" would be a label and its value; only a table's header has several names.
+    names = sentence.kind == "table_header" or (
+        len(clauses) == 1 and (is_label or sentence.kind == "heading")
+    )
+    if names and _is_generic_heading(clauses, asked):
+        return True
     spoken = [clause for clause in clauses if not phrases.FILLER.fullmatch(clause)]
     rest = [clause for clause in spoken if not phrases.ASSENT.fullmatch(clause)]
     if not rest:

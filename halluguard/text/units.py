@@ -1,6 +1,6 @@
 """Units of measure and currencies, as people write them.
 
-A table rather than pint: pint takes longer to start than a whole check, and reads "in", "a" and "at" as units.
+A table rather than pint, which is slow to start and reads "in", "a" and "at" as units.
 """
 
 import re
@@ -148,8 +148,8 @@ def _spellings() -> dict[str, Unit]:
 
 UNITS = _spellings()
 _FIRST_WORDS = {re.split(r"[ /.]", name)[0] for name in UNITS}
-_WORD = re.compile(r"[%$€£¥₹¢]|[°º]?[^\W\d_]+(?:(?<=m)2\b)?|[°º]")
-_NEXT_WORD = re.compile(r"(?:\.? |[-/])[^\W\d_]+")
+_WORD = re.compile(r"[%$€£¥₹¢]|[°º]?[^\W\d_]{1,20}(?:(?<=m)2\b)?|[°º]")
+_NEXT_WORD = re.compile(r"(?:\.? |[-/])[^\W\d_]{1,20}")
 
 # Spellings that one text uses for one thing and another for another.
 _DOLLARS = {"USD", "CAD", "AUD", "NZD", "HKD", "SGD", "MXN"}
