@@ -1,0 +1,163 @@
+"""Find the snippets of evidence that bear on a sentence, by rare words, by value and by meaning."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from halluguard.errors import InputError
+from halluguard.evidence.passages import Passage
+from halluguard.evidence.records import record_snippets
+from halluguard.evidence.snippets import Snippet, prose_snippets
+from halluguard.report import Excerpt
+from halluguard.text.words import stems
+
+MAX_CHARACTERS = 20_000_000
+
+_CANDIDATES = 40
+_MOST_SNIPPETS = 8
+_VALUE_WEIGHT = 4.0  # as much as a fairly rare word
+_HEAD_CHARACTERS = 160  # of metadata or a title, shown with whatever is chosen from its passage
+
+_NONE = np.array([], dtype=int)
+
+Embed = Callable[[Sequence[str]], np.ndarray]
+Wanted = tuple[float, np.ndarray]  # a word's weight, and the snippets that hold it
+
+
+class Index:
+    """One answer's evidence. Snippets are numbered from 0, passage by passage.
+
+    Passages are held in the order of their text, so the order they came in cannot change a verdict.
+    """
+
+    def __init__(self, passages: Sequence[Passage], embed: Embed) -> None:
+        if sum(len(passage.text) for passage in passages) > MAX_CHARACTERS:
+            raise InputError(
+                f"The evidence is over {MAX_CHARACTERS:,} characters. Pass only what the model was given."
+            )
+        self.passages = passages
+        self.snippets: list[Snippet] = []
+        self.owners: list[int] = []  # each snippet's passage, by the caller's numbering
+        self._heads: dict[int, list[int]] = {}
+        order = sorted(range(len(passages)), key=lambda i: (passages[i].text, str(passages[i].metadata)))
+        for number in order:
+            self._add(number, passages[number])
+        self.stems = [stems(f"{snippet.label} {snippet.text}").keys() for snippet in self.snippets]
+        postings = defaultdict(list)
+        for number, found in enumerate(self.stems):
+            for stem in found:
+                postings[stem].append(number)
+        self._postings = {stem: np.array(numbers) for stem, numbers in postings.items()}
+        self._owners = np.array(self.owners, dtype=int)
+        self._embed = embed
+        self._vectors = embed([f"{snippet.label} {snippet.text}" for snippet in self.snippets])
+
+    def _add(self, number: int, passage: Passage) -> None:
+        body = [] if passage.blank else record_snippets(passage.text) or prose_snippets(passage.text)
+        about = _metadata_snippets(passage.metadata)
+        first = len(self.snippets)
+        self.snippets += about + body
+        self.owners += [number] * (len(about) + len(body))
+        heads = [first] if about else []
+        if body and len(body[0].text) < _HEAD_CHARACTERS // 2 and not body[0].text.endswith((".", "?", "!")):
+            heads.append(first + len(about))
+        self._heads[number] = [head for head in heads if len(self.snippets[head].text) <= _HEAD_CHARACTERS]
+
+    def search(
+        self, claim: str, *, around: str, topic: str, values: Sequence[Collection[int]], budget: int
+    ) -> list[int]:
+        """Choose about `budget` characters of snippets, best first.
+
+        `around` is the question and whatever the claim leans on, and `topic` is the answer so far. Each of
+        `values` holds the snippets that have one of the claim's values. Each pick favours the words that
+        earlier picks left uncovered.
+        """
+        if not self.snippets:
+            return []
+        wanted, nearby = self._holders(claim), self._holders(around)
+        wanted += [(_VALUE_WEIGHT, np.array(sorted(holders), dtype=int)) for holders in values]
+        overlap, meaning = self._share(wanted), self._vectors @ self._embed([claim])[0]
+        merit = 0.3 * overlap + 0.7 * meaning + 0.25 * self._share(nearby)
+        merit += 0.3 * self._passage_share(wanted + nearby) + 0.3 * self._passage_share(self._holders(topic))
+
+        candidates = np.argsort(-(merit + overlap), kind="stable")[:_CANDIDATES]
+        # Covering the question too brings in the link between what was asked and what the claim names.
+        uncovered = np.concatenate([_shares(wanted), 0.4 * _shares(nearby)])
+        holds = np.zeros((len(uncovered), len(self.snippets)), dtype=bool)
+        for row, (_, holders) in zip(holds, wanted + nearby, strict=True):
+            row[holders] = True
+        holds, merit = holds[:, candidates], merit[candidates]
+        # The less the best snippet settles, the further down the ranking we read.
+        floor = merit.max() * (0.45 + 0.35 * overlap.max()) if wanted else 0.0
+        chosen: list[int] = []
+        for _ in range(min(2 * _MOST_SNIPPETS, len(candidates))):
+            scores = merit + uncovered @ holds
+            best = int(scores.argmax())
+            number = int(candidates[best])
+            if chosen and (scores[best] < floor or len(chosen) >= _MOST_SNIPPETS):
+                break
+            merit[best] = -np.inf
+            fresh = [n for n in self._with_context(number) if n not in chosen]
+            cost = sum(len(self.snippets[n].text) for n in fresh)
+            if chosen and cost > budget:
+                continue
+            chosen += fresh
+            budget -= cost
+            uncovered = uncovered * ~holds[:, best]
+            merit[abs(candidates - number) == 1] += 0.05
+        return chosen
+
+    def _holders(self, text: str) -> list[Wanted]:
+        return [(weight, self._postings.get(stem, _NONE)) for stem, weight in stems(text).items()]
+
+    def _share(self, wanted: Sequence[Wanted]) -> np.ndarray:
+        """How much of the wanted weight each snippet holds."""
+        share = np.zeros(len(self.snippets))
+        for part, (_, holders) in zip(_shares(wanted), wanted, strict=True):
+            share[holders] += part
+        return share
+
+    def _passage_share(self, wanted: Sequence[Wanted]) -> np.ndarray:
+        """The same for each snippet's whole passage, which tells a source from a chance match."""
+        share = np.zeros(len(self.passages))
+        for part, (_, holders) in zip(_shares(wanted), wanted, strict=True):
+            share[self._owners[holders]] += part
+        return share[self._owners]
+
+    def _with_context(self, number: int) -> list[int]:
+        """A snippet, the one that its pronoun points at, and its passage's title."""
+        owner, numbers = self.owners[number], [number]
+        before = number
+        while (
+            number - before < 4
+            and self.snippets[before].leans
+            and self.owners[before - 1 : before] == [owner]
+        ):
+            before -= 1
+        return list(dict.fromkeys([*numbers, before, *self._heads[owner]]))
+
+    def passage_has(self, stem: str, passages: Iterable[int]) -> bool:
+        """Whether a word occurs anywhere in some passages."""
+        holders = self._postings.get(stem)
+        return holders is not None and not set(passages).isdisjoint(self._owners[holders].tolist())
+
+    def excerpt(self, number: int) -> Excerpt:
+        snippet, owner = self.snippets[number], self.owners[number]
+        passage = self.passages[owner]
+        text = passage.text[snippet.start : snippet.end]
+        return Excerpt(owner, snippet.start, snippet.end, text, passage.metadata)
+
+
+def _shares(wanted: Sequence[Wanted]) -> np.ndarray:
+    weights = np.array([weight for weight, _ in wanted])
+    return weights / max(weights.sum(), 1.0)
+
+
+def _metadata_snippets(metadata: Mapping[str, object]) -> list[Snippet]:
+    """Metadata lies outside the passage's text, so its snippets have an empty span."""
+    fields = {str(key): value for key, value in metadata.items()}
+    found = record_snippets(json.dumps(fields, default=str, skipkeys=True)) if fields else None
+    return [replace(snippet, start=0, end=0) for snippet in found or ()]

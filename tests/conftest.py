@@ -1,0 +1,57 @@
+import zlib
+
+import numpy as np
+import pytest
+
+from halluguard.text.words import stems
+
+
+@pytest.fixture
+def embed():
+    """A scripted embedder: texts are alike as far as they share words."""
+
+    def vectors(texts):
+        rows = np.full((len(texts), 256), 1e-3)
+        for row, text in zip(rows, texts, strict=True):
+            for stem in stems(text):
+                row[zlib.crc32(stem.encode()) % 256] += 1
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    return vectors
+
+
+@pytest.fixture(scope="session")
+def tiny_bases(tmp_path_factory):
+    """Folders with a very small DeBERTa and T5, with random weights and the real tokenizers."""
+    import shutil
+
+    import transformers
+
+    from halluguard.models.hub import Repository
+    from halluguard.models.manifest import SHIPPED, Manifest
+
+    transformers.set_seed(0)
+    shipped, flan = Manifest.load(SHIPPED).repository, Repository("google/flan-t5-small")
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    deberta = transformers.DebertaV2Config.from_pretrained(
+        shipped.file("config.json"), initializer_range=0.2, **sizes
+    )
+    t5 = transformers.T5Config(
+        d_model=32, d_ff=64, d_kv=16, num_layers=1, num_heads=2, feed_forward_proj="gated-gelu"
+    )
+    folders = {}
+    for name, model, source in (
+        ("deberta", transformers.DebertaV2Model(deberta), shipped),
+        ("t5", transformers.T5EncoderModel(t5), flan),
+    ):
+        folders[name] = tmp_path_factory.mktemp(name)
+        model.save_pretrained(folders[name])
+        shutil.copyfile(source.file("tokenizer.json"), folders[name] / "tokenizer.json")
+    return folders
+
+
+@pytest.fixture
+def scratch_cache(tmp_path, monkeypatch):
+    """Keep a test's exports and views out of the user's cache."""
+    monkeypatch.setenv("HALLUGUARD_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
