@@ -45,12 +45,12 @@ class Editor:
     lead-in has a surviving child, and whether a hole needs a mark.
     """
 
-    def __init__(self, verdicts: list[Verdict]) -> None:
+    def __init__(self, verdicts: list[Verdict], prompt: str) -> None:
         self._verdicts = verdicts  # the loop's list: the editor sets each action
         self._held: list[_Entry] = []
         self._newest: _Entry | None = None  # the latest sentence
         self._alive: set[int] = set()  # the lines and numbered lists under which something is shown
-        self._antecedents = Antecedents()
+        self._antecedents = Antecedents(prompt)
         self._page = _Page()
 
     def add(self, piece: Piece, verdict: Verdict | None) -> str:

@@ -49,13 +49,14 @@ class Loop:
         self._judge = Judge(policy, batch=1 if answer is None else _BATCH)
         self._pieces: list[Piece] = []
         self._verdicts: list[Verdict] = []
-        self._editor = Editor(self._verdicts)
         self._shown: list[str] = []
         self._abstained = self._finished = False
 
     def run(self) -> Run:
         _limit(len(self._answer or ""))
-        self._judge.start(read_evidence(self._context, self._prompt))
+        evidence = read_evidence(self._context, self._prompt)
+        self._judge.start(evidence)
+        self._editor = Editor(self._verdicts, evidence.prompt)
         splitter, length = Splitter(), 0
         while self._answer is None and (chunk := (yield Read())) is not None:
             _limit(length := length + len(chunk))

@@ -129,6 +129,23 @@ def test_a_pronoun_that_would_change_its_meaning_goes(answer):
     assert last.text not in report.text
 
 
+@pytest.mark.parametrize(
+    ("prompt", "dropped", "stays"),
+    [
+        ("Tell me about the Orla kettle.", "The Orla kettle is BAD.", True),
+        ("Is an Orla kettle safe?", "Orla Home kettles are BAD.", True),
+        ("Tell me about the Orla Mini kettle.", "The Orla Maxi kettle is BAD.", False),
+        ("Should I get the Orla or the Venn?", "The Orla is BAD.", False),
+        ("Tell me about the Orla kettle.", "The Orla kettle replaced the Venn, which was BAD.", False),
+        ("Tell me about the Orla kettle.", "The filter is BAD.", False),
+    ],
+)
+def test_a_pronoun_may_point_at_the_one_thing_that_was_asked_about(prompt, dropped, stays):
+    guard = Guard(detector=ScriptedDetector("BAD"))
+    report = guard.check(f"{dropped} It costs $40.", context="A source.", prompt=prompt)
+    assert report.text == ("It costs $40." if stays else FALLBACK)
+
+
 def test_a_knock_on_drop_passes_on():
     assert check("The X is small. The Y is BAD. It is red. It has 4 doors.").text == "The X is small."
 

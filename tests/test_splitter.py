@@ -169,3 +169,16 @@ def test_text_with_no_full_stop_comes_in_bounded_pieces(unit):
 @pytest.mark.parametrize("start", ["```\n", "<think>", '{"a": "'])
 def test_verbatim_text_streams(start):
     assert len("".join(piece.source for piece in Splitter().feed(start + "word " * 200))) > 700
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("It opened in May. Anouk is the chief.", 2),
+        ("He said no. Anouk is the chief.", 2),
+        ("It is made by Acme Ltd. Parking is free.", 2),
+        ("Acme Inc. CEO Anouk Threlby spoke.", 1),
+    ],
+)
+def test_ordinary_words_and_company_suffixes_can_end_a_sentence(text, count):
+    assert len(split(text)) == count

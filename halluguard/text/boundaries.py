@@ -31,6 +31,7 @@ _LONG_FORM = re.compile(r"approx|assoc|tbsps|thurs|excl|temps", re.IGNORECASE)
 _DOTTED = re.compile(r"(?:[a-z]{1,2}\.)+[a-z]", re.IGNORECASE)
 _NEVER_LAST = re.compile(r"e\.g|i\.e|cf|viz|vs?|approx|incl|excl|esp|Mrs?|Ms|Prof")
 _AFTER_TIME = re.compile(r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|[A-Z]{2,4}|Eastern|Central|Pacific")
+_OFFICER = re.compile(r"[A-Z]{2,4}|Chair\w*|Chief|Director|Founder|President|Vice")
 _UNIT = re.compile(r"\d ?[a-z]+\.$|(?:°|degrees) [CF]\.$")
 _LETTERED = re.compile(  # a letter that is not someone's initial
     r"\b(?i:vitamin|hepatitis|plan|type|class|group|grade|option|part|section|model|series|zone|war)"
@@ -74,6 +75,10 @@ def ends_sentence(text: str, last: str, cursor: Cursor, start: int) -> bool:
         return not _AFTER_TIME.fullmatch(_word(cursor, start))
     if not _is_abbreviation(word) or _ends_in(_UNIT, text) or _ends_in(_LETTERED, text):
         return True
+    if (word.isalpha() and word.islower() and word != "al") or word in ("May", "No"):
+        return True  # sentencex lists many ordinary words, but only a title goes before a name
+    if word in ("Ltd", "Inc", "Corp"):
+        return not _OFFICER.fullmatch(_word(cursor, start))
     return _segments(word, _word(cursor, start))
 
 

@@ -54,6 +54,7 @@ _SELF_EVIDENT = _words(
     "passages information data"
 )
 
+_QUESTION_CHARACTERS = 300  # of the prompt's last line: what the user has in mind while reading
 _WORD = re.compile(r"[^\W_]+")
 _OPENING = re.compile(
     r"[\W_]*(?:[^:.,]{1,40}:[*_]* )?"  # a label
@@ -75,7 +76,8 @@ _DUMMY_IT = re.compile(
     rf" (?:(?:{_ADVICE}|{_BELIEF}) (?:that|whether|if|how|why|what)\b|(?:{_ADVICE}) (?:not |for \w+ )?to\b"
     r"|(?:difficult|hard|safe|fair) to (?:say|tell|know|give|provide|determine|assume)\b"
     r"|worth (?:not|mention|remember|check|consider)ing|(?:rain|snow)ing)"
-    r"|it (?:seems|appears|turns out|follows|looks) (?:that|like|as)\b|it depends|it takes [^.]{1,40} to\b",
+    r"|it (?:seems|appears|turns out|follows|looks) (?:that|like|as)\b|it depends|it takes [^.]{1,40} to\b"
+    r"|it(?:['’]s| has) been (?:\w+ ){0,4}(?:minute|hour|day|week|month|year)s?\b",
     re.IGNORECASE,
 )
 _FOLLOWS_ON = re.compile(
@@ -84,6 +86,10 @@ _FOLLOWS_ON = re.compile(
     r"|for th(?:is|at) reason|(?:to do|doing) (?:so|this|that)|both (?:are|were|have))",
     re.IGNORECASE,
 )
+_TWO_THINGS = re.compile(
+    r"(?i:\b(?:two|both|between|compare[ds]?|versus|vs|or|which)\b)|\b[A-Z]\w++,? and (?:the )?[A-Z]"
+)
+_BOTH = re.compile(r"[\W_]*(?:both of them|they both)\b", re.IGNORECASE)
 _POINTING_ASIDE = re.compile(
     r"[\W_]*(?:despite|because of|due to|after|with|under) th(?:is|at|ese|ose) (\w+)", re.I
 )
@@ -113,7 +119,10 @@ class _Reading:
     def subject(self) -> tuple[str, ...]:
         """The noun phrase that the clause opens with, without its article."""
         words = self.clause[self.opener in _ARTICLES or self.opener in _POINTERS :][:6]
-        rest = takewhile(lambda word: not _is_verb(word) and word not in _LINKS, words[1:])
+        rest = list(takewhile(lambda word: not _is_verb(word) and word not in _LINKS, words[1:]))
+        match words[len(rest) + 1 :]:
+            case [noun, verb, *_] if _is_plural(noun) and verb in _AUXILIARIES:  # "gift cards are"
+                rest.append(noun)
         return tuple(word.lower() for word in (*words[:1], *rest))
 
     @property
@@ -191,7 +200,8 @@ def _has_person(words: tuple[str, ...]) -> bool:
 class Antecedents:
     """Follows one answer. Tell it of each sentence, as `shown` or `dropped`."""
 
-    def __init__(self) -> None:
+    def __init__(self, prompt: str) -> None:
+        self._question = prompt.strip().rpartition("\n")[2][-_QUESTION_CHARACTERS:]
         self._lost: set[str] = set()  # families whose latest antecedent may have been in a dropped sentence
         self._topic: _Reading | None = None  # the latest shown sentence with a subject of its own
         self._seen: deque[tuple[str, ...]] = deque(maxlen=8)
@@ -203,6 +213,8 @@ class Antecedents:
         The "it" of a step such as "Serve it hot" is the whole dish, and a dropped step leaves a mark anyway.
         """
         if not self._lost and not self._gap:
+            return False
+        if _BOTH.match(text) and not self._topic and re.search(r"\b(?:two|both|between)\b", self._question):
             return False
         reading = _Reading.of(text)
         return bool(self._lost & reading.pronouns(objects=not opens_step)) or bool(
@@ -226,6 +238,8 @@ class Antecedents:
             if reading.verb == self._topic.verb and reading.verb not in _AUXILIARIES:
                 self._lost |= {"it", "they"}  # "Acme sells tea. Acme sells jam. It costs $5."
             return
+        if not self._topic and self._is_asked_about(reading):
+            return
         for family in _FAMILIES.keys() - {reading.opener}:
             if reading.offers(family) or not self._topic:
                 self._lost.add(family)
@@ -242,6 +256,24 @@ class Antecedents:
         described = reading.opener in ("the", "this") and len(subject) == 1
         named = self._topic.clause[0][0].isupper() and self._topic.opener not in _ARTICLES | _POINTERS
         return described and (subject[0] in self._topic.kind[-1:] or (named and subject[0] in _STAND_INS))
+
+    def _is_asked_about(self, reading: _Reading) -> bool:
+        """Whether its subject is the one thing that the question names, which is what a pronoun will mean."""
+        subject = reading.subject
+        if not subject or subject[0] in _NO_TOPIC or reading.opener in ("a", "an", *_FAMILY_OF):
+            return False
+        asked = _WORD.findall(self._question)
+        known = {word.lower().removesuffix("s") for word in asked}
+        if subject[-1].removesuffix("s") not in known or _TWO_THINGS.search(self._question):
+            return False
+        # "The Fixed Saver" is not the "Easy Saver" of the question, and a name after the verb is a rival.
+        new = {
+            w.lower() for w in reading.clause[1:] if w.istitle() and w.lower().removesuffix("s") not in known
+        }
+        other = any(
+            word.istitle() and word != "I" and word.lower() not in reading.words for word in asked[1:]
+        )
+        return not new or (not other and new <= set(subject))
 
     def _points_back(self, reading: _Reading, gap: _Reading) -> bool:
         """Words such as "This means" and "Otherwise" lean on the very sentence before them."""
