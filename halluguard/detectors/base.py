@@ -43,7 +43,7 @@ class Scorer(ABC):
         """Score each sentence as if those before it in the list had been accepted."""
 
     def accept(self, sentence: Sentence) -> None:  # noqa: B027
-        """Note that a sentence is now part of the shown text."""
+        """Note that a sentence has passed."""
 
 
 class Detector(ABC):
@@ -54,6 +54,11 @@ class Detector(ABC):
     needs_evidence: bool = True
     english_only: bool = True
     sequential: bool = True  # scores depend on what was accepted, so a rejection rescores the rest of a list
+
+    @property
+    def identity(self) -> str:
+        """Names the detector and its weights. A calibration holds for one identity."""
+        return self.name
 
     @abstractmethod
     def start(self, evidence: Evidence) -> Scorer:

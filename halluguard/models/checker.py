@@ -1,0 +1,69 @@
+"""A trained checker, ready to judge pairs."""
+
+import math
+import threading
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from halluguard.errors import ModelError
+from halluguard.models.devices import best_device
+from halluguard.models.manifest import WEIGHTS, Manifest
+from halluguard.models.pair import Judgement, Mark, Pair, PairTokenizer, Tokens
+from halluguard.models.runtime import Logits, Runtime
+
+_loading = threading.Lock()
+
+
+class Checker:
+    def __init__(self, manifest: Manifest, runtime: Runtime) -> None:
+        self.manifest, self._runtime = manifest, runtime
+        self._tokenize = PairTokenizer(manifest.repository)
+
+    def __call__(self, pairs: list[Pair]) -> list[Judgement]:
+        batch = [self._tokenize(pair) for pair in pairs]
+        early_exit = -math.inf if self.manifest.early_exit is None else self.manifest.early_exit
+        return list(map(self._judgement, batch, self._runtime(batch, early_exit)))
+
+    def logits(self, pairs: list[Pair]) -> list[Logits]:
+        """Raw outputs of the full depth, from which a manifest's figures are chosen."""
+        return self._runtime([self._tokenize(pair) for pair in pairs], -math.inf)
+
+    def _judgement(self, tokens: Tokens, logits: Logits) -> Judgement:
+        if not math.isfinite(logits.risk):
+            raise ModelError("The checker gave a score that is not a number. Retrain it, or use the default.")
+        chances = sigmoid(logits.tokens[tokens.marks >= Mark.CLAIM]).tolist()
+        return Judgement(
+            float(sigmoid(self.manifest.slope * logits.risk + self.manifest.intercept)),
+            logits.claim > 0,
+            [(*span, chance) for span, chance in zip(tokens.spans, chances, strict=True)],
+        )
+
+
+def sigmoid(logits: np.ndarray | float) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(np.asarray(logits, dtype=float) / 2)
+
+
+def load_checker(folder: Path, device: str | None = None) -> Checker:
+    """Load a checker once for the whole process, however many guards use it."""
+    with _loading:
+        return _load(folder, Manifest.load(folder), (folder / WEIGHTS).stat().st_mtime_ns, device)
+
+
+@lru_cache(maxsize=4)
+def _load(folder: Path, manifest: Manifest, modified: int, device: str | None) -> Checker:
+    """`modified` is only part of the key: a folder that was trained again is loaded again."""
+    device = device or best_device()
+    if device == "cpu":
+        from halluguard.models.onnx_runtime import OnnxRuntime
+
+        return Checker(manifest, OnnxRuntime(folder))
+    from halluguard.models.network import Network
+    from halluguard.models.torch_runtime import TorchRuntime
+
+    network = Network.load(folder)
+    try:
+        return Checker(manifest, TorchRuntime(network, device))
+    except (RuntimeError, AssertionError) as error:  # torch asserts that it was built for a device
+        raise ModelError(f'Cannot run the checker on "{device}": {error}. Pass device="cpu".') from error

@@ -1,0 +1,150 @@
+"""The checker's network in torch: a pretrained encoder, embeddings for the marks, and small heads."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import transformers
+from peft import LoraConfig, LoraModel
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from halluguard.errors import ModelError
+from halluguard.models import deberta
+from halluguard.models.hub import Repository
+from halluguard.models.manifest import WEIGHTS, Manifest
+from halluguard.models.pair import Mark, Tokens
+
+_MASKED = -1e4
+
+
+class Output(NamedTuple):
+    """Logits for a batch of pairs."""
+
+    risk: Tensor  # [batch]
+    claim: Tensor  # [batch], that the sentence makes a claim at all
+    tokens: Tensor  # [batch, length], that a token is unsupported
+    hidden: Tensor  # [batch, length, hidden]
+
+
+class Network(nn.Module):
+    """Runs in stages, each with its own head, so that a plainly supported sentence can leave early.
+
+    DeBERTa has two stages of equal depth. T5's encoder runs as the library has it, in one.
+    """
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__()
+        self.backbone = _backbone(manifest.repository).requires_grad_(manifest.rank is None)
+        self.backbone.get_input_embeddings().requires_grad_(False)
+        self.is_deberta = self.backbone.config.model_type == "deberta-v2"
+        size = self.backbone.config.hidden_size
+        self.marks = nn.Embedding.from_pretrained(torch.zeros(len(Mark), size), freeze=False)
+        self.heads = nn.ModuleList(nn.Linear(size, 4) for _ in range(2 if self.is_deberta else 1))
+        for head in self.heads:
+            nn.init.zeros_(head.weight)
+            head.bias.data = torch.tensor([0.0, -3.0, 0.0, 2.0])
+        self._tables: list[deberta.Positions] | None = None
+        self._adapter: list[LoraModel] = []  # in a list, or torch would hold the backbone under two names
+        if manifest.rank:
+            layers = [name for name, layer in self.backbone.named_modules() if isinstance(layer, nn.Linear)]
+            config = LoraConfig(r=manifest.rank, lora_alpha=2 * manifest.rank, target_modules=layers)
+            self._adapter.append(LoraModel(self.backbone, config, "default"))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Network":
+        """A saved checker, ready to train further."""
+        network = cls(Manifest.load(folder))
+        try:
+            weights = load_file(folder / WEIGHTS)
+            complete = weights.keys() == network.trained().keys()
+            network.load_state_dict(weights, strict=False)
+        except (SafetensorError, RuntimeError):
+            complete = False
+        if not complete:
+            raise ModelError(f"{folder / WEIGHTS} is damaged. Copy the folder again, or retrain.")
+        return network
+
+    def trained(self) -> dict[str, Tensor]:
+        return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
+
+    def save(self, folder: Path) -> None:
+        weights = {name: weight.detach().to("cpu", torch.float16) for name, weight in self.trained().items()}
+        (folder / WEIGHTS).write_bytes(save(weights))  # `save_file` would make it private to this user
+
+    def freeze(self, device: str = "cpu", dtype: torch.dtype = torch.float32) -> "Network":
+        """Merge the adapter and work out what no longer depends on the input."""
+        if self._adapter:
+            self._adapter.pop().merge_and_unload()
+        self.requires_grad_(False).eval().to(device, dtype)
+        if self.is_deberta:
+            encoder = self.backbone.encoder
+            self._tables = [deberta.positions(encoder, layer) for layer in encoder.layer]
+        return self
+
+    def forward(self, ids: Tensor, marks: Tensor) -> list[Output]:
+        """The output of every stage."""
+        x, outputs = self.backbone.get_input_embeddings()(ids), []
+        for index in range(len(self.heads)):
+            outputs.append(self.stage(index, x, marks))
+            x = outputs[-1].hidden
+        return outputs
+
+    def stage(self, index: int, x: Tensor, marks: Tensor, *, padded: bool = True) -> Output:
+        """Run one stage on word embeddings, or on the `hidden` of the stage before."""
+        present = marks != Mark.PADDING
+        if self.is_deberta:
+            x = self._deberta(index, x, marks, (~present * _MASKED)[None, :, None] if padded else None)
+        else:
+            x = self.backbone(inputs_embeds=x + self.marks(marks), attention_mask=present).last_hidden_state
+        with torch.autocast(x.device.type, enabled=False):
+            head = self.heads[index]
+            first, tokens, mean, claim = head(x.to(head.weight.dtype)).float().unbind(-1)
+        inside = marks >= Mark.CLAIM
+        share = inside / inside.sum(-1, keepdim=True).clamp(min=1)
+        worst = tokens.masked_fill(~inside, -20.0).logsumexp(-1)
+        return Output(first[:, 0] + (mean * share).sum(-1) + worst / 2, (claim * share).sum(-1), tokens, x)
+
+    def _deberta(self, index: int, x: Tensor, marks: Tensor, padding: Tensor | None) -> Tensor:
+        encoder = self.backbone.encoder
+        if index == 0:
+            x = self.backbone.embeddings.LayerNorm(x) + self.marks(marks).to(x.dtype)
+        half, rows = len(encoder.layer) // 2, deberta.buckets(encoder, x)
+        for number in range(half, len(encoder.layer)) if index else range(half):
+            layer = encoder.layer[number]
+            table = self._tables[number] if self._tables else deberta.positions(encoder, layer)
+            x = deberta.run_layer(layer, x, table, rows, padding)
+        return x
+
+
+def pad(batch: list[Tokens]) -> tuple[Tensor, Tensor]:
+    """The ids and the marks of a batch, as tensors."""
+    ids = nn.utils.rnn.pad_sequence([torch.from_numpy(tokens.ids) for tokens in batch], batch_first=True)
+    marks = nn.utils.rnn.pad_sequence([torch.from_numpy(tokens.marks) for tokens in batch], batch_first=True)
+    return ids, marks
+
+
+def _backbone(base: Repository) -> nn.Module:
+    transformers.logging.set_verbosity_error()  # it would list the classifier, which we leave out on purpose
+    transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(base.name, revision=base.revision)
+        if config.model_type != "t5" and not _is_deberta_v3(config):
+            raise ModelError(f"{base.name} cannot be a checker's base. Name a DeBERTa-v3 or Flan-T5 model.")
+        kind = transformers.T5EncoderModel if config.model_type == "t5" else transformers.DebertaV2Model
+        options = {"dropout_rate": 0.0} if config.model_type == "t5" else {}
+        return kind.from_pretrained(
+            base.name, revision=base.revision, use_safetensors=True, dtype=torch.float32, **options
+        )
+    except (OSError, ValueError) as error:
+        raise base.unavailable(error) from error
+
+
+def _is_deberta_v3(config: transformers.PretrainedConfig) -> bool:
+    return (
+        config.model_type == "deberta-v2"
+        and getattr(config, "share_att_key", False)
+        and not getattr(config, "conv_kernel_size", 0)
+        and not config.position_biased_input
+    )
