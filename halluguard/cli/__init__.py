@@ -11,6 +11,7 @@ from halluguard.cli.check import check
 from halluguard.cli.demo import demo
 from halluguard.cli.evaluate import evaluate
 from halluguard.cli.terminal import COULD_NOT_RUN, complain
+from halluguard.cli.train import train
 from halluguard.errors import HalluguardError
 
 
@@ -40,6 +41,7 @@ app.command()(demo)
 app.command()(check)
 app.command("eval")(evaluate)
 app.command()(calibrate)
+app.command()(train)
 
 
 def main() -> None:

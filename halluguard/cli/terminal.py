@@ -3,7 +3,9 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -38,8 +40,9 @@ def print_json(data: Any) -> None:
     print(json.dumps(data), flush=True)
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-    """Show a progress bar while items are consumed, if someone is watching."""
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Show a progress bar, if someone is watching, and give the function that advances it."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
     errors = console(stderr=True)
@@ -50,8 +53,13 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
         transient=True,
         disable=not errors.is_terminal,
         redirect_stdout=sys.stdout.isatty(),
-    ) as progress:
-        task = progress.add_task(description, total=total)
+    ) as bar:
+        yield partial(bar.advance, bar.add_task(description, total=total))
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Show a progress bar while items are consumed."""
+    with progress(description, total) as advance:
         for item in items:
             yield item
-            progress.advance(task)
+            advance(1)

@@ -1,0 +1,62 @@
+"""Examples: drafts as the network reads them, through the same briefing as at inference."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from halluguard.detectors.briefing import Brief, Briefer
+from halluguard.models.embedder import embedder
+from halluguard.models.pair import Pair
+from halluguard.training.drafts import Draft
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    draft: Draft
+    pair: Pair
+    unsupported: bytes | None  # 1 for each unsupported character of the claim; None if they are not known
+    views: tuple[Pair, ...] = ()
+
+
+def make_examples(
+    drafts: Sequence[Draft], advance: Callable[[int], None] = lambda count: None
+) -> list[Example]:
+    """One example for each draft, in order. Drafts with the same evidence share its index."""
+    sharing = defaultdict(list)
+    for position, draft in enumerate(drafts):
+        sharing[draft.evidence.prompt, *(passage.text for passage in draft.evidence.passages)].append(
+            position
+        )
+    embed = _remembering()
+    examples = {}
+    for positions in sharing.values():
+        briefer = Briefer(drafts[positions[0]].evidence, embed)
+        for position in positions:
+            draft = drafts[position]
+            brief = briefer.brief(draft.sentence)
+            views = (briefer.brief(replace(draft.sentence, text=view)).pair for view in draft.views)
+            examples[position] = Example(draft, brief.pair, _unsupported(draft, brief), tuple(views))
+        advance(len(positions))
+    return [examples[position] for position in range(len(drafts))]
+
+
+def _unsupported(draft: Draft, brief: Brief) -> bytes | None:
+    if (spans := draft.spans) is None:
+        return None
+    return bytes(
+        at is not None and any(low <= at < high for low, high in spans) for at in brief.reading.origin
+    )
+
+
+def _remembering() -> Callable[[Sequence[str]], np.ndarray]:
+    """An embedder that does each text once, since many answers share their passages."""
+    known: dict[str, np.ndarray] = {}
+
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        new = list({text for text in texts if text not in known})
+        known.update(zip(new, embedder()(new), strict=True))
+        return np.array([known[text] for text in texts])
+
+    return embed

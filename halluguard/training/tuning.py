@@ -1,0 +1,63 @@
+"""Set a trained checker's scale from held-out examples, and compare two checkers on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from halluguard.evaluation.metrics import auroc
+from halluguard.evaluation.resampling import Bootstrap, Estimate
+from halluguard.models.checker import sigmoid
+from halluguard.models.manifest import Manifest
+from halluguard.models.runtime import Logits
+from halluguard.training.examples import Example
+
+_FLAGS_FOR_EARLY_EXIT = 100  # with fewer, a cut that spares 99% of them cannot be told
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """Sentence AUROC on held-out sources."""
+
+    sentences: int
+    sources: int
+    trained: Estimate
+    shipped: Estimate
+    gain: Estimate  # paired: both checkers are scored on the same resamples
+
+    @property
+    def verdict(self) -> str:
+        if self.gain.low > 0:
+            return "The new checker beats the shipped one."
+        if self.gain.high < 0:
+            return "The new checker is worse than the shipped one. Keep the shipped one."
+        return (
+            "The new checker is not clearly better than the shipped one. Keep the shipped one, or add data."
+        )
+
+
+def tuned(manifest: Manifest, examples: Sequence[Example], logits: Sequence[Logits]) -> Manifest:
+    """Make risk a probability, and let a sentence leave early where that would lose 1% of flags at most."""
+    final, early = np.array([(found.risk, found.early) for found in logits]).T
+    platt = LogisticRegression().fit(final[:, None], [example.draft.bad for example in examples])
+    slope, intercept = round(platt.coef_.item(), 3), round(platt.intercept_.item(), 3)
+    if slope <= 0:  # the labels say nothing, and a map must not turn the ranking round
+        slope, intercept = 1.0, 0.0
+    flagged = early[sigmoid(slope * final + intercept) >= manifest.threshold]
+    cut = round(float(np.quantile(flagged, 0.01)), 2) if len(flagged) >= _FLAGS_FOR_EARLY_EXIT else None
+    if cut is not None and sigmoid(slope * cut + intercept) > manifest.threshold / 2:
+        cut = None
+    return replace(manifest, slope=slope, intercept=intercept, early_exit=cut)
+
+
+def compare(examples: Sequence[Example], trained: Sequence[float], shipped: Sequence[float]) -> Comparison:
+    """The examples must hold both classes."""
+    bad, items = np.array([example.draft.bad for example in examples]), np.arange(len(examples))
+    ours, theirs = auroc(bad, np.array(trained)), auroc(bad, np.array(shipped))
+    draw = Bootstrap([example.draft.group for example in examples])
+    new, old, gain = (
+        draw.estimate(metric, items) for metric in (ours, theirs, lambda w: ours(w) - theirs(w))
+    )
+    assert new and old and gain
+    return Comparison(len(examples), draw.sources, new, old, gain)

@@ -1,0 +1,80 @@
+"""Compare plain cross-entropy, plain augmentation and CCHD on one fixed subset.
+
+python -m recipe.ablation TRAIN_FOLDER DEV_FILE OUT_FOLDER
+"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import transformers
+
+from halluguard.evaluation.metrics import auroc
+from halluguard.evaluation.resampling import Bootstrap, Estimate
+from halluguard.models.checker import Checker
+from halluguard.models.devices import best_device
+from halluguard.models.manifest import Manifest
+from halluguard.models.network import Network
+from halluguard.models.pair import PairTokenizer
+from halluguard.models.torch_runtime import TorchRuntime
+from halluguard.training.data import read_training_rows
+from halluguard.training.drafts import drafts_from
+from halluguard.training.examples import Example, make_examples
+from halluguard.training.plots import plot_training
+from halluguard.training.run import RANK
+from halluguard.training.settings import Method, Settings
+from halluguard.training.trainer import fit
+from halluguard.training.views import BackTranslation, with_views
+from recipe.mixture import balanced, labelled
+
+BASE = Manifest("cross-encoder/nli-deberta-v3-xsmall", "a150876415327c80daeff35ca6f68f5ed8cf5c24", RANK)
+SUBSET = {
+    "ragtruth": 900,
+    "written": 500,
+    "summedits": 200,
+    "fm2": 200,
+    "factcheck_gpt": 200,
+}  # of each class
+PROBES = 500  # dev sentences of each class, at most
+GOOD_LOST = 0.05
+
+
+def main(folder: Path, dev: Path, out: Path) -> None:
+    sets = labelled(folder)
+    subset = [draft for name, quota in SUBSET.items() for draft in balanced(sets[name], quota)]
+    probes = balanced(list(drafts_from(read_training_rows([dev]))), PROBES)
+    examples, tests = (make_examples(with_views(drafts, BackTranslation())) for drafts in (subset, probes))
+    for name, part in (("training", examples), ("dev", tests)):
+        print(f"{len(part)} {name} pairs, {sum(bool(e.views) for e in part)} with a view")
+    print("| Method | AUROC | Bad caught | Verdicts flipped | Mean change in risk |", flush=True)
+    for method in Method:
+        transformers.set_seed(0)
+        network, settings = Network(BASE), Settings(method, learning_rate=5e-4, batch_tokens=1500)
+        log = fit(network, examples, PairTokenizer(BASE.repository), settings, out / method)
+        plot_training(log, out / f"{method}.png")
+        figures = measure(Checker(BASE, TorchRuntime(network, best_device())), tests)
+        cells = (
+            f"{e.value * 100:.1f} ({e.low * 100:.1f} to {e.high * 100:.1f})" if e else "" for e in figures
+        )
+        print("|", " | ".join([method, *cells]), "|", flush=True)
+
+
+def measure(checker: Checker, tests: Sequence[Example]) -> list[Estimate | None]:
+    """Each method is judged at the threshold where it loses the same share of good sentences."""
+    bad, items = np.array([test.draft.bad for test in tests]), np.arange(len(tests))
+    viewed = np.flatnonzero([bool(test.views) for test in tests])
+    risk = np.array([found.risk for found in checker([test.pair for test in tests])])
+    other = np.array([found.risk for found in checker([tests[index].views[0] for index in viewed])])
+    threshold, change = np.quantile(risk[~bad], 1 - GOOD_LOST), abs(risk[viewed] - other)
+    draw = Bootstrap([test.draft.group for test in tests])
+    return [
+        draw.estimate(auroc(bad, risk), items),
+        draw.share(risk[bad] > threshold, items[bad]),
+        draw.share((risk[viewed] > threshold) != (other > threshold), viewed),
+        draw.estimate(lambda weights: np.average(change, weights=weights), viewed),
+    ]
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
