@@ -2,7 +2,7 @@
 
     python -m benchmarks.stability FILE [ANSWERS]
 
-The ten added passages are those of other sources in FILE that share the most words and numbers with the answer.
+The added passages are those of other sources in FILE that share most words and numbers with the answer.
 """
 
 import sys
@@ -37,7 +37,7 @@ def main(file: str, count: str = "150") -> None:
     answers, before = verdicts([row.context for row in rows]).T
     crowded = [[*row.context, *pool.nearest(row.response, row.group, ADDED)] for row in rows]
     changes = {
-        "reordered": [row.context[::-1] for row in rows],
+        "reordered": [list(row.context[::-1]) for row in rows],
         f"{ADDED} added": [random.sample(context, len(context)) for context in crowded],
     }
     draw = Bootstrap([row.group for row in rows])

@@ -10,8 +10,9 @@ from langchain_core.documents import Document
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnablePassthrough
-from langchain_halluguard import GuardedChatModel
 from langchain_huggingface import ChatHuggingFace, HuggingFacePipeline
+
+from langchain_halluguard import GuardedChatModel
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PAGES = [

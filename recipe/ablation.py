@@ -65,7 +65,7 @@ def measure(checker: Checker, tests: Sequence[Example]) -> list[Estimate | None]
     bad, items = np.array([test.draft.bad for test in tests]), np.arange(len(tests))
     viewed = np.flatnonzero([bool(test.views) for test in tests])
     risk = np.array([found.risk for found in checker([test.pair for test in tests])])
-    other = np.array([found.risk for found in checker([tests[index].views[0] for index in viewed])])
+    other = np.array([found.risk for found in checker([tests[index].views[0] for index in viewed.tolist()])])
     threshold, change = np.quantile(risk[~bad], 1 - GOOD_LOST), abs(risk[viewed] - other)
     draw = Bootstrap([test.draft.group for test in tests])
     return [

@@ -23,11 +23,11 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langchain_halluguard import GuardedChatModel
 from pydantic import BaseModel
 
 from halluguard import Guard, HallucinationError, HalluguardError
 from halluguard.testing import ScriptedDetector
+from langchain_halluguard import GuardedChatModel
 
 ANSWER = "Returns take 30 days. The fee is ZEBRA dollars. Delivery is free."
 SHOWN = "Returns take 30 days. Delivery is free."

@@ -67,8 +67,8 @@ class PairTokenizer:
         self._tokenizer.no_truncation()
 
     def __call__(self, pair: Pair) -> Tokens:
-        texts = (text.encode(errors="replace").decode() for text in (pair.premise, pair.claim))
-        encoding = self._tokenizer.encode(*texts)
+        premise, claim = (text.encode(errors="replace").decode() for text in (pair.premise, pair.claim))
+        encoding = self._tokenizer.encode(premise, claim)
         sides = (pair.premise_marks, pair.claim_marks)
         marks, spans = [], []
         for side, (start, end) in zip(encoding.sequence_ids, encoding.offsets, strict=True):

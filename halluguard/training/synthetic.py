@@ -12,9 +12,19 @@ from halluguard.evidence.snippets import prose_snippets
 from halluguard.text.sentence import Sentence
 from halluguard.text.words import is_name, stems
 from halluguard.training.drafts import Draft
-from halluguard.training.edits import WRONG, Edit, Material, add_detail, invent_reference, names, respell
+from halluguard.training.edits import (
+    WRONG,
+    Edit,
+    Editor,
+    Material,
+    add_detail,
+    invent_reference,
+    names,
+    respell,
+)
 
-_RARELY = {add_detail: 0.25, invent_reference: 0.04}  # these fit any sentence, and would crowd out the rest
+# These fit any sentence, and would crowd out the rest.
+_RARELY: dict[Editor, float] = {add_detail: 0.25, invent_reference: 0.04}
 _NO_CLAIM = (
     "I couldn't find anything about {} in the documents.",
     "Sorry, the sources I have don't cover {}.",
@@ -69,7 +79,7 @@ def from_document(evidence: Evidence, group: str, random: Random, count: int = 3
             link = random.choice(["because", "as a result of which", "which is why"])
             yield draft(f"{text[:-1]}, {link} {_continuing(other)}", "joined", bad=True)
 
-    subjects = [(name[0], text) for text in prose if (name := _subject(text))]
+    subjects = [(found[0], text) for text in prose if (found := _subject(text))]
     for name, text in random.sample(subjects, min(count, len(subjects))):
         pronoun = "They" + text.removeprefix(name)
         yield draft(pronoun, "pronoun", after=f"The source mentions {name}.")
