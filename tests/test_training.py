@@ -145,7 +145,7 @@ def test_train_writes_a_checker_that_guard_loads(tiny_bases, tmp_path):
     data.write_text("\n".join(map(json.dumps, rows(30))))
     command = ["train", str(data), "-o", str(out), "--base", str(tiny_bases["deberta"]), "--json"]
     result = CliRunner().invoke(
-        app, [*command, "--method", "cchd", "--epochs", "30", "--learning-rate", "0.01"]
+        app, [*command, "--method", "cchd", "--epochs", "150", "--learning-rate", "0.003"]
     )
     assert result.exit_code == 0, result.output
     outcome = json.loads(result.stdout)

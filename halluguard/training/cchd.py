@@ -69,6 +69,10 @@ class Objective(nn.Module):
         weights = {f"network.{name}": weight.detach() for name, weight in self.network.trained().items()}
         return {**weights, "multipliers": self.multipliers}
 
+    def load_state_dict(self, state: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        """The weights that a checkpoint leaves out stay as they are."""
+        return super().load_state_dict(super().state_dict() | state, *args, **kwargs)
+
 
 def _supervised(output: Output, batch: dict[str, Tensor]) -> Tensor:
     """Cross-entropy on the original pairs: of the sentence, of its tokens, and of its making a claim."""

@@ -51,7 +51,7 @@ class Instructed:
     model: str
 
     def __call__(self, sentences: Sequence[str]) -> list[str]:
-        ask = "Say this in other words, keeping every fact, name and number. Reply with one sentence.\n\n"
+        ask = "Rewrite this sentence in other words, keeping every fact, name and number: "
         replies = _generate(self.model, [ask + sentence for sentence in sentences])
         return [reply.strip().partition("\n")[0].strip('"') for reply in replies]
 
