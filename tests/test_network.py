@@ -1,7 +1,6 @@
 """The network, its files, and its two runtimes."""
 
 import json
-import math
 
 import numpy as np
 import pytest
@@ -52,24 +51,19 @@ def test_the_lean_forward_pass_equals_the_librarys(tiny_bases, repeats):
     ids, marks = pad([tokens(manifest, repeats), tokens(manifest, 2)])
     present = marks != Mark.PADDING
     expected = network.backbone.eval()(ids, attention_mask=present).last_hidden_state
-    assert torch.allclose(network(ids, marks)[-1].hidden[present], expected[present], atol=1e-4)
-    assert torch.allclose(network.freeze()(ids, marks)[-1].hidden[present], expected[present], atol=1e-4)
+    assert torch.allclose(network(ids, marks).hidden[present], expected[present], atol=1e-4)
+    assert torch.allclose(network.freeze()(ids, marks).hidden[present], expected[present], atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "rank"), [("deberta", 4), ("t5", None)])
 def test_both_runtimes_agree_with_the_network(saved, tmp_path, scratch_cache, name, rank):
     manifest = saved(name, rank)
     batch = [tokens(manifest, repeats) for repeats in (9, 1, 4)]
-    stages = Network.load(tmp_path).freeze()(*pad(batch))
-    first, last = stages[0].risk.numpy(), stages[-1].risk.numpy()
+    expected = Network.load(tmp_path).freeze()(*pad(batch)).risk.numpy()
     for runtime in (OnnxRuntime(tmp_path), TorchRuntime(Network.load(tmp_path), "cpu")):
-        found = runtime(batch, -math.inf)
-        assert np.allclose([logits.risk for logits in found], last, atol=0.05)
+        found = runtime(batch)
+        assert np.allclose([logits.risk for logits in found], expected, atol=0.05)
         assert [len(logits.tokens) for logits in found] == [len(item.ids) for item in batch]
-        assert np.allclose([logits.risk for logits in runtime(batch, math.inf)], first, atol=0.05)
-        cut = sorted(logits.early for logits in found)[1]
-        expected = [logits.early if logits.early < cut else logits.risk for logits in found]
-        assert np.allclose([logits.risk for logits in runtime(batch, cut)], expected, atol=0.02)
 
 
 def test_the_shipped_weights_are_a_small_adapter_on_a_pinned_base():

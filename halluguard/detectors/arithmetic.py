@@ -29,6 +29,7 @@ _DIFFERENCE = re.compile(
     r"ings?)|extra|"
     r"minus|cheaper|longer|shorter|higher|lower|older|younger|taller|larger|smaller|bigger|faster|"
     r"slower|heavier|"
+    r"improv\w+|to spare|wins? by|"
     r"lighter|apart|gap|(?:in|de)creas\w+|r[io]se|fell|grew|growth|drop\w*|reduc\w+|discount\w*|owe|another|"
     r"(?:up|down) (?:by|from)|short of|(?:over|under|above|below) (?:the|your)|after (?:the|your|a))\b|"
     r"=|% off\b"
@@ -89,7 +90,10 @@ def _moment(quantity: Quantity) -> float | None:
 
 
 def _sums(claim: Quantity, pool: Pool) -> Iterator[Derivation]:
-    terms = _terms(claim, pool)
+    """Things counted may add up to a measure: "5 sick days and 3 holidays" are 8 days."""
+    alike = _terms(claim, pool)
+    counts = alike and claim.unit and claim.kind in ("duration", "measure")
+    terms = [o for o in pool if o in alike or (counts and o.sources and o.quantity.kind == "number")]
     groups = [*combinations(terms, 2), *(combinations(terms, 3) if len(terms) <= 5 else ())]
     groups += [tuple(terms[i:j]) for i in range(len(terms)) for j in range(i + 3, len(terms) + 1)]
     for group in groups:

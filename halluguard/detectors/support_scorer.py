@@ -60,7 +60,7 @@ class SupportScorer(Scorer):
 
     def _explain(self, brief: Brief, start: int, end: int) -> str:
         """Name the value at fault if the span is little more than one, or else quote the nearest evidence."""
-        for finding in brief.findings:
+        for finding in (finding for finding in brief.findings if finding.status != "derived"):
             if start < finding.end and finding.start < end and end - start <= 3 * len(finding.text):
                 return self._briefer.explain(finding, brief)
         reason = f'"{brief.pair.claim[start:end]}": not supported'

@@ -19,8 +19,10 @@ MAX_CHARACTERS = 20_000_000
 _CANDIDATES = 40
 _MOST_SNIPPETS = 8
 _VALUE_WEIGHT = 4.0  # as much as a fairly rare word
-_HEAD_CHARACTERS = 160  # of metadata or a title, shown with whatever is chosen from its passage
+_HEAD_CHARACTERS = 160  # of metadata or a title
 
+_WHOLE_CHARACTERS = 240  # a passage this short is shown whole or not at all
+_SLIGHT_CLAIM = 12.0  # the weight of words below which a claim needs its question to find anything
 _NONE = np.array([], dtype=int)
 
 Embed = Callable[[Sequence[str]], np.ndarray]
@@ -41,7 +43,7 @@ class Index:
         self.passages = passages
         self.snippets: list[Snippet] = []
         self.owners: list[int] = []  # each snippet's passage, by the caller's numbering
-        self._heads: dict[int, list[int]] = {}
+        self._heads: dict[int, list[int]] = {}  # by passage, what is shown with any of its snippets
         order = sorted(range(len(passages)), key=lambda i: (passages[i].text, str(passages[i].metadata)))
         for number in order:
             self._add(number, passages[number])
@@ -61,10 +63,13 @@ class Index:
         first = len(self.snippets)
         self.snippets += about + body
         self.owners += [number] * (len(about) + len(body))
-        heads = [first] if about else []
-        if body and len(body[0].text) < _HEAD_CHARACTERS // 2 and not body[0].text.endswith((".", "?", "!")):
-            heads.append(first + len(about))
-        self._heads[number] = [head for head in heads if len(self.snippets[head].text) <= _HEAD_CHARACTERS]
+        heads = [first] if about and len(about[0].text) <= _HEAD_CHARACTERS else []
+        first += len(about)
+        if sum(len(snippet.text) for snippet in body) <= _WHOLE_CHARACTERS:
+            heads += range(first, len(self.snippets))
+        elif len(body[0].text) < _HEAD_CHARACTERS // 2 and not body[0].text.endswith((".", "?", "!")):
+            heads.append(first)
+        self._heads[number] = heads
 
     def search(
         self, claim: str, *, around: str, topic: str, values: Sequence[Collection[int]], budget: int
@@ -85,7 +90,8 @@ class Index:
 
         candidates = np.argsort(-(merit + overlap), kind="stable")[:_CANDIDATES]
         # Covering the question too brings in the link between what was asked and what the claim names.
-        uncovered = np.concatenate([_shares(wanted), 0.4 * _shares(nearby)])
+        slight = sum(weight for weight, _ in wanted) < _SLIGHT_CLAIM
+        uncovered = np.concatenate([_shares(wanted), (1.2 if slight else 0.4) * _shares(nearby)])
         holds = np.zeros((len(uncovered), len(self.snippets)), dtype=bool)
         for row, (_, holders) in zip(holds, wanted + nearby, strict=True):
             row[holders] = True
@@ -93,20 +99,23 @@ class Index:
         # The less the best snippet settles, the further down the ranking we read.
         floor = merit.max() * (0.45 + 0.35 * overlap.max()) if wanted else 0.0
         chosen: list[int] = []
+        spent = 0
         for _ in range(min(2 * _MOST_SNIPPETS, len(candidates))):
             scores = merit + uncovered @ holds
             best = int(scores.argmax())
             number = int(candidates[best])
-            if chosen and (scores[best] < floor or len(chosen) >= _MOST_SNIPPETS):
+            # While little is chosen, a further snippet is cheap, and may hold what a paraphrase hid.
+            bar = floor * min(1.0, 0.6 + spent / 600)
+            if chosen and (scores[best] < bar or len(chosen) >= _MOST_SNIPPETS):
                 break
             merit[best] = -np.inf
             fresh = [n for n in self._with_context(number) if n not in chosen]
             cost = sum(len(self.snippets[n].text) for n in fresh)
-            if chosen and cost > budget:
+            if chosen and spent + cost > budget:
                 continue
             chosen += fresh
-            budget -= cost
-            uncovered = uncovered * ~holds[:, best]
+            spent += cost
+            uncovered = uncovered * ~holds[:, np.isin(candidates, [number, *fresh])].any(axis=1)
             merit[abs(candidates - number) == 1] += 0.05
         return chosen
 
@@ -128,7 +137,7 @@ class Index:
         return share[self._owners]
 
     def _with_context(self, number: int) -> list[int]:
-        """A snippet, the one that its pronoun points at, and its passage's title."""
+        """A snippet, the one that its pronoun points at, and its passage's title or, if short, all of it."""
         owner, numbers = self.owners[number], [number]
         before = number
         while (

@@ -23,12 +23,11 @@ class Checker:
 
     def __call__(self, pairs: list[Pair]) -> list[Judgement]:
         batch = [self._tokenize(pair) for pair in pairs]
-        early_exit = -math.inf if self.manifest.early_exit is None else self.manifest.early_exit
-        return list(map(self._judgement, batch, self._runtime(batch, early_exit)))
+        return list(map(self._judgement, batch, self._runtime(batch)))
 
     def logits(self, pairs: list[Pair]) -> list[Logits]:
-        """Raw outputs of the full depth, from which a manifest's figures are chosen."""
-        return self._runtime([self._tokenize(pair) for pair in pairs], -math.inf)
+        """Raw outputs, to which a manifest's scale is fitted."""
+        return self._runtime([self._tokenize(pair) for pair in pairs])
 
     def _judgement(self, tokens: Tokens, logits: Logits) -> Judgement:
         if not math.isfinite(logits.risk):

@@ -1,7 +1,7 @@
 """A lean forward pass over the weights of a transformers DeBERTa-v3 encoder.
 
 It gives the library's result, and exists for speed: it scores only the distances that occur, reads them
-off by reshaping where the library gathers, and can stop at any layer.
+off by reshaping where the library gathers, and lets their projections be worked out once.
 """
 
 import torch

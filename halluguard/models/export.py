@@ -1,4 +1,4 @@
-"""Turn a checker into what the CPU runs: an int8 ONNX graph for each stage, and the word embeddings.
+"""Turn a checker into what the CPU runs: an int8 ONNX graph, and the word embeddings.
 
 Run as `python -m halluguard.models.export CHECKER TARGET`, in a process of its own, so that the
 application neither imports torch nor keeps the gigabytes that exporting takes.
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from halluguard.errors import HalluguardError
 from halluguard.models.manifest import Manifest
 from halluguard.models.network import Network, pad
-from halluguard.models.onnx_runtime import EMBEDDINGS, stage_file
+from halluguard.models.onnx_runtime import EMBEDDINGS, GRAPH
 from halluguard.models.pair import Mark, Pair, PairTokenizer
 
 _OUTLIERS = 16
@@ -51,13 +51,14 @@ class _OutliersApart(nn.Module):
         return self.layer(x * self.rest) + x.index_select(-1, self.channels) @ self.exact
 
 
-class _Stage(nn.Module):
-    def __init__(self, network: Network, index: int) -> None:
+class _Graph(nn.Module):
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self.index = network, index
+        self.network = network
 
-    def forward(self, x: Tensor, marks: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.network.stage(self.index, x, marks, padded=False))
+    def forward(self, x: Tensor, marks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        output = self.network.read(x, marks, padded=False)
+        return output.risk, output.claim, output.tokens
 
 
 def export(checker: Path, target: Path) -> None:
@@ -68,16 +69,15 @@ def export(checker: Path, target: Path) -> None:
     words = network.backbone.get_input_embeddings()
     np.save(target / EMBEDDINGS, words.weight.half().numpy())
     length = {1: torch.export.Dim("length", min=3)}
-    for index in range(len(network.heads)):
-        program = torch.onnx.export(
-            _Stage(network, index).eval(),
-            (words(ids[:1]), marks[:1]),
-            input_names=["x", "marks"],
-            dynamic_shapes=(length, length),
-            opset_version=20,
-            verbose=False,
-        )
-        _quantise(program.model_proto, target / stage_file(index))
+    program = torch.onnx.export(
+        _Graph(network).eval(),
+        (words(ids[:1]), marks[:1]),
+        input_names=["x", "marks"],
+        dynamic_shapes=(length, length),
+        opset_version=20,
+        verbose=False,
+    )
+    _quantise(program.model_proto, target / GRAPH)
 
 
 def _set_outliers_apart(network: Network, ids: Tensor, marks: Tensor) -> None:

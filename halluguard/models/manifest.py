@@ -21,7 +21,6 @@ class Manifest:
     threshold: float = 0.5
     slope: float = 1.0  # risk = sigmoid(slope * logit + intercept)
     intercept: float = 0.0
-    early_exit: float | None = None  # a sentence whose logit is below this halfway up is not read further
     format: int = FORMAT
 
     @property

@@ -1,4 +1,4 @@
-"""The checker's network in torch: a pretrained encoder, embeddings for the marks, and small heads."""
+"""The checker's network in torch: a pretrained encoder, embeddings for the marks, and a small head."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +29,7 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    """Runs in stages, each with its own head, so that a plainly supported sentence can leave early.
-
-    DeBERTa has two stages of equal depth. T5's encoder runs as the library has it, in one.
-    """
+    """A DeBERTa-v3, through our own forward pass, or the encoder of a T5 as the library has it."""
 
     def __init__(self, manifest: Manifest) -> None:
         super().__init__()
@@ -41,10 +38,9 @@ class Network(nn.Module):
         self.is_deberta = self.backbone.config.model_type == "deberta-v2"
         size = self.backbone.config.hidden_size
         self.marks = nn.Embedding.from_pretrained(torch.zeros(len(Mark), size), freeze=False)
-        self.heads = nn.ModuleList(nn.Linear(size, 4) for _ in range(2 if self.is_deberta else 1))
-        for head in self.heads:
-            nn.init.zeros_(head.weight)
-            head.bias.data = torch.tensor([0.0, -3.0, 0.0, 2.0])
+        self.head = nn.Linear(size, 4)
+        nn.init.zeros_(self.head.weight)
+        self.head.bias.data = torch.tensor([0.0, -3.0, 0.0, 2.0])
         self._tables: list[deberta.Positions] | None = None
         self._adapter: list[LoraModel] = []  # in a list, or torch would hold the backbone under two names
         if manifest.rank:
@@ -83,36 +79,28 @@ class Network(nn.Module):
             self._tables = [deberta.positions(encoder, layer) for layer in encoder.layer]
         return self
 
-    def forward(self, ids: Tensor, marks: Tensor) -> list[Output]:
-        """The output of every stage."""
-        x, outputs = self.backbone.get_input_embeddings()(ids), []
-        for index in range(len(self.heads)):
-            outputs.append(self.stage(index, x, marks))
-            x = outputs[-1].hidden
-        return outputs
+    def forward(self, ids: Tensor, marks: Tensor) -> Output:
+        return self.read(self.backbone.get_input_embeddings()(ids), marks)
 
-    def stage(self, index: int, x: Tensor, marks: Tensor, *, padded: bool = True) -> Output:
-        """Run one stage on word embeddings, or on the `hidden` of the stage before."""
+    def read(self, x: Tensor, marks: Tensor, *, padded: bool = True) -> Output:
+        """Everything after the word embeddings."""
         present = marks != Mark.PADDING
         if self.is_deberta:
-            x = self._deberta(index, x, marks, (~present * _MASKED)[None, :, None] if padded else None)
+            x = self._deberta(x, marks, (~present * _MASKED)[None, :, None] if padded else None)
         else:
             x = self.backbone(inputs_embeds=x + self.marks(marks), attention_mask=present).last_hidden_state
         with torch.autocast(x.device.type, enabled=False):
-            head = self.heads[index]
-            first, tokens, mean, claim = head(x.to(head.weight.dtype)).float().unbind(-1)
+            first, tokens, mean, claim = self.head(x.to(self.head.weight.dtype)).float().unbind(-1)
         inside = marks >= Mark.CLAIM
         share = inside / inside.sum(-1, keepdim=True).clamp(min=1)
         worst = tokens.masked_fill(~inside, -20.0).logsumexp(-1)
         return Output(first[:, 0] + (mean * share).sum(-1) + worst / 2, (claim * share).sum(-1), tokens, x)
 
-    def _deberta(self, index: int, x: Tensor, marks: Tensor, padding: Tensor | None) -> Tensor:
+    def _deberta(self, x: Tensor, marks: Tensor, padding: Tensor | None) -> Tensor:
         encoder = self.backbone.encoder
-        if index == 0:
-            x = self.backbone.embeddings.LayerNorm(x) + self.marks(marks).to(x.dtype)
-        half, rows = len(encoder.layer) // 2, deberta.buckets(encoder, x)
-        for number in range(half, len(encoder.layer)) if index else range(half):
-            layer = encoder.layer[number]
+        x = self.backbone.embeddings.LayerNorm(x) + self.marks(marks).to(x.dtype)
+        rows = deberta.buckets(encoder, x)
+        for number, layer in enumerate(encoder.layer):
             table = self._tables[number] if self._tables else deberta.positions(encoder, layer)
             x = deberta.run_layer(layer, x, table, rows, padding)
         return x

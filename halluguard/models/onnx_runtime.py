@@ -1,10 +1,9 @@
-"""The checker on the CPU: int8 graphs that are exported once and then cached."""
+"""The checker on the CPU: an int8 graph that is exported once and then cached."""
 
 import hashlib
 import logging
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,14 +17,10 @@ from halluguard.models.pair import Tokens
 from halluguard.models.runtime import Logits
 from halluguard.models.sessions import each, open_session
 
-EMBEDDINGS = "embeddings.npy"
+EMBEDDINGS, GRAPH = "embeddings.npy", "graph.onnx"
 _EXPORT_VERSION = 1  # raise it when the export changes, so that older ones are not used
 
 logger = logging.getLogger(__name__)
-
-
-def stage_file(index: int | str) -> str:
-    return f"stage-{index}.onnx"
 
 
 class OnnxRuntime:
@@ -34,22 +29,17 @@ class OnnxRuntime:
         try:
             # Mapped, not read: only the rows of words that occur take up memory.
             self._words = np.load(folder / EMBEDDINGS, mmap_mode="r")
-            names = {stage_file(0), *(path.name for path in folder.glob(stage_file("*")))}
-            self._stages = [open_session(folder / name) for name in sorted(names)]
+            self._session = open_session(folder / GRAPH)
         except Exception as error:
             raise ModelError(f"The cached checker in {folder} is damaged. Delete that folder.") from error
 
-    def __call__(self, batch: list[Tokens], early_exit: float) -> list[Logits]:
-        return each(partial(self._run, early_exit=early_exit), batch)
+    def __call__(self, batch: list[Tokens]) -> list[Logits]:
+        return each(self._run, batch)
 
-    def _run(self, tokens: Tokens, early_exit: float) -> Logits:
-        x, risks = self._words[tokens.ids][None].astype(np.float32), []
-        for stage in self._stages:
-            risk, claim, scores, x = stage.run(None, {"x": x, "marks": tokens.marks[None]})
-            risks.append(risk.item())
-            if risks[-1] < early_exit:
-                break
-        return Logits(risks[-1], claim.item(), scores[0], risks[0])
+    def _run(self, tokens: Tokens) -> Logits:
+        x = self._words[tokens.ids][None].astype(np.float32)
+        risk, claim, scores = self._session.run(None, {"x": x, "marks": tokens.marks[None]})
+        return Logits(risk.item(), claim.item(), scores[0])
 
 
 def _exported(checker: Path) -> Path:

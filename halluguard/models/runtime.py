@@ -1,7 +1,7 @@
-"""What runs a checker's stages. There is one runtime for the CPU, and one for GPUs."""
+"""What runs a checker's network. There is one runtime for the CPU, and one for GPUs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -10,15 +10,11 @@ from halluguard.models.pair import Tokens
 
 @dataclass(frozen=True, slots=True)
 class Logits:
-    """The output of the last stage that one pair went through."""
+    """The network's output for one pair."""
 
     risk: float
     claim: float
     tokens: np.ndarray
-    early: float  # `risk` after the first stage
 
 
-class Runtime(Protocol):
-    def __call__(self, batch: list[Tokens], early_exit: float) -> list[Logits]:
-        """Run each pair until its risk logit is below `early_exit`, or to the end."""
-        ...
+Runtime = Callable[[list[Tokens]], list[Logits]]

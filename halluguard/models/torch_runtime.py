@@ -13,28 +13,19 @@ class TorchRuntime:
         self._network, self._device = network.freeze(device, best_dtype(device)), device
         self._batch_size = 8 if device == "cpu" else 64
 
-    def __call__(self, batch: list[Tokens], early_exit: float) -> list[Logits]:
+    def __call__(self, batch: list[Tokens]) -> list[Logits]:
         order = sorted(range(len(batch)), key=lambda index: len(batch[index].ids))
         results: dict[int, Logits] = {}
         for first in range(0, len(order), self._batch_size):
             members = order[first : first + self._batch_size]
-            results.update(zip(members, self._run([batch[i] for i in members], early_exit), strict=True))
+            results.update(zip(members, self._run([batch[i] for i in members]), strict=True))
         return [results[index] for index in range(len(batch))]
 
     @torch.inference_mode()
-    def _run(self, batch: list[Tokens], early_exit: float) -> list[Logits]:
+    def _run(self, batch: list[Tokens]) -> list[Logits]:
         ids, marks = (tensor.to(self._device) for tensor in pad(batch))
-        x = self._network.backbone.get_input_embeddings()(ids)
-        rows, results = torch.arange(len(batch)), dict[int, Logits]()
-        for stage in range(len(self._network.heads)):
-            output = self._network.stage(stage, x, marks)
-            found = zip(
-                rows.tolist(), output.risk.tolist(), output.claim.tolist(), output.tokens.cpu(), strict=True
-            )
-            for row, risk, claim, tokens in found:
-                early = results[row].early if stage else risk
-                results[row] = Logits(risk, claim, tokens[: len(batch[row].ids)].numpy(), early)
-            if not (stay := ~(output.risk < early_exit)).any():
-                break
-            rows, x, marks = rows[stay.cpu()], output.hidden[stay], marks[stay]
-        return [results[row] for row in range(len(batch))]
+        output = self._network(ids, marks)
+        found = zip(
+            batch, output.risk.tolist(), output.claim.tolist(), output.tokens.cpu().numpy(), strict=True
+        )
+        return [Logits(risk, claim, tokens[: len(item.ids)]) for item, risk, claim, tokens in found]

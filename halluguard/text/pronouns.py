@@ -266,14 +266,12 @@ class Antecedents:
         known = {word.lower().removesuffix("s") for word in asked}
         if subject[-1].removesuffix("s") not in known or _TWO_THINGS.search(self._question):
             return False
-        # "The Fixed Saver" is not the "Easy Saver" of the question, and a name after the verb is a rival.
-        new = {
-            w.lower() for w in reading.clause[1:] if w.istitle() and w.lower().removesuffix("s") not in known
-        }
-        other = any(
-            word.istitle() and word != "I" and word.lower() not in reading.words for word in asked[1:]
-        )
-        return not new or (not other and new <= set(subject))
+        # "The Fixed Saver" is not the question's "Easy Saver", and a name that ends a clause is a rival.
+        new = {w.lower() for w in reading.clause[1:] if w.istitle()}
+        new = {word for word in new if word.removesuffix("s") not in known}
+        rivals = new.intersection(re.findall(r"(\w+)[,.;!]", reading.text.lower()))
+        other = any(w.istitle() and w != "I" and w.lower() not in reading.words for w in asked[1:])
+        return not rivals and not (other and new.intersection(subject))
 
     def _points_back(self, reading: _Reading, gap: _Reading) -> bool:
         """Words such as "This means" and "Otherwise" lean on the very sentence before them."""

@@ -21,7 +21,7 @@ _FUNCTION_WORDS = frozenset(
 _LEANING = re.compile(
     r"\b(?:it(?!(?: is|['’]s)(?: also)? (?:important|worth|essential|best|recommended|possible))"
     r"|its|he|his|him|she|her|they|their|them|this|these|those|both|there(?!['’]s| (?:is|are|was|were))"
-    r"|former|latter|the same|the other)\b|^\W*+that\b|\b(?:after|before|of|for|with|on) that\b",
+    r"|former|latter|the same|the other|that one)\b|^\W*+that\b|\b(?:after|before|of|for|with|on) that\b",
     re.IGNORECASE,
 )
 _OPENING = 40  # characters in which a pronoun is taken to point at an earlier sentence

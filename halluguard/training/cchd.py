@@ -12,7 +12,6 @@ from halluguard.training.batches import UNKNOWN
 from halluguard.training.settings import Level, Method, Settings
 
 CONSTRAINTS = ("consistency", "label")
-_EARLY_WEIGHT = 0.3  # of a stage before the last
 _CLAIM_WEIGHT = 0.3
 
 
@@ -35,16 +34,16 @@ class Objective(nn.Module):
         ] = []  # of each step since the last log; NaN where a batch lacked the view
 
     def forward(self, ids: Tensor, marks: Tensor, **batch: Tensor) -> dict[str, Tensor]:
-        *early, last = self.network(ids, marks)
-        loss = _supervised(last, batch) + _EARLY_WEIGHT * sum(_supervised(stage, batch) for stage in early)
+        output = self.network(ids, marks)
+        loss = _supervised(output, batch)
         count, owners = len(batch["bad"]), batch["view_of"]
         if len(owners):
-            original, view = last.risk[owners], last.risk[count:]
+            original, view = output.risk[owners], output.risk[count:]
             label = _cross_entropy(view + batch["shift"][owners], batch["bad"][owners])
             if self.settings.level == Level.PREDICTION:
                 consistency = jeffreys(original, view)
             else:
-                vectors = (last.hidden.float() * (marks >= Mark.CLAIM)[..., None]).sum(1)
+                vectors = (output.hidden.float() * (marks >= Mark.CLAIM)[..., None]).sum(1)
                 consistency = 1 - F.cosine_similarity(vectors[owners], vectors[count:])
             if self.settings.method == Method.CCHD:
                 loss = loss + self._lagrangian(torch.stack([consistency, label], -1), batch["view_number"])

@@ -8,12 +8,9 @@ from sklearn.linear_model import LogisticRegression
 
 from halluguard.evaluation.metrics import auroc
 from halluguard.evaluation.resampling import Bootstrap, Estimate
-from halluguard.models.checker import sigmoid
 from halluguard.models.manifest import Manifest
 from halluguard.models.runtime import Logits
 from halluguard.training.examples import Example
-
-_FLAGS_FOR_EARLY_EXIT = 100  # with fewer, a cut that spares 99% of them cannot be told
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,17 +35,12 @@ class Comparison:
 
 
 def tuned(manifest: Manifest, examples: Sequence[Example], logits: Sequence[Logits]) -> Manifest:
-    """Make risk a probability, and let a sentence leave early where that would lose 1% of flags at most."""
-    final, early = np.array([(found.risk, found.early) for found in logits]).T
-    platt = LogisticRegression().fit(final[:, None], [example.draft.bad for example in examples])
+    """Make risk a probability, by Platt's map."""
+    platt = LogisticRegression().fit([[found.risk] for found in logits], [e.draft.bad for e in examples])
     slope, intercept = round(platt.coef_.item(), 3), round(platt.intercept_.item(), 3)
     if slope <= 0:  # the labels say nothing, and a map must not turn the ranking round
         slope, intercept = 1.0, 0.0
-    flagged = early[sigmoid(slope * final + intercept) >= manifest.threshold]
-    cut = round(float(np.quantile(flagged, 0.01)), 2) if len(flagged) >= _FLAGS_FOR_EARLY_EXIT else None
-    if cut is not None and sigmoid(slope * cut + intercept) > manifest.threshold / 2:
-        cut = None
-    return replace(manifest, slope=slope, intercept=intercept, early_exit=cut)
+    return replace(manifest, slope=slope, intercept=intercept)
 
 
 def compare(examples: Sequence[Example], trained: Sequence[float], shipped: Sequence[float]) -> Comparison:
