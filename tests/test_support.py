@@ -92,8 +92,8 @@ def test_a_sentence_is_read_in_its_context(guard, context, prompt, right, wrong)
 
 def test_the_fact_at_the_end_of_100_000_words_is_found(guard):
     filler = " ".join(
-        f"Notice {n} says that suggestions about the wording of this handbook are collected by the regional "
-        "office, discussed before every reprint, and then kept in the archive for those who wish to read them."
+        f"Notice {n} says that suggestions about the text of this handbook are collected by the regional "
+        "office, discussed before every reprint, and then kept in the archive for all who wish to read them."
         for n in range(3100)
     )
     context = f"{filler} Staff may take a sabbatical of three months."

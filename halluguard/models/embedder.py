@@ -22,7 +22,7 @@ class Embedder:
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """One row of length 1 for each text."""
-        return np.array(each(self._embed, texts), dtype=np.float32).reshape(-1, _SIZE)
+        return np.array(each(self._embed, texts, len), dtype=np.float32).reshape(-1, _SIZE)
 
     def _embed(self, text: str) -> np.ndarray:
         ids = np.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids])

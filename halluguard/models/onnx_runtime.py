@@ -34,7 +34,7 @@ class OnnxRuntime:
             raise ModelError(f"The cached checker in {folder} is damaged. Delete that folder.") from error
 
     def __call__(self, batch: list[Tokens]) -> list[Logits]:
-        return each(self._run, batch)
+        return each(self._run, batch, lambda tokens: len(tokens.ids))
 
     def _run(self, tokens: Tokens) -> Logits:
         x = self._words[tokens.ids][None].astype(np.float32)

@@ -20,15 +20,22 @@ def open_session(path: str | Path) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # it plans for one shape, and every sentence has its own
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        str(path),
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel is slower than the two it replaces
+    )
 
 
-def each(function: Callable[[T], R], inputs: Sequence[T]) -> list[R]:
-    """Run a batch side by side, one input to a core.
+def each(function: Callable[[T], R], inputs: Sequence[T], size: Callable[[T], int]) -> list[R]:
+    """Run a batch side by side, one input to a core, the largest first so that the cores end together.
 
     Nothing is padded, and no int8 scale is shared, so a result never depends on the rest of its batch.
     """
-    return list(_pool(os.getpid()).map(function, inputs))
+    order = sorted(range(len(inputs)), key=lambda index: -size(inputs[index]))
+    results = dict(zip(order, _pool(os.getpid()).map(function, [inputs[i] for i in order]), strict=True))
+    return [results[index] for index in range(len(inputs))]
 
 
 @cache
