@@ -115,6 +115,12 @@ def test_arithmetic(evidence, sentence, right, wrong):
     assert last(evidence, sentence.format(wrong)).decisive
 
 
+def test_things_counted_add_up_to_a_measure():
+    facts = Facts(["Crew get 10 days of training, 4 site visits and 3 exams."])
+    statuses = [facts.check(f"That is {n} days in total.")[0].status for n in (17, 19)]
+    assert statuses == ["derived", "absent"]
+
+
 def test_a_count_may_come_from_the_question_and_a_result_feeds_the_next_sentence():
     facts = Facts(["Seats are $15 each.", "Postage is $4."], "How much are 3 seats?")
     assert facts.check("They cost $45.")[0].reason == "$45: $15 × 3"

@@ -106,3 +106,9 @@ def test_the_written_examples_expand_without_leftover_markup():
     assert {(d.bad, d.has_claim) for d in found} >= {(True, True), (False, True), (False, False)}
     assert not [d.sentence.text for d in found if any(m in d.sentence.text for m in ("~+", "~-", "[["))]
     assert all(bool(d.spans) == d.bad for d in found)
+
+
+def test_labelled_answers_are_not_mistaken_for_a_document(tmp_path):
+    (tmp_path / "rows.json").write_text(json.dumps([{"response": "Tea is hot.", "label": 0}]))
+    with pytest.raises(InputError, match="jsonl"):
+        document_drafts([tmp_path], Random(0))

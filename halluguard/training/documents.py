@@ -1,6 +1,7 @@
 """Training from documents alone."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from random import Random
@@ -46,6 +47,8 @@ def _sections(file: Path) -> Iterator[str]:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as that.") from None
+    if file.suffix.lower() == ".json" and '"response"' in text and re.search('"(?:label|spans)"', text):
+        raise InputError(f"{file} seems to hold labelled answers. Save them one to a line, as a .jsonl file.")
     starts = [] if file.suffix.lower() == ".json" else [snippet.start for snippet in prose_snippets(text)]
     cuts = [0, *starts[_SECTION_SENTENCES::_SECTION_SENTENCES], len(text)]
     yield from (text[start:end] for start, end in itertools.pairwise(cuts))
