@@ -115,10 +115,12 @@ def test_arithmetic(evidence, sentence, right, wrong):
     assert last(evidence, sentence.format(wrong)).decisive
 
 
-def test_things_counted_add_up_to_a_measure():
-    facts = Facts(["Crew get 10 days of training, 4 site visits and 3 exams."])
-    statuses = [facts.check(f"That is {n} days in total.")[0].status for n in (17, 19)]
-    assert statuses == ["derived", "absent"]
+@pytest.mark.parametrize(("total", "status"), [(17, "derived"), (19, "absent")])
+def test_counts_that_the_answer_listed_add_up_to_a_measure(total, status):
+    parts = "Crew get 10 days of training, 4 field days and 3 exam days."
+    facts = Facts([parts])
+    facts.check(parts)
+    assert facts.check(f"That is {total} days in total.")[0].status == status
 
 
 def test_a_count_may_come_from_the_question_and_a_result_feeds_the_next_sentence():
