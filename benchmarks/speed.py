@@ -14,26 +14,32 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
+from statistics import mean
 from tempfile import TemporaryDirectory
 
 from halluguard import Guard
 from halluguard.evidence.passages import Passage
+from halluguard.models.embedder import embedder
 from halluguard.rows import Row, read_rows
 
 TOKENS_A_SECOND = 50
-PACED_ANSWERS = 8
+PACED_ANSWERS = 5
 _TOKEN = re.compile(r"\s*(?:\w{1,7}|\S)|\s+")  # about as many pieces as an LLM's tokenizer makes
 
 
 def seconds(work: Callable[[], object]) -> float:
+    embedder().vector.cache_clear()  # no passage has been seen before
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def per_answer(work: Callable[[Row], object], rows: Sequence[Row]) -> float:
-    work(rows[0])
-    return sum(seconds(partial(work, row)) for row in rows) / len(rows)
+def per_answer(works: dict[str, Callable[[Row], object]], rows: Sequence[Row]) -> dict[str, float]:
+    """The works take turns on each answer, so that a machine's changing speed falls on all alike."""
+    for work in works.values():
+        work(rows[0])
+    times = [[seconds(partial(work, row)) for work in works.values()] for row in rows]
+    return dict(zip(works, map(mean, zip(*times, strict=True)), strict=True))
 
 
 def check(guard: Guard, row: Row) -> None:
@@ -69,7 +75,7 @@ def langchain(guard: Guard, row: Row) -> None:
     model.invoke(row.prompt, {"configurable": {"halluguard": {"context": row.evidence}}})
 
 
-def baseline(rows: Sequence[Row]) -> float:
+def baseline() -> Callable[[Row], None]:
     """One fp32 pass of ModernBERT-base, with random weights, over the prompt, the evidence and the answer."""
     import torch
     from transformers import AutoTokenizer, ModernBertConfig, ModernBertForTokenClassification
@@ -84,43 +90,43 @@ def baseline(rows: Sequence[Row]) -> float:
         text = "\n".join([row.prompt, *(passage.text for passage in row.context), row.response])
         model(tokenizer(text, return_tensors="pt")["input_ids"])
 
-    return per_answer(run, rows)
+    return run
 
 
 def lengthened(row: Row, others: Sequence[Row], words: int) -> Row:
-    """The row with other rows' passages added, until its evidence has so many words."""
+    """The row with other rows' passages added, until it has so many more words or they run out."""
     extra: list[Passage] = []
-    for passage in (passage for other in list(others) * 50 for passage in other.context):
-        if (words := words - len(passage.text.split())) < 0:
+    for text in dict.fromkeys(passage.text for other in others for passage in other.context):
+        if (words := words - len(text.split())) < 0:
             break
-        extra.append(passage)
+        extra.append(Passage(text))
     return replace(row, context=(*extra, *row.context))
 
 
-def main(file: str, count: str = "60") -> None:
+def main(file: str, count: str = "50") -> None:
     every = [row for row in read_rows(file) if isinstance(row, Row)]
     rows, guard = Random(0).sample(every, min(int(count), len(every))), Guard()
     many = [{"response": row.response, "context": row.evidence} for row in rows]
-    times = {
-        "check": per_answer(partial(check, guard), rows),
-        "check_many": seconds(lambda: guard.check_many(many)) / len(rows),
-        "stream": per_answer(
-            lambda r: list(guard.stream(_TOKEN.findall(r.response), context=r.evidence)), rows
-        ),
-    }
+    check(guard, rows[0])
+    batched = seconds(lambda: guard.check_many(many)) / len(rows)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    works: dict[str, Callable[[Row], object]] = {
+        "baseline": baseline(),
+        "check": partial(check, guard),
+        "GuardedChatModel.invoke": partial(langchain, guard),
+        "stream": lambda row: list(guard.stream(_TOKEN.findall(row.response), context=row.evidence)),
+    }
+    times = per_answer(works, rows) | {"check_many": batched, "halluguard check": command_line(rows)}
     few = rows[:PACED_ANSWERS]
-    unguarded = sum(len(_TOKEN.findall(row.response)) for row in few) / len(few) / TOKENS_A_SECOND
-    slowdown = per_answer(lambda row: list(guard.stream(paced(row), context=row.evidence)), few) / unguarded
-    long = {n: seconds(partial(check, guard, lengthened(rows[0], every, n))) for n in (1000, 10_000, 100_000)}
-    times["halluguard check"] = command_line(rows)
-    times["GuardedChatModel.invoke"] = per_answer(partial(langchain, guard), rows)
-    times["baseline"] = baseline(rows)
+    unguarded = sum(len(_TOKEN.findall(row.response)) for row in few) / TOKENS_A_SECOND
+    slowdown = seconds(lambda: [list(guard.stream(paced(r), context=r.evidence)) for r in few]) / unguarded
+    longer = [lengthened(rows[0], every, words) for words in (1000, 10_000, 100_000)]
+    long = {sum(len(p.text.split()) for p in r.context): seconds(partial(check, guard, r)) for r in longer}
 
     print(f"| {len(rows)} answers | ms an answer | Times faster than the baseline |")
     for name, taken in times.items():
         print(f"| {name} | {taken * 1000:.0f} | {times['baseline'] / taken:.1f} |")
-    print(f"Peak memory of the first three: {peak:.0f} MB")
+    print(f"Peak memory after check_many: {peak:.0f} MB")
     print(f"Behind {TOKENS_A_SECOND} tokens a second, a guarded stream takes {slowdown:.3f} times as long")
     print("One answer with more evidence:", ", ".join(f"{n:,} words {t:.2f} s" for n, t in long.items()))
 

@@ -11,6 +11,7 @@ from halluguard.models.checker import Checker
 from halluguard.models.embedder import embedder
 from halluguard.models.pair import Judgement
 from halluguard.report import Claim
+from halluguard.text.reading import read
 from halluguard.text.sentence import Sentence
 
 _DECISIVE_ODDS = 20.0  # how far a decisive exact check multiplies the odds of a fault
@@ -30,6 +31,7 @@ class SupportScorer(Scorer):
         self._briefer, self._checker = Briefer(evidence, embedder()), checker
 
     def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
+        embedder()([read(sentence).text for sentence in sentences])  # side by side; each search finds its own
         briefs = [self._briefer.brief(sentence) for sentence in sentences]
         judgements = yield [Call(self._checker, brief.pair) for brief in briefs]
         return list(map(self._score, sentences, briefs, judgements))

@@ -1,7 +1,7 @@
 """Sentence embeddings, for finding evidence that says the same in other words."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -11,6 +11,7 @@ from halluguard.models.sessions import each, open_session
 
 MODEL = Repository("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9")
 _SIZE = 384
+_REMEMBERED = 20_000  # texts, about 40 MB; a system prompt or a popular passage comes back with every answer
 
 
 class Embedder:
@@ -19,10 +20,11 @@ class Embedder:
         self._tokenizer = Tokenizer.from_file(MODEL.file("tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(256)  # only the search by meaning sees less; the checker reads all
+        self.vector = lru_cache(_REMEMBERED)(self._embed)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         """One row of length 1 for each text."""
-        return np.array(each(self._embed, texts, len), dtype=np.float32).reshape(-1, _SIZE)
+        return np.array(each(self.vector, texts, len), dtype=np.float32).reshape(-1, _SIZE)
 
     def _embed(self, text: str) -> np.ndarray:
         ids = np.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids])

@@ -93,7 +93,8 @@ def _set_outliers_apart(network: Network, ids: Tensor, marks: Tensor) -> None:
     for hook in hooks:
         hook.remove()
     for layer, name in layers.items():
-        network.backbone.set_submodule(name, _OutliersApart(layer, peaks[layer]))
+        if not name.endswith("attention.output.dense"):  # its input is an average, which has no outliers
+            network.backbone.set_submodule(name, _OutliersApart(layer, peaks[layer]))
 
 
 def _quantise(model: onnx.ModelProto, path: Path) -> None:

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from halluguard.detectors.briefing import Brief, Briefer
 from halluguard.models.embedder import embedder
 from halluguard.models.pair import Pair
@@ -29,10 +27,9 @@ def make_examples(
         sharing[draft.evidence.prompt, *(passage.text for passage in draft.evidence.passages)].append(
             position
         )
-    embed = _remembering()
     examples = {}
     for positions in sharing.values():
-        briefer = Briefer(drafts[positions[0]].evidence, embed)
+        briefer = Briefer(drafts[positions[0]].evidence, embedder())
         for position in positions:
             draft = drafts[position]
             brief = briefer.brief(draft.sentence)
@@ -48,15 +45,3 @@ def _unsupported(draft: Draft, brief: Brief) -> bytes | None:
     return bytes(
         at is not None and any(low <= at < high for low, high in spans) for at in brief.reading.origin
     )
-
-
-def _remembering() -> Callable[[Sequence[str]], np.ndarray]:
-    """An embedder that does each text once, since many answers share their passages."""
-    known: dict[str, np.ndarray] = {}
-
-    def embed(texts: Sequence[str]) -> np.ndarray:
-        new = list({text for text in texts if text not in known})
-        known.update(zip(new, embedder()(new), strict=True))
-        return np.array([known[text] for text in texts])
-
-    return embed
