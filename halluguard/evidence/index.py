@@ -23,6 +23,8 @@ _HEAD_CHARACTERS = 160  # of metadata or a title
 
 _WHOLE_CHARACTERS = 240  # a passage this short is shown whole or not at all
 _SLIGHT_CLAIM = 12.0  # the weight of words below which a claim needs its question to find anything
+_COVERED = 0.75  # once this share of a claim's words is shown, more evidence only costs time
+_ENOUGH_CHARACTERS = 320
 _NONE = np.array([], dtype=int)
 
 Embed = Callable[[Sequence[str]], np.ndarray]
@@ -116,6 +118,8 @@ class Index:
             chosen += fresh
             spent += cost
             uncovered = uncovered * ~holds[:, np.isin(candidates, [number, *fresh])].any(axis=1)
+            if not slight and uncovered[: len(wanted)].sum() <= 1 - _COVERED:
+                budget = min(budget, max(spent, _ENOUGH_CHARACTERS))
             merit[abs(candidates - number) == 1] += 0.05
         return chosen
 

@@ -53,8 +53,13 @@ def _by_distance(states: Tensor, table: Tensor) -> Tensor:
     return windows.reshape(heads, batch, length, -1)[..., :length]
 
 
-def run_layer(layer: nn.Module, x: Tensor, table: Positions, rows: Tensor, padding: Tensor | None) -> Tensor:
-    """Advance `x`, [batch, length, hidden], by one layer. `padding` is added to the attention scores."""
+def run_layer(
+    layer: nn.Module, x: Tensor, table: Positions, rows: Tensor, padding: Tensor | None, keep: Tensor | None
+) -> Tensor:
+    """Advance `x`, [batch, length, hidden], by one layer.
+
+    `padding` is added to the attention scores. `keep` names the only positions to work out, if not all.
+    """
     attention = layer.attention.self
     size = attention.attention_head_size
 
@@ -62,11 +67,14 @@ def run_layer(layer: nn.Module, x: Tensor, table: Positions, rows: Tensor, paddi
         return linear(projection, x).unflatten(-1, (-1, size)).permute(2, 0, 1, 3).contiguous()
 
     query, key = heads(attention.query_proj) * _scale(attention), heads(attention.key_proj)
+    value = heads(attention.value_proj)
     scores = query @ key.mT + _by_distance(query, table[0].index_select(1, rows[0]))
     scores = scores + _by_distance(key, table[1].index_select(1, rows[1])).mT
     if padding is not None:
         scores = scores + padding.to(scores.dtype)
-    mixed = (scores.softmax(-1) @ heads(attention.value_proj)).permute(1, 2, 0, 3).flatten(2)
+    if keep is not None:
+        scores, x = scores.index_select(2, keep), x.index_select(1, keep)
+    mixed = (scores.softmax(-1) @ value).permute(1, 2, 0, 3).flatten(2)
     x = layer.attention.output.LayerNorm(linear(layer.attention.output.dense, mixed) + x)
     inner = F.gelu(linear(layer.intermediate.dense, x))
     return layer.output.LayerNorm(linear(layer.output.dense, inner) + x)

@@ -56,8 +56,8 @@ class _Graph(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, x: Tensor, marks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        output = self.network.read(x, marks, padded=False)
+    def forward(self, x: Tensor, marks: Tensor, keep: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        output = self.network.read(x, marks, keep)
         return output.risk, output.claim, output.tokens
 
 
@@ -71,9 +71,9 @@ def export(checker: Path, target: Path) -> None:
     length = {1: torch.export.Dim("length", min=3)}
     program = torch.onnx.export(
         _Graph(network).eval(),
-        (words(ids[:1]), marks[:1]),
-        input_names=["x", "marks"],
-        dynamic_shapes=(length, length),
+        (words(ids[:1]), marks[:1], torch.arange(5)),
+        input_names=["x", "marks", "keep"],
+        dynamic_shapes=(length, length, {0: torch.export.Dim("kept")}),
         opset_version=20,
         verbose=False,
     )

@@ -82,27 +82,34 @@ class Network(nn.Module):
     def forward(self, ids: Tensor, marks: Tensor) -> Output:
         return self.read(self.backbone.get_input_embeddings()(ids), marks)
 
-    def read(self, x: Tensor, marks: Tensor, *, padded: bool = True) -> Output:
-        """Everything after the word embeddings."""
+    def read(self, x: Tensor, marks: Tensor, keep: Tensor | None = None) -> Output:
+        """Everything after the word embeddings.
+
+        For one unpadded pair, `keep` may name the positions that the head reads: the first and the claim's.
+        The last layer then skips the rest, and the output covers those positions alone.
+        """
         present = marks != Mark.PADDING
         if self.is_deberta:
-            x = self._deberta(x, marks, (~present * _MASKED)[None, :, None] if padded else None)
+            x = self._deberta(x, marks, (~present * _MASKED)[None, :, None] if keep is None else None, keep)
         else:
             x = self.backbone(inputs_embeds=x + self.marks(marks), attention_mask=present).last_hidden_state
+            x = x if keep is None else x.index_select(1, keep)
         with torch.autocast(x.device.type, enabled=False):
             first, tokens, mean, claim = self.head(x.to(self.head.weight.dtype)).float().unbind(-1)
-        inside = marks >= Mark.CLAIM
+        inside = (marks if keep is None else marks.index_select(1, keep)) >= Mark.CLAIM
         share = inside / inside.sum(-1, keepdim=True).clamp(min=1)
         worst = tokens.masked_fill(~inside, -20.0).logsumexp(-1)
         return Output(first[:, 0] + (mean * share).sum(-1) + worst / 2, (claim * share).sum(-1), tokens, x)
 
-    def _deberta(self, x: Tensor, marks: Tensor, padding: Tensor | None) -> Tensor:
+    def _deberta(self, x: Tensor, marks: Tensor, padding: Tensor | None, keep: Tensor | None) -> Tensor:
         encoder = self.backbone.encoder
         x = self.backbone.embeddings.LayerNorm(x) + self.marks(marks).to(x.dtype)
         rows = deberta.buckets(encoder, x)
         for number, layer in enumerate(encoder.layer):
             table = self._tables[number] if self._tables else deberta.positions(encoder, layer)
-            x = deberta.run_layer(layer, x, table, rows, padding)
+            x = deberta.run_layer(
+                layer, x, table, rows, padding, keep if layer is encoder.layer[-1] else None
+            )
         return x
 
 

@@ -13,7 +13,7 @@ from filelock import FileLock
 from halluguard.errors import ModelError
 from halluguard.models.hub import cache_folder
 from halluguard.models.manifest import WEIGHTS, Manifest, fingerprint
-from halluguard.models.pair import Tokens
+from halluguard.models.pair import Mark, Tokens
 from halluguard.models.runtime import Logits
 from halluguard.models.sessions import each, open_session
 
@@ -38,8 +38,10 @@ class OnnxRuntime:
 
     def _run(self, tokens: Tokens) -> Logits:
         x = self._words[tokens.ids][None].astype(np.float32)
-        risk, claim, scores = self._session.run(None, {"x": x, "marks": tokens.marks[None]})
-        return Logits(risk.item(), claim.item(), scores[0])
+        keep, scores = np.append(0, np.flatnonzero(tokens.marks >= Mark.CLAIM)), np.zeros(len(tokens.ids))
+        risk, claim, kept = self._session.run(None, {"x": x, "marks": tokens.marks[None], "keep": keep})
+        scores[keep] = kept[0]
+        return Logits(risk.item(), claim.item(), scores)
 
 
 def _exported(checker: Path) -> Path:

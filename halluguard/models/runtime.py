@@ -14,7 +14,7 @@ class Logits:
 
     risk: float
     claim: float
-    tokens: np.ndarray
+    tokens: np.ndarray  # one for each token; only those of the claim mean anything
 
 
 Runtime = Callable[[list[Tokens]], list[Logits]]
