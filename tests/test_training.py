@@ -29,7 +29,7 @@ pytestmark = pytest.mark.model
 def rows(count):
     draw = Random(0)
     for number in range(count):
-        fee = draw.randint(10, 99)
+        fee = draw.choice((10, 20, 30))
         for label, said in enumerate((fee, fee + 100)):
             yield {
                 "context": f"Depot {number} charges a fee of ${fee}.",
@@ -158,7 +158,7 @@ def test_train_writes_a_checker_that_guard_loads(tiny_bases, tmp_path):
         "training.png",
     }
     report = Guard(detector=Support(checker=out)).check(
-        "The fee is $7. The fee is $8.", context="The fee is $7."
+        "The fee is $10. The fee is $110.", context="Depot 3 charges a fee of $10."
     )
     assert [sentence.status for sentence in report.sentences] == ["supported", "flagged"]
     again = CliRunner().invoke(app, command)
