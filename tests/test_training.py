@@ -50,6 +50,13 @@ def network_on(folder):
     return Network(manifest), PairTokenizer(manifest.repository)
 
 
+def test_rows_that_differ_only_in_metadata_are_each_read_with_their_own():
+    contexts = [[{"text": "The fee is $5.", "metadata": {"title": title}}] for title in ("Orla", "Venn")]
+    found = [parse_row({"response": "The fee is $5.", "context": c, "label": 0}) for c in contexts]
+    first, second = make_examples(list(drafts_from(found)))
+    assert "Orla" in first.pair.premise and "Venn" in second.pair.premise
+
+
 def test_jeffreys_is_the_sum_of_both_kl_divergences():
     a, b = torch.tensor([0.3, -2.0]), torch.tensor([1.5, -2.0])
     p, q = torch.distributions.Bernoulli(logits=a), torch.distributions.Bernoulli(logits=b)

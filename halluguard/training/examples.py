@@ -24,9 +24,8 @@ def make_examples(
     """One example for each draft, in order. Drafts with the same evidence share its index."""
     sharing = defaultdict(list)
     for position, draft in enumerate(drafts):
-        sharing[draft.evidence.prompt, *(passage.text for passage in draft.evidence.passages)].append(
-            position
-        )
+        passages = ((passage.text, str(passage.metadata)) for passage in draft.evidence.passages)
+        sharing[draft.evidence.prompt, *passages].append(position)
     examples = {}
     for positions in sharing.values():
         briefer = Briefer(drafts[positions[0]].evidence, embedder())
