@@ -142,15 +142,14 @@ class Index:
 
     def _with_context(self, number: int) -> list[int]:
         """A snippet, the one that its pronoun points at, and its passage's title or, if short, all of it."""
-        owner, numbers = self.owners[number], [number]
-        before = number
+        owner, before = self.owners[number], number
         while (
             number - before < 4
             and self.snippets[before].leans
             and self.owners[before - 1 : before] == [owner]
         ):
             before -= 1
-        return list(dict.fromkeys([*numbers, before, *self._heads[owner]]))
+        return list(dict.fromkeys([number, before, *self._heads[owner]]))
 
     def passage_has(self, stem: str, passages: Iterable[int]) -> bool:
         """Whether a word occurs anywhere in some passages."""
