@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 Status = Literal["supported", "flagged", "no_claim", "passed_through", "unchecked"]
 Action = Literal["keep", "rewrite", "drop"]
+Stop = Literal["finished", "max_tokens", "max_drops", "max_retries", "max_repeats", "max_calls", "error"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +48,29 @@ class Verdict:
     reason: str = ""
     evidence: tuple[Excerpt, ...] = ()
     claims: tuple[Claim, ...] = ()
+    # The verdict on each rewrite that was tried. Their offsets lie in their own text.
+    rewrites: tuple["Verdict", ...] = ()
+
+    @property
+    def shown(self) -> str:
+        """The sentence as the user gets it: as written, rewritten, or not at all."""
+        if self.action == "rewrite":
+            return self.rewrites[-1].text
+        return self.text if self.action == "keep" else ""
 
     @property
     def ok(self) -> bool:
         """Neither flagged nor unchecked."""
         return self.status not in ("flagged", "unchecked")
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What an answer asked of generators: for writing, rewriting and probing."""
+
+    calls: int = 0
+    prompt_tokens: int = 0  # as far as the generator reports them
+    output_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +83,9 @@ class Report:
     threshold: float | None  # a sentence is flagged at this risk or above
     abstained: bool = False  # claims were withheld and none survived, so `text` holds the fallback
     error: str | None = None  # why the guard could not do its work: a malformed row, a model that failed
+    answer: str = ""  # what the model wrote, which the offsets point into; from `generate`, every attempt
+    stopped: Stop | None = None  # why `generate` ended
+    usage: Usage = Usage()
 
     @property
     def ok(self) -> bool:
@@ -81,7 +103,7 @@ class Report:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Report | Verdict | Claim | Excerpt):
+    if isinstance(value, Report | Verdict | Claim | Excerpt | Usage):
         return {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}

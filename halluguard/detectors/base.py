@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from halluguard.evidence.passages import Evidence
+from halluguard.models.generators.base import Generator as Writer
 from halluguard.report import Claim, Excerpt
 from halluguard.text.sentence import Sentence
 
@@ -42,6 +43,14 @@ class Scorer(ABC):
     def score(self, sentences: Sequence[Sentence]) -> list[Score] | Steps[list[Score]]:
         """Score each sentence as if those before it in the list had been accepted."""
 
+    def score_claims(self, claims: Sequence[Sentence]) -> Steps[list[Score]]:
+        """Score the claims of a rejected sentence, each as if it came next. Their offsets are not real."""
+        scores = []
+        for claim in claims:
+            result = self.score([claim])
+            scores += (yield from result) if isinstance(result, Generator) else result
+        return scores
+
     def accept(self, sentence: Sentence) -> None:  # noqa: B027
         """Note that a sentence has passed."""
 
@@ -52,6 +61,7 @@ class Detector(ABC):
     name: str
     threshold: float | None = None  # the default; None where there is no measured one
     needs_evidence: bool = True
+    needs_logprobs: bool = False  # whether it reads `Sentence.tokens`, which only a generator can supply
     english_only: bool = True
     sequential: bool = True  # scores depend on what was accepted, so a rejection rescores the rest of a list
 
@@ -59,6 +69,14 @@ class Detector(ABC):
     def identity(self) -> str:
         """Names the detector and its weights. A calibration holds for one identity."""
         return self.name
+
+    def threshold_for(self, evidence: Evidence) -> float | None:
+        """The default for one answer. Raise an `InputError` in a setting where none has been measured."""
+        return self.threshold
+
+    def with_generator(self, generator: Writer) -> "Detector":
+        """The detector for an answer by this model. One that probes the model returns a copy that has it."""
+        return self
 
     @abstractmethod
     def start(self, evidence: Evidence) -> Scorer:

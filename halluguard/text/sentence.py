@@ -7,6 +7,15 @@ Kind = Literal["prose", "heading", "item", "table_header", "table_row", "verbati
 
 
 @dataclass(frozen=True, slots=True)
+class Token:
+    """A token that a generator wrote, with how sure it was, in nats and before temperature."""
+
+    text: str
+    logprob: float
+    entropy: float  # of the position; from a server, of the likeliest tokens and the rest as one
+
+
+@dataclass(frozen=True, slots=True)
 class Sentence:
     """A span of an answer, `answer[start:end] == text`, with what a reader needs to understand it.
 
@@ -22,3 +31,4 @@ class Sentence:
     lead_in: str = ""  # the nearest lead-in, parent item or heading that this sentence sits under
     columns: tuple[str, ...] = ()  # for a table row, the cells of its header
     previous: tuple[str, ...] = ()  # up to four sentences before it, as written, oldest first
+    tokens: tuple[Token, ...] = ()  # that it was written in, for a detector that `needs_logprobs`
