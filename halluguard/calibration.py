@@ -5,10 +5,10 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any, Self
 
 from halluguard.errors import InputError
+from halluguard.files import atomic
 
 FORMAT = "halluguard-calibration"
 VERSION = 1
@@ -91,18 +91,5 @@ class Calibration:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file in one step, so that a reader sees the old one or the new one, never a part."""
-        target = Path(path).resolve()
-        draft = target.parent / f".{target.name}.{os.urandom(4).hex()}"
-        try:
-            try:
-                with draft.open("x", encoding="utf-8") as file:
-                    file.write(json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n")
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {path}: {error.strerror}. Name a file in a writable folder."
-            ) from None
+        with atomic(path) as draft:
+            draft.write_text(json.dumps(self.to_dict(), indent=2, allow_nan=False) + "\n", encoding="utf-8")

@@ -1,10 +1,11 @@
 """The `halluguard` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import os
 import traceback
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from halluguard.cli.calibrate import calibrate
 from halluguard.cli.check import check
@@ -31,6 +32,17 @@ class _Commands(TyperGroup):
         raise typer.Exit(COULD_NOT_RUN)
 
 
+class _WithContextFiles(TyperCommand):
+    """Lets one `--context` take several files, as a shell gives them for `--context docs/*.md`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for arg in args:
+            follows = spread[-2:-1] == ["--context"] and os.path.exists(arg)
+            spread += ["--context", arg] if follows else [arg]
+        return super().parse_args(ctx, spread)
+
+
 app = typer.Typer(
     cls=_Commands,
     help="Check each sentence an LLM writes against its sources, before the user sees it.",
@@ -38,7 +50,7 @@ app = typer.Typer(
     add_completion=False,
 )
 app.command()(demo)
-app.command()(check)
+app.command(cls=_WithContextFiles)(check)
 app.command("eval")(evaluate)
 app.command()(calibrate)
 app.command()(train)

@@ -1,14 +1,14 @@
 """`halluguard calibrate`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from halluguard.cli.options import AsJson, Checker, DetectorName, Files
+from halluguard.cli.options import AsJson, Checker, DetectorName, Files, Model, NoContext, Proxy
 from halluguard.cli.terminal import console, plain, print_json
 from halluguard.errors import InputError
+from halluguard.files import check_target
 
 DEFAULT_LOSS = 0.02
 
@@ -39,6 +39,9 @@ def calibrate(
     ] = Path("calibration.json"),
     detector: DetectorName = "support",
     checker: Checker = None,
+    proxy: Proxy = None,
+    model: Model = None,
+    no_context: NoContext = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the threshold that meets a budget on your own answers.
@@ -52,12 +55,11 @@ def calibrate(
     from halluguard.guard import Guard
 
     budget = evaluation.Budget(DEFAULT_LOSS if lose is None and catch is None else lose, catch)
-    _check_target(out, files)
-    rows, problems = read_labelled(files)
+    check_target(out, files)
+    rows, problems = read_labelled(files, no_context=no_context)
     _require_none(problems)
     prepared = budget.prepare(rows)
-    chosen = load_detector(detector, checker)
-    guard = Guard(detector=chosen, threshold=chosen.threshold or 0.5, on_flag="report")  # only risks are used
+    guard = Guard(detector=load_detector(detector, checker, proxy, model), threshold=1, on_flag="report")
     checked, reports = check_all(guard, prepared, problems)
     _require_none(problems)
     fit = evaluation.calibrate(checked, reports, budget)
@@ -82,11 +84,3 @@ def _require_none(problems: list[str]) -> None:
     """The bound is for a fair sample, and the rows that failed may be the hard ones."""
     if problems:
         raise InputError("Nothing was written. Mend or remove the rows named above.")
-
-
-def _check_target(out: Path, files: list[Path]) -> None:
-    """Find out now, and not after the run, that the file cannot be written."""
-    if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
-        raise InputError(f"Cannot write in {out.parent}. Give --out a file in a writable folder.")
-    if out.exists() and any(file.exists() and out.samefile(file) for file in files):
-        raise InputError(f"--out would overwrite the rows in {out}. Name another file.")

@@ -5,7 +5,16 @@ from pathlib import Path
 
 import typer
 
-from halluguard.cli.options import AsJson, CalibrationFile, Checker, DetectorName, Files, Threshold
+from halluguard.cli.options import (
+    AsJson,
+    CalibrationFile,
+    Checker,
+    DetectorName,
+    Files,
+    Model,
+    Proxy,
+    Threshold,
+)
 from halluguard.cli.terminal import COULD_NOT_RUN, WITHHELD, complain, console, plain, print_json, track
 from halluguard.errors import InputError
 
@@ -16,6 +25,8 @@ def check(
     files: Files,
     detector: DetectorName = "support",
     checker: Checker = None,
+    proxy: Proxy = None,
+    model: Model = None,
     threshold: Threshold = None,
     calibration: CalibrationFile = None,
     as_json: AsJson = False,
@@ -30,7 +41,8 @@ def check(
     from halluguard.guard import Guard
     from halluguard.rows import read_rows
 
-    guard = Guard(detector=load_detector(detector, checker), threshold=threshold, calibration=calibration)
+    chosen = load_detector(detector, checker, proxy, model)
+    guard = Guard(detector=chosen, threshold=threshold, calibration=calibration)
     batch = 1 if Path("-") in files else BATCH  # a pipe may wait for each reply before it sends more
     counts: Counter[str] = Counter()
     for row, report in track(check_rows(guard, read_rows(files, labels=False), batch), "Checking"):

@@ -1,15 +1,32 @@
 """`halluguard eval`."""
 
+from dataclasses import replace
+
 import typer
 
-from halluguard.cli.options import AsJson, CalibrationFile, Checker, DetectorName, Files, Threshold
+from halluguard.cli.options import (
+    AsJson,
+    CalibrationFile,
+    Checker,
+    DetectorName,
+    Files,
+    Model,
+    NoContext,
+    Proxy,
+    Threshold,
+)
 from halluguard.cli.terminal import COULD_NOT_RUN, console, plain, print_json
+
+_NO_THRESHOLD = "no default threshold. For what is caught and lost, add --threshold or --calibration."
 
 
 def evaluate(
     files: Files,
     detector: DetectorName = "support",
     checker: Checker = None,
+    proxy: Proxy = None,
+    model: Model = None,
+    no_context: NoContext = False,
     threshold: Threshold = None,
     calibration: CalibrationFile = None,
     as_json: AsJson = False,
@@ -20,18 +37,30 @@ def evaluate(
     Exit status: 0 measured, 2 a row was left out or the run failed.
     """
     from halluguard import evaluation
-    from halluguard.cli.running import check_all, load_detector, read_labelled
+    from halluguard.cli.running import check_all, has_default_threshold, load_detector, read_labelled
     from halluguard.cli.tables import print_cases, print_figures
     from halluguard.evaluation.figures import require_labels
+    from halluguard.evaluation.replay import with_drops
     from halluguard.guard import Guard
 
-    rows, problems = read_labelled(files, require_labels)
-    guard = Guard(detector=load_detector(detector, checker), threshold=threshold, calibration=calibration)
-    found = evaluation.evaluate(*check_all(guard, rows, problems))
+    rows, problems = read_labelled(files, require_labels, no_context=no_context)
+    chosen = load_detector(detector, checker, proxy, model)
+    decides = threshold is not None or calibration is not None or has_default_threshold(chosen, rows)
+    # Under "report" a detector gives whole scores, where it might else stop once the verdict is certain.
+    guard = Guard(
+        detector=chosen, threshold=threshold if decides else 1, calibration=calibration, on_flag="report"
+    )
+    rows, reports = check_all(guard, rows, problems)
+    reports = [
+        with_drops(row, report) if decides else replace(report, threshold=None)
+        for row, report in zip(rows, reports, strict=True)
+    ]
+    found = evaluation.evaluate(rows, reports)
     if as_json:
         print_json({**found.to_dict(), "errors": problems})
     else:
-        console().print(plain(f"Detector {found.detector}, threshold {found.threshold}\n"))
+        setting = f"threshold {found.threshold}" if decides else _NO_THRESHOLD
+        console().print(plain(f"Detector {found.detector}, {setting}\n"))
         if found.overall:
             for name, figures in found.tasks.items() if len(found.tasks) > 1 else ():
                 print_figures(name, figures)

@@ -29,3 +29,23 @@ CalibrationFile = Annotated[
     Path | None, typer.Option("--calibration", metavar="FILE", help="A file from `halluguard calibrate`.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Proxy = Annotated[
+    str | None,
+    typer.Option("--proxy", metavar="MODEL", help="The causal model that the focus detector reads with."),
+]
+Model = Annotated[
+    str | None,
+    typer.Option("--model", metavar="NAME_OR_URL", help="The model that the halluse detector probes."),
+]
+ContextFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--context",
+        metavar="FILE...",
+        exists=True,
+        help="Evidence: text or Markdown files, or folders.",
+    ),
+]
+NoContext = Annotated[
+    bool, typer.Option("--no-context", help="Leave the rows' evidence out, for closed-book figures.")
+]

@@ -20,14 +20,32 @@ MAX_COMPLAINTS = 20
 MAX_REPEATS = 3  # of one failure; then it is the detector that is broken, and not a row
 
 
-def load_detector(name: str, checker: Path | None) -> Detector:
-    if checker is None:
-        return detectors.by_name(name)
-    if name != "support":
-        raise InputError(
-            "--checker holds weights for the support detector. Leave out --detector or --checker."
-        )
-    return detectors.Support(checker=checker)
+def load_detector(
+    name: str, checker: Path | None = None, proxy: str | None = None, model: str | None = None
+) -> Detector:
+    """The detector that the options name. An option of another detector is refused, not ignored."""
+    for option, value, owner in (
+        ("checker", checker, "support"),
+        ("proxy", proxy, "focus"),
+        ("model", model, "halluse"),
+    ):
+        if value is not None and name != owner:
+            raise InputError(f"--{option} is for the {owner} detector. Add --detector {owner}.")
+    if checker is not None:
+        return detectors.Support(checker=checker)
+    if proxy is not None:
+        return detectors.Focus(proxy=proxy)
+    if model is not None:
+        return detectors.HalluSE(model=model)
+    return detectors.by_name(name)
+
+
+def has_default_threshold(detector: Detector, rows: Iterable[Row]) -> bool:
+    """Whether a default has been measured for the setting of every row."""
+    try:
+        return all(detector.threshold_for(row.evidence) is not None for row in rows)
+    except InputError:
+        return False
 
 
 def check_rows(
@@ -47,7 +65,7 @@ def check_rows(
 
 
 def read_labelled(
-    files: Sequence[Path], require: Callable[[Row], None] = lambda _: None
+    files: Sequence[Path], require: Callable[[Row], None] = lambda _: None, *, no_context: bool = False
 ) -> tuple[list[Row], list[str]]:
     """The usable rows, and what is wrong with each of the others, which is also printed."""
     rows, problems = [], []
@@ -56,7 +74,7 @@ def read_labelled(
             if isinstance(row, RowError):
                 raise row
             require(row)
-            rows.append(row)
+            rows.append(replace(row, context=()) if no_context else row)
         except InputError as error:
             problems.append(str(error))
     for problem in problems[:MAX_COMPLAINTS]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
 from halluguard.errors import InputError
@@ -15,10 +15,19 @@ from halluguard.rows import Row
 
 T = TypeVar("T")
 
+_NEED_A_THRESHOLD = (
+    "bad_caught",
+    "good_lost",
+    "good_flagged",
+    "response_f1",
+    "balanced_accuracy",
+    "correct_untouched",
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Figures:
-    """The figures of a set of answers. One that the labels do not allow is None."""
+    """The figures of a set of answers. One that lacks the labels or the threshold it needs is None."""
 
     answers: int
     bad_answers: int
@@ -68,7 +77,7 @@ def evaluate(rows: Iterable[Row], reports: Iterable[Report]) -> Evaluation:
     for row, _ in pairs:
         require_labels(row)
     labelled = [pair for pair in pairs if pair[0].label is not None]
-    cases = [pair for pair in pairs if _is_case(pair[0])]
+    cases = [pair for pair in pairs if _is_case(pair[0]) and pair[1].threshold is not None]
     mixed = len({row.dataset for row, _ in labelled}) > 1
 
     def task(row: Row) -> str:
@@ -88,7 +97,7 @@ def measure(pairs: Sequence[Pair]) -> Figures:
     """Measure one set of labelled answers."""
     draw = Bootstrap([row.group for row, _ in pairs])
     s, a = Outcomes.of_sentences(pairs), Outcomes.of_answers(pairs)
-    return Figures(
+    figures = Figures(
         answers=len(a.bad),
         bad_answers=int(a.bad.sum()),
         sentences=len(s.bad),
@@ -106,6 +115,9 @@ def measure(pairs: Sequence[Pair]) -> Figures:
         balanced_accuracy=draw.estimate(metrics.balanced_accuracy(a.bad, a.flagged), a.answers),
         correct_untouched=draw.share(~a.lost[~a.bad], a.answers[~a.bad]),
     )
+    if any(report.threshold is None for _, report in pairs):
+        return replace(figures, **dict.fromkeys(_NEED_A_THRESHOLD))
+    return figures
 
 
 def _is_case(row: Row) -> bool:

@@ -1,6 +1,7 @@
 """Running the guard again over recorded risks, to see what another threshold would have done."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector, Score, Scorer
@@ -42,3 +43,15 @@ class Replay(Detector, Scorer):
                 self.row.response, context=self.row.context, prompt=self.row.prompt
             )
         return self._reports[flagged]
+
+
+def with_drops(row: Row, report: Report) -> Report:
+    """What a report made under `on_flag="report"` would have been under "drop", with the same scores."""
+    if report.ok or report.threshold is None:
+        return report
+    dropped = Replay(row, report, Calibration(report.detector, 1)).at(report.threshold)
+    sentences = tuple(
+        replace(scored, action=edited.action, reason=scored.reason or edited.reason)
+        for scored, edited in zip(report.sentences, dropped.sentences, strict=True)
+    )
+    return replace(report, text=dropped.text, abstained=dropped.abstained, sentences=sentences)
