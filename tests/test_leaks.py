@@ -1,0 +1,50 @@
+"""Every hook against every way of consuming it, and the table of that in docs/hooks.md."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.leaks import langchain_hooks, llama_index_hooks
+from tests.leaks.table import ASKED, BAD, FIRST, LAST, REPLIED, SHOWN, Scene
+
+FRAMEWORKS = {"langchain": langchain_hooks.HOOKS, "llamaindex": llama_index_hooks.HOOKS}
+CELLS = [
+    pytest.param(hook, way, policy, id=f"{framework}-{hook.name}-{way}-{policy}")
+    for framework, hooks in FRAMEWORKS.items()
+    for hook in hooks
+    for way in hook.ways
+    for policy in hook.policies
+]
+
+
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+@pytest.mark.parametrize(("hook", "way", "policy"), CELLS)
+def test_a_hook_protects_what_it_claims_and_no_more(hook, way, policy):
+    scene = Scene(policy)
+    seen = hook.run(way, scene)
+    everything = repr([seen.everything, seen.text])
+    if way in hook.protects:
+        assert BAD not in everything
+        assert seen.text in (SHOWN, None)
+    else:
+        assert BAD in everything
+        assert seen.text is None or (seen.text.startswith(FIRST) and seen.text.endswith(LAST))
+    assert ASKED not in everything
+    assert REPLIED not in everything
+    if hook.calls_model:
+        assert scene.calls == ({"probe", "rewrite"} if policy == "repair" else {"probe"})
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_the_docs_show_this_table(framework):
+    def listed(ways):
+        return ", ".join(f"`{way}`" for way in ways) or "None"
+
+    rows = [
+        f"| `{hook.name}` | {listed(way for way in hook.ways if way in hook.protects)} "
+        f"| {listed(way for way in hook.ways if way not in hook.protects)} |"
+        for hook in FRAMEWORKS[framework]
+    ]
+    table = "\n".join(["| Hook | Checked text only | Raw text too |", "| --- | --- | --- |", *rows])
+    page = (Path(__file__).parents[1] / "docs" / "hooks.md").read_text()
+    assert f"\n{table}\n\n" in page, f"docs/hooks.md should have:\n{table}"
