@@ -15,6 +15,18 @@ from halluguard.rows import Row
 
 T = TypeVar("T")
 
+# What people call each of the `Figures`, in the order that they are shown.
+MEASURES = {
+    "sentence_auroc": "Sentence AUROC",
+    "brier_skill": "Brier skill",
+    "bad_caught": "Bad sentences caught",
+    "good_lost": "Good sentences lost",
+    "good_flagged": "  without knock-on drops",
+    "response_auroc": "Response AUROC",
+    "response_f1": "Response F1",
+    "balanced_accuracy": "Balanced accuracy",
+    "correct_untouched": "Correct answers untouched",
+}
 _NEED_A_THRESHOLD = (
     "bad_caught",
     "good_lost",
