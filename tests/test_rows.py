@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from halluguard import rows
 from halluguard.errors import InputError
-from halluguard.rows import Row, RowError, parse_row, read_rows
+from halluguard.rows import Row, RowError, lines, parse_row, read_rows
 
 GOOD = json.dumps({"id": 7, "response": "One.\u2028Two.", "context": "a"}, ensure_ascii=False).encode()
 
@@ -41,7 +40,7 @@ def test_bom_crlf_blank_lines_gzip_and_stdin_change_nothing(read, pack, monkeypa
         (b'["secret"]', "not a JSON object"),
         (b'{"response": "secret \xff"}', "not UTF-8"),
         (b"[" * 100_000, "too deeply"),
-        ({"response": None}, "`response` is not a string"),
+        ({"response": None}, "`response` is empty or not a string"),
         ({"context": 4}, "`context`"),
         ({"prompt": ["secret"]}, "`prompt`"),
         ({"id": []}, "`id`"),
@@ -70,10 +69,10 @@ def test_labels_can_be_ignored(read):
 
 
 def test_a_line_past_the_limit_is_skipped(read, monkeypatch):
-    monkeypatch.setattr(rows, "MAX_LINE_BYTES", 100)
-    error, row = read(b"x" * 450 + b"\n" + GOOD)
-    assert "over 100 bytes" in str(error)
-    assert row.where.endswith(":2")
+    monkeypatch.setattr(lines, "MAX_TEXT", 100)
+    _, error, row = read(GOOD + b"\n" + b"x" * 450 + b"\n" + GOOD)
+    assert "Save shorter rows" in str(error)
+    assert row.where.endswith(":3")
 
 
 def test_a_cut_archive_keeps_the_rows_before_the_cut(read):

@@ -1,0 +1,72 @@
+"""The values that were printed into the cells of a CSV file."""
+
+import ast
+import json
+import re
+from typing import Any
+
+from halluguard.errors import InputError
+from halluguard.evidence.passages import MAX_PASSAGES
+
+_LISTS = ("spans", "sentences")
+_QUOTES = ("must_flag", "must_keep", "paraphrases")
+_LABELS = {"0": 0, "false": 0, "1": 1, "true": 1}
+_ARRAY = re.compile(r"array\((\[.*\])(?:,\s*+dtype=[^()\[\]]++)?\)", re.DOTALL)
+# A value's last token, and any bare space after it. A string's closing quote is optional, to stay linear.
+_VALUE_END = re.compile(
+    r"""('(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?|[\]})]|\d++)(\s++(?=['"\[{(\d]))?""", re.DOTALL
+)
+_OPENS_LIST = re.compile(r"""\[\s*+(?:\{\s*+)?['"]""")
+_TABLE_ROW_OR_PIPE = re.compile(r"^[ \t]*+\|.*\|[ \t\r]*+$|(\|)(?=\S)", re.MULTILINE)
+
+
+class Cell(str):
+    """Text that may stand for a number, a list or nothing."""
+
+
+def read_cell(field: str, text: str) -> Any:
+    """The value of a field. Names stay text, so that the id 007 keeps its zeros."""
+    if not (bare := text.strip()):
+        return None
+    if field == "label":
+        return _LABELS.get(re.sub(r"[.,]0++$", "", bare.lower()), text)
+    if field in ("context", *_LISTS, *_QUOTES):
+        if (value := _literal(bare, field)) is not None:
+            return value
+        return [text] if field in _QUOTES else text
+    return text if field in ("response", "prompt") else bare
+
+
+def split_at_pipes(text: str) -> list[str]:
+    """The passages that DeepEval joined with "|". The pipes of a Markdown table stay."""
+    cuts = [match.start() for match in _TABLE_ROW_OR_PIPE.finditer(text) if match[1]]
+    return [text[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
+
+
+def _literal(text: str, field: str) -> list | dict | None:
+    """A list or a record, as JSON or as Python or NumPy prints it. None for text that only has brackets."""
+    if array := _ARRAY.fullmatch(text):
+        text = array[1]
+    if not text.startswith(("[", "{")):
+        return None
+    for parse in (json.loads, _python):
+        try:
+            value = parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+        if isinstance(value, dict) or (isinstance(value, list) and ... not in value):
+            return value
+    if _OPENS_LIST.match(text):
+        raise InputError(
+            f"`{field}` opens a list that is damaged or cut short, as a spreadsheet cuts cells at 32,767 "
+            "characters. Export the rows again, as JSON Lines or Parquet."
+        )
+    return None
+
+
+def _python(text: str) -> object:
+    """NumPy prints no commas, and Python would silently join `['a' 'b']` into one string."""
+    source, values = _VALUE_END.subn(lambda end: end[1] + "," * bool(end[2]), text, MAX_PASSAGES)
+    if values == MAX_PASSAGES:
+        raise ValueError("its syntax tree would take gigabytes")
+    return ast.literal_eval(source)

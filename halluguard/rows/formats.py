@@ -1,0 +1,80 @@
+"""Opening a file of rows, and telling its format."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import chain, repeat
+from typing import Any
+
+from halluguard.errors import InputError
+from halluguard.files import Source
+from halluguard.rows.columns import Columns
+from halluguard.rows.csv_rows import csv_records
+from halluguard.rows.json_rows import json_records
+from halluguard.rows.lines import read_lines
+from halluguard.rows.row import Record, RowError
+
+_JSON, _CSV = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
+SUFFIXES = (*_JSON, *_CSV, ".parquet", *(f"{suffix}.gz" for suffix in (*_JSON, *_CSV)))
+
+_DAMAGED = "The file is damaged or cut short. Copy it again."
+
+
+def read_records(path: Source, columns: Columns) -> Iterator[Record]:
+    """The decoded rows of one file. Where its name does not give the format, its first character does."""
+    name = "stdin" if str(path) == "-" else str(path)
+    with ExitStack() as stack:
+        file = _open(path, stack)
+        try:
+            if file.peek(2).startswith(b"\x1f\x8b"):
+                file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
+            head = file.peek(4)[:4]
+            if head.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in head:
+                raise InputError(f"{name} is in UTF-16, or is not text. Save it as UTF-8.")
+            if head in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                raise InputError(f'{name} is a workbook or a zip file. Save the rows as "CSV UTF-8".')
+            if head == b"PAR1":
+                yield from _parquet_records(file, name, columns)
+            else:
+                yield from _text_records(stack.enter_context(closing(read_lines(file))), name, columns)
+        except (OSError, EOFError, zlib.error):
+            yield RowError(name, _DAMAGED)
+
+
+def _open(path: Source, stack: ExitStack) -> Any:
+    try:
+        file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Name a file of rows, or -.") from None
+    return file if hasattr(file, "peek") else io.BufferedReader(file)
+
+
+def _text_records(lines: Iterator[str], name: str, columns: Columns) -> Iterator[Record]:
+    for blanks, first in enumerate(lines):
+        if first.strip():
+            stem = name.lower().removesuffix(".gz")
+            is_json = stem.endswith(_JSON) or (first.lstrip()[0] in "{[" and not stem.endswith(_CSV))
+            every = chain(repeat("\n", blanks), [first], lines)
+            return (json_records if is_json else csv_records)(every, name, columns)
+    return iter(())
+
+
+def _parquet_records(file: Any, name: str, columns: Columns) -> Iterator[Record]:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise InputError(
+            'Parquet needs an extra. In a checkout of halluguard, run: pip install ".[parquet]"'
+        ) from None
+    if not file.seekable():
+        file = io.BytesIO(file.read())  # Parquet is read from its end
+    try:
+        table = pyarrow.parquet.ParquetFile(file)
+        wanted = list(filter(columns.knows, table.schema_arrow.names)) or None
+        rows = (row for batch in table.iter_batches(64, columns=wanted) for row in batch.to_pylist())
+        yield from ((f"{name}:row {number}", row) for number, row in enumerate(rows, 1))
+    except (pyarrow.ArrowException, UnicodeDecodeError):
+        yield RowError(name, _DAMAGED)
