@@ -1,5 +1,6 @@
 """What the framework plugins share: a call's settings, and reports in a form that may travel."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,6 +13,13 @@ from halluguard.judging import NO_EVIDENCE
 from halluguard.report import Report, Verdict
 
 KEY = "halluguard"  # of the report in a message's metadata, and of a call's settings
+
+# Providers copy the raw text into fields of their own, log-probabilities above all. Only numbers and fields
+# with these names are known not to hold it.
+TEXT_FREE = re.compile(
+    r"model|(?:^|_)id$|reason|thinking|thought|signature|usage|tool_call|function_call|fingerprint|created"
+    r"|^(?:service_tier|output_version|status|object|stop_sequence|role|type)$"
+)
 
 OnReport = Callable[[Report], object]
 
