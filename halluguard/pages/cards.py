@@ -62,7 +62,9 @@ class Card:
         for verdict in self.report.sentences:
             original = marked(verdict, threshold, self.spans)
             runs = changes(verdict.text, verdict.shown) if verdict.action == "rewrite" else original
-            gap, done = self.report.answer[done : verdict.start], verdict.end
+            # A hook's report leaves out an answer that had text withheld.
+            gap = self.report.answer[done : verdict.start] or " " * (done < verdict.start)
+            done = verdict.end
             lines.append(Line(gap, verdict, _tone(verdict, threshold), runs, original))
         return lines
 

@@ -4,7 +4,7 @@ Offsets count code points, which a browser's strings do not, so all the cutting 
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
@@ -19,14 +19,21 @@ _WORD = re.compile(r"\s*(?:[^\s,;:.!?]+(?:[,;:.][^\s,;:.!?]+)*|\S)|\s+")
 
 class Run(NamedTuple):
     text: str
-    marks: tuple[str, ...] = ()  # "unsupported", "labelled", "removed", "added"
+    element: str = ""  # "mark" for an unsupported span, "del" and "ins" for changes
+    labelled: bool = False  # as bad, by the answer's row
 
 
 def marked(verdict: Verdict, threshold: float | None, labelled: Iterable[Span] = ()) -> list[Run]:
     """The sentence, with its unsupported spans, and any that its row labels as bad."""
     claims = verdict.claims if verdict.status == "flagged" else ()
     unsupported = [(claim.start, claim.end) for claim in claims if claim.risk >= (threshold or 0)]
-    return _cut(verdict, {"unsupported": unsupported, "labelled": labelled})
+    runs, done = [], 0
+    for (is_unsupported, is_labelled), group in groupby(
+        zip(_covered(verdict, unsupported), _covered(verdict, labelled), strict=True)
+    ):
+        start, done = done, done + len(list(group))
+        runs.append(Run(verdict.text[start:done], "mark" if is_unsupported else "", is_labelled))
+    return runs
 
 
 def changes(before: str, after: str) -> list[Run]:
@@ -36,23 +43,16 @@ def changes(before: str, after: str) -> list[Run]:
         old, new = [before], [after]
     runs = []
     for kind, a, b, c, d in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        if kind == "equal":
-            runs.append(Run("".join(old[a:b])))
-        else:
-            runs += [Run("".join(old[a:b]), ("removed",)), Run("".join(new[c:d]), ("added",))]
+        removed, added = "".join(old[a:b]), "".join(new[c:d])
+        same = len(removed) if kind == "equal" else int(removed[:1] == added[:1] == " ")
+        runs += [Run(removed[:same]), Run(removed[same:], "del"), Run(added[same:], "ins")]
     return [run for run in runs if run.text]
 
 
-def _cut(verdict: Verdict, spans: Mapping[str, Iterable[Span]]) -> list[Run]:
-    """Spans may overlap each other, and reach past the sentence."""
-    marks: list[tuple[str, ...]] = [()] * len(verdict.text)
-    for name, found in spans.items():
-        for start, end in found:
-            for index in range(max(start - verdict.start, 0), min(end - verdict.start, len(marks))):
-                marks[index] += () if name in marks[index] else (name,)
-    runs, done = [], 0
-    for names, group in groupby(marks):
-        length = len(list(group))
-        runs.append(Run(verdict.text[done : done + length], names))
-        done += length
-    return runs
+def _covered(verdict: Verdict, spans: Iterable[Span]) -> list[bool]:
+    """For each character, whether a span covers it. Spans may overlap, and reach past the sentence."""
+    covered = [False] * len(verdict.text)
+    for start, end in spans:
+        for index in range(max(start - verdict.start, 0), min(end - verdict.start, len(covered))):
+            covered[index] = True
+    return covered

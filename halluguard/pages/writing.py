@@ -85,7 +85,7 @@ def _compared(row: Row, report: Report) -> tuple[str, ...]:
         return ("bad" if row.label else "good",)
     if row.label:
         return ("missed" if report.ok else "caught",)
-    return ("good" if report.ok else "false-alarm",)
+    return ("cleared" if report.ok else "false-alarm",)
 
 
 def _write(path: Source, template: str, cards: list[Card], **values: object) -> None:
