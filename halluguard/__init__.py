@@ -1,12 +1,14 @@
 """Check each sentence an LLM writes against its sources, before the user sees it."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from halluguard.errors import HallucinationError, HalluguardError, InputError, ModelError
-from halluguard.report import Claim, Excerpt, Report, Verdict
+from halluguard.report import Claim, Excerpt, Report, Usage, Verdict
 
 if TYPE_CHECKING:
     from halluguard.guard import Guard
+    from halluguard.policy import Repair
 
 __all__ = [
     "Claim",
@@ -16,15 +18,16 @@ __all__ = [
     "HalluguardError",
     "InputError",
     "ModelError",
+    "Repair",
     "Report",
+    "Usage",
     "Verdict",
 ]
+_LAZY = {"Guard": "guard", "Repair": "policy"}
 
 
 def __getattr__(name: str) -> Any:
     # Every submodule imports this one, `halluguard --help` too, so the guard loads only when it is named.
-    if name != "Guard":
+    if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from halluguard.guard import Guard
-
-    return Guard
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)

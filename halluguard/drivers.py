@@ -1,24 +1,42 @@
-"""Drivers do the waiting for the loop: they read its chunks, run its model calls and hand on its text."""
+"""Drivers do the computing for the loop: they run its model calls, each model's in one batch."""
 
 import asyncio
+import os
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Generator, Sequence
-from contextlib import closing
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
 
-from halluguard.detectors.base import Call
+from halluguard.detectors.base import Call, Steps
 from halluguard.errors import ModelError
 from halluguard.report import Report
-from halluguard.shars import Loop, Read, Request, Run
-from halluguard.upstream import AsyncUpstream, Upstream
+from halluguard.shars.loop import Loop
+from halluguard.shars.requests import Read, Request, Run, Write
+
+T = TypeVar("T")
+
+THREADS = 64  # async answers that may compute, or wait for a model, at once; the others wait their turn
 
 
 def run_alone(loop: Loop) -> Report:
     """Check one finished answer."""
     run = loop.run()
-    while _advance(run) is not None:
+    while advance(run) is not None:
         pass
     return loop.report()
+
+
+def run_steps(steps: Steps[T]) -> T:
+    """Run a detector's computation to its result, outside any loop."""
+    try:
+        calls = next(steps)
+        while True:
+            reply = _perform(calls)
+            calls = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
+    except StopIteration as done:
+        return done.value
 
 
 def run_together(loops: Sequence[Loop]) -> list[Report | Exception]:
@@ -77,84 +95,20 @@ def _resume(run: Run, reply: Any) -> Request | None:
         return None
 
 
-def _advance(run: Run, chunk: str | None = None) -> Read | str | None:
-    """Do all the computing there is, until the loop needs a chunk, has text to show or has ended."""
-    request = _resume(run, chunk)
+def advance(run: Run, reply: Any = None) -> Read | Write | str | None:
+    """Do all the computing there is, until the loop needs a stream, has text to show or has ended."""
+    request = _resume(run, reply)
     while isinstance(request, list):
         request = _resume(run, _perform(request))
     return request
 
 
-def _drive(run: Run, upstream: Upstream) -> Generator[str, None, None]:
-    with closing(upstream):
-        upstream.start()  # first, so that the evidence is indexed while the model works on its first token
-        chunk = None
-        while (request := _advance(run, chunk)) is not None:
-            chunk = upstream.read() if isinstance(request, Read) else (yield request)
+async def off_loop(function: Callable[[], T]) -> T:
+    """Compute in a thread of ours. In the event loop's own few, we would hold up the application's work."""
+    return await asyncio.get_running_loop().run_in_executor(_pool(os.getpid()), copy_context().run, function)
 
 
-async def _adrive(run: Run, upstream: AsyncUpstream) -> AsyncGenerator[str, None]:
-    try:
-        upstream.start()
-        chunk = None
-        while (request := await asyncio.to_thread(_advance, run, chunk)) is not None:
-            chunk = await upstream.read() if isinstance(request, Read) else (yield request)
-    finally:
-        await upstream.close()
-
-
-class _Reporting:
-    _loop: Loop
-
-    @property
-    def report(self) -> Report:
-        """Until the stream has ended, it covers the text so far, has an `error`, and is not `ok`."""
-        return self._loop.report()
-
-
-class Stream(_Reporting):
-    """Yields checked text. Closing it, or leaving its `with` block, closes the model's stream."""
-
-    def __init__(self, loop: Loop, upstream: Upstream) -> None:
-        self._loop, self._upstream = loop, upstream
-        self._texts = _drive(loop.run(), upstream)
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> str:
-        return next(self._texts)
-
-    def close(self) -> None:
-        self._texts.close()
-        self._upstream.close()  # a generator that never started runs no clean-up
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncStream(_Reporting):
-    """Yields checked text. Closing it, or leaving its `async with` block, closes the model's stream."""
-
-    def __init__(self, loop: Loop, upstream: AsyncUpstream) -> None:
-        self._loop, self._upstream = loop, upstream
-        self._texts = _adrive(loop.run(), upstream)
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> str:
-        return await anext(self._texts)
-
-    async def aclose(self) -> None:
-        await self._texts.aclose()
-        await self._upstream.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Threads do not survive a fork, so each process has its own."""
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="halluguard-answer")

@@ -1,6 +1,8 @@
 """Turning verdicts into the text that the user sees, so that what is left reads well and does not mislead."""
 
 import re
+from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,7 +15,7 @@ from halluguard.text.splitter import Piece
 REMOVED = "[removed]"
 MARKS = {"flagged": "[unsupported]", "unchecked": "[unchecked]"}
 
-_ORPHANED = "It refers to a sentence that was withheld."
+ORPHANED = "It refers to a sentence that was withheld."
 _EMPTIED = "Nothing that it introduces was shown."
 _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
 _RULE = re.compile(r"[-=*_ \t]{3,}")
@@ -53,27 +55,47 @@ class Editor:
         self._antecedents = Antecedents(prompt)
         self._page = _Page()
 
-    def add(self, piece: Piece, verdict: Verdict | None) -> str:
-        """Take the next piece. Its verdict, if it has one, is the last of the list."""
+    @property
+    def waiting(self) -> str:
+        """The lead-ins and layout that will be shown with whatever is shown next."""
+        return "".join(entry.piece.source for entry in self._held if entry.fate != "drop")
+
+    def orphans(self, text: str, piece: Piece, dropped: Iterable[Piece]) -> bool:
+        """Whether a piece with this text would lose what it refers to, if these were dropped before it."""
+        antecedents = deepcopy(self._antecedents)
+        for earlier in dropped:
+            if earlier.sentence and _in_prose(earlier):
+                antecedents.dropped(earlier.sentence.text)
+        return _dangles(antecedents, text, piece)
+
+    def forget_drops(self) -> None:
+        """Note that the writer no longer sees what was dropped, and so cannot refer to it."""
+        self._antecedents.forget_drops()
+
+    def add(self, piece: Piece, index: int | None) -> str:
+        """Take the next piece, with the index of its verdict if it has one."""
         if piece.continues:
             return piece.source
-        if verdict is None:
+        if index is None or piece.sentence is None:
             self._held.append(_Entry(piece, "layout"))
             return ""
+        verdict, in_prose = self._verdicts[index], _in_prose(piece)
+        passes = verdict.action == "rewrite" or (verdict.ok and verdict.action == "keep")
+        dangles = passes and _dangles(self._antecedents, verdict.shown, piece)
+        if verdict.action == "rewrite":
+            piece = replace(piece, sentence=replace(piece.sentence, text=verdict.shown))
         text = self._release_childless(piece.place.parents)
-        self._newest = entry = _Entry(piece, "show", len(self._verdicts) - 1)
+        self._newest = entry = _Entry(piece, "show", index)
         self._held.append(entry)
-        in_prose = piece.sentence is not None and piece.sentence.kind in ("prose", "item", "heading")
-        opens_step = piece.first and piece.place.steps is not None
-        if not verdict.ok or (in_prose and self._antecedents.dangles(verdict.text, opens_step=opens_step)):
+        if in_prose and (dangles or not passes or verdict.action == "rewrite"):
+            self._antecedents.dropped(verdict.text)
+        if dangles or not passes:
             entry.fate = "drop"
-            self._set(entry, action="drop", reason=_ORPHANED if verdict.ok else verdict.reason)
-            if in_prose:
-                self._antecedents.dropped(verdict.text)
+            self._set(entry, action="drop", reason=verdict.reason or ORPHANED)
             return text
         if in_prose:
-            has_claim = verdict.status == "supported" or piece.role == "lead_in"
-            self._antecedents.shown(verdict.text, has_claim=has_claim)
+            has_claim = verdict.status != "no_claim" or piece.role == "lead_in"
+            self._antecedents.shown(verdict.shown, has_claim=has_claim)
         if piece.role == "lead_in" or (piece.role == "title" and verdict.status == "no_claim"):
             entry.fate = "wait"
             self._set(entry, action="drop", reason=_EMPTIED)  # until it is shown
@@ -141,6 +163,15 @@ class Editor:
 
     def _set(self, entry: _Entry, action: Literal["keep", "drop"], reason: str) -> None:
         self._verdicts[entry.index] = replace(self._verdicts[entry.index], action=action, reason=reason)
+
+
+def _in_prose(piece: Piece) -> bool:
+    return piece.sentence is not None and piece.sentence.kind in ("prose", "item", "heading")
+
+
+def _dangles(antecedents: Antecedents, text: str, piece: Piece) -> bool:
+    opens_step = piece.first and piece.place.steps is not None
+    return _in_prose(piece) and antecedents.dangles(text, opens_step=opens_step)
 
 
 def _mark(piece: Piece) -> str:

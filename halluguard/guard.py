@@ -1,36 +1,46 @@
 """The facade: one `Guard`, and the ways to hand it an answer."""
 
-import asyncio
 import os
-from collections.abc import AsyncIterable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from halluguard import detectors
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector
-from halluguard.drivers import AsyncStream, Stream, run_alone, run_together
-from halluguard.errors import HalluguardError, InputError
-from halluguard.policy import FALLBACK, OnFlag, Policy
+from halluguard.drivers import off_loop, run_alone, run_together
+from halluguard.errors import HalluguardError, InputError, ModelError
+from halluguard.evidence.chat import read_chat
+from halluguard.evidence.passages import Evidence
+from halluguard.judging import threshold_of
+from halluguard.models.generators import Chunk, Generator, as_generator
+from halluguard.policy import FALLBACK, OnFlag, Policy, Repair
 from halluguard.report import Report
-from halluguard.shars import Loop
+from halluguard.shars.generation import Generation
+from halluguard.shars.loop import Loop
+from halluguard.streams import AsyncStream, Feed, Stream
 from halluguard.upstream import AsyncUpstream, Upstream
 
 ANSWERS_AT_ONCE = 16  # in `check_many`; each holds an index of its evidence while it is checked
+
+ToolCall = bool | Callable[[], bool]
 
 
 class Guard:
     """Checks each sentence of an answer against its evidence. One guard serves many threads and tasks.
 
-    `on_flag` says what becomes of a sentence that is flagged or unchecked: "drop" withholds it, "mark" shows
-    it with a mark, "raise" stops with a `HallucinationError`, and "report" leaves the text alone. `threshold`
+    `on_flag` says what becomes of a sentence that is flagged or unchecked: "drop" withholds it, "repair" has
+    the model rewrite or replace it, "mark" shows it with a mark, "raise" stops with a `HallucinationError`,
+    and "report" leaves the text alone. By default `generate` repairs, and everything else drops. `threshold`
     overrides that of the `calibration` file, which overrides the detector's. `fallback` is shown when claims
     were dropped and none is left; "" shows nothing.
 
     Every method takes the evidence as `context` (strings, documents or JSON-like data) and the user's words
-    as `prompt`. A message that calls a tool needs no fallback: say so with `tool_call=True`. In a stream that
-    is known only at the end, so pass a function, which is asked after the last chunk:
+    as `prompt`. `generator` is the model that wrote the text: a detector may probe it, and "repair" needs it,
+    or else drops. A message that calls a tool needs no fallback: say so with `tool_call=True`. In a stream
+    that is known only at the end, so pass a function, which is asked after the last chunk:
 
         guard.stream(texts, context=passages, tool_call=lambda: relay.calls_tool)
     """
@@ -39,10 +49,11 @@ class Guard:
         self,
         *,
         detector: str | Detector = "support",
-        on_flag: OnFlag = "drop",
+        on_flag: OnFlag | None = None,
         threshold: float | None = None,
         calibration: str | os.PathLike[str] | None = None,
         fallback: str = FALLBACK,
+        repair: Repair | None = None,
     ) -> None:
         if isinstance(detector, str):
             detector = detectors.by_name(detector)
@@ -50,38 +61,76 @@ class Guard:
             raise InputError('`detector` must be a name such as "support", or an instance of a `Detector`.')
         if not isinstance(calibration, str | os.PathLike | None):
             raise InputError("`calibration` must be the path of a file that `halluguard calibrate` wrote.")
-        fitted = None if calibration is None else Calibration.load(calibration, detector=detector.identity)
-        if threshold is None:
-            threshold = fitted.threshold if fitted else detector.threshold
-        if threshold is None:
-            raise InputError(
-                "This detector has no measured default threshold. Run `halluguard calibrate` and pass "
-                "`calibration=PATH`, or pass `threshold=`."
-            )
-        self._policy = Policy(detector, threshold, on_flag, fitted, fallback)
+        fitted = None if calibration is None else Calibration.load(calibration)
+        self._policy = Policy(
+            detector,
+            threshold,
+            "drop" if on_flag is None else on_flag,
+            fitted,
+            fallback,
+            Repair() if repair is None else repair,
+        )
+        self._given: dict[str, Any] = {
+            "detector": detector,
+            "on_flag": on_flag,
+            "threshold": threshold,
+            "calibration": calibration,
+            "fallback": fallback,
+            "repair": repair,
+        }
+        self._threshold = detector.threshold if threshold is None else threshold
+        if fitted or self._threshold is None:
+            with suppress(ModelError):  # a detector may learn only later which model it has
+                self._threshold = threshold_of(self._policy, detector, Evidence())
 
     @property
     def detector(self) -> Detector:
         return self._policy.detector
 
     @property
-    def threshold(self) -> float:
-        """A sentence is flagged at this risk or above."""
-        return self._policy.threshold
+    def threshold(self) -> float | None:
+        """A sentence is flagged at this risk or above. None if that is known only once there is an answer."""
+        return self._threshold
 
     @property
     def on_flag(self) -> OnFlag:
         return self._policy.on_flag
 
+    @property
+    def fallback(self) -> str:
+        return self._policy.fallback
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides the report of a `check`, as plain data."""
+        fitted = self._policy.calibration
+        return {
+            "detector": self.detector.identity,
+            "threshold": self.threshold,
+            "on_flag": self.on_flag,
+            "fallback": self.fallback,
+            "calibration": fitted and [fitted.slope, fitted.intercept],
+        }
+
+    def replace(self, **settings: Any) -> Self:
+        """A guard like this one, on the same loaded models, with other settings."""
+        return type(self)(**self._given | settings)
+
     def check(
-        self, answer: str, *, context: object = None, prompt: str | None = None, tool_call: bool = False
+        self,
+        answer: str,
+        *,
+        context: object = None,
+        prompt: str | None = None,
+        tool_call: bool = False,
+        generator: object = None,
     ) -> Report:
         """Check a finished answer."""
         if not isinstance(answer, str):
             raise InputError(f"The answer is of type {type(answer).__name__}. Pass its text as a string.")
-        return run_alone(Loop(self._policy, answer, context, prompt, tool_call))
+        return run_alone(Loop(self._policy, answer, context, prompt, tool_call, _optional(generator)))
 
-    def check_many(self, rows: Iterable[Mapping[str, Any]]) -> list[Report]:
+    def check_many(self, rows: Iterable[Mapping[str, Any]], *, generator: object = None) -> list[Report]:
         """Check mappings with `response`, and optionally `context` and `prompt`, in shared batches.
 
         There is one report for each row, in order. No row can lose the others: a malformed one gets a report
@@ -92,53 +141,119 @@ class Guard:
                 '`rows` must be a list of mappings, such as [{"response": ..., "context": ...}].'
             )
         policy = replace(self._policy, on_flag="drop") if self.on_flag == "raise" else self._policy
-        numbered, reports = enumerate(rows), []
+        numbered, reports, model = enumerate(rows), [], _optional(generator)
         while window := dict(islice(numbered, ANSWERS_AT_ONCE)):
             loops = {
-                index: Loop(policy, row["response"], row.get("context"), row.get("prompt"))
+                index: Loop(policy, row["response"], row.get("context"), row.get("prompt"), False, model)
                 for index, row in window.items()
                 if isinstance(row, Mapping) and isinstance(row.get("response"), str)
             }
             outcomes = dict(zip(loops, run_together(list(loops.values())), strict=True))
-            for index in window:
+            for index, row in window.items():
                 outcome = outcomes.get(index, "A row must be a mapping with the answer's text as `response`.")
                 if not isinstance(outcome, Report):
                     cause = outcome if isinstance(outcome, str | HalluguardError) else repr(outcome)
-                    error = f"rows[{index}]: {cause}"
-                    outcome = Report("", (), self.detector.name, self.threshold, error=error)
+                    error, answer = f"rows[{index}]: {cause}", row["response"] if index in loops else ""
+                    outcome = Report("", (), self.detector.name, self.threshold, error=error, answer=answer)
                 reports.append(outcome)
         return reports
 
     def stream(
         self,
-        chunks: Iterable[str],
+        chunks: Iterable[str | Chunk],
         *,
         context: object = None,
         prompt: str | None = None,
-        tool_call: bool | Callable[[], bool] = False,
+        tool_call: ToolCall = False,
+        generator: object = None,
     ) -> Stream:
         """Guard a model's stream. Iterate over the result for the checked text, then read its `report`."""
-        return Stream(Loop(self._policy, None, context, prompt, tool_call), Upstream(chunks))
+        loop = Loop(self._policy, None, context, prompt, tool_call, _optional(generator))
+        return Stream(loop, Upstream(chunks))
+
+    def feed(
+        self,
+        *,
+        context: object = None,
+        prompt: str | None = None,
+        tool_call: ToolCall = False,
+        generator: object = None,
+    ) -> Feed:
+        """`stream`, for a callback that is handed the chunks: `push` each one, and `close` at the end."""
+        return Feed(Loop(self._policy, None, context, prompt, tool_call, _optional(generator)))
+
+    def generate(
+        self,
+        prompt: str | Sequence[Any],
+        *,
+        generator: object,
+        context: object = None,
+        tool_call: ToolCall = False,
+    ) -> Stream:
+        """Have a model write the answer, and send it back when a sentence is flagged.
+
+        A string is put to the model together with the `context`. A list of chat messages is sent as it is,
+        and is itself the evidence unless `context` names that.
+        """
+        return Stream(self._generation(prompt, generator, context, tool_call))
 
     async def acheck(
-        self, answer: str, *, context: object = None, prompt: str | None = None, tool_call: bool = False
+        self,
+        answer: str,
+        *,
+        context: object = None,
+        prompt: str | None = None,
+        tool_call: bool = False,
+        generator: object = None,
     ) -> Report:
         """`check`, off the event loop."""
-        return await asyncio.to_thread(
-            self.check, answer, context=context, prompt=prompt, tool_call=tool_call
+        return await off_loop(
+            lambda: self.check(
+                answer, context=context, prompt=prompt, tool_call=tool_call, generator=generator
+            )
         )
 
-    async def acheck_many(self, rows: Iterable[Mapping[str, Any]]) -> list[Report]:
+    async def acheck_many(
+        self, rows: Iterable[Mapping[str, Any]], *, generator: object = None
+    ) -> list[Report]:
         """`check_many`, off the event loop."""
-        return await asyncio.to_thread(self.check_many, rows)
+        return await off_loop(lambda: self.check_many(rows, generator=generator))
 
     def astream(
         self,
-        chunks: AsyncIterable[str] | Iterable[str],
+        chunks: AsyncIterable[str | Chunk] | Iterable[str | Chunk],
         *,
         context: object = None,
         prompt: str | None = None,
-        tool_call: bool | Callable[[], bool] = False,
+        tool_call: ToolCall = False,
+        generator: object = None,
     ) -> AsyncStream:
         """`stream`, for `async for`. All the checking happens off the event loop."""
-        return AsyncStream(Loop(self._policy, None, context, prompt, tool_call), AsyncUpstream(chunks))
+        loop = Loop(self._policy, None, context, prompt, tool_call, _optional(generator))
+        return AsyncStream(loop, AsyncUpstream(chunks))
+
+    def agenerate(
+        self,
+        prompt: str | Sequence[Any],
+        *,
+        generator: object,
+        context: object = None,
+        tool_call: ToolCall = False,
+    ) -> AsyncStream:
+        """`generate`, for `async for`."""
+        return AsyncStream(self._generation(prompt, generator, context, tool_call))
+
+    def _generation(
+        self, prompt: str | Sequence[Any], generator: object, context: object, tool_call: ToolCall
+    ) -> Generation:
+        policy = replace(self._policy, on_flag=self._given["on_flag"] or "repair")
+        if not isinstance(prompt, str | list | tuple) or not prompt:
+            raise InputError("There is no `prompt`. Pass the user's words, or a list of chat messages.")
+        if isinstance(prompt, str):
+            return Generation(policy, None, context, prompt, tool_call, as_generator(generator))
+        evidence = context if isinstance(context, Evidence) else read_chat(prompt, context)
+        return Generation(policy, list(prompt), evidence, None, tool_call, as_generator(generator))
+
+
+def _optional(generator: object) -> Generator | None:
+    return None if generator is None else as_generator(generator)

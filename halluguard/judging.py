@@ -6,9 +6,10 @@ from collections.abc import Generator, Iterable
 from dataclasses import replace
 from itertools import islice
 
-from halluguard.detectors.base import Score, Scorer, Steps
-from halluguard.errors import HalluguardError, ModelError
+from halluguard.detectors.base import Detector, Score, Scorer, Steps
+from halluguard.errors import HalluguardError, InputError, ModelError
 from halluguard.evidence.passages import Evidence
+from halluguard.models.generators.base import Generator as Writer
 from halluguard.policy import Policy
 from halluguard.report import Status, Verdict
 from halluguard.text.language import is_foreign
@@ -23,30 +24,68 @@ NO_EVIDENCE = (
 _FOREIGN = "It is not in English, the only language that this detector reads. Ask the model for English."
 
 
+def threshold_of(policy: Policy, detector: Detector, evidence: Evidence) -> float:
+    """The user's threshold, or else the calibration's, or else the detector's own for such evidence."""
+    if policy.calibration and policy.calibration.detector != detector.identity:
+        raise InputError(
+            f'The calibration was fitted for another detector, "{policy.calibration.detector}", and this one is '
+            f'"{detector.identity}". Use that one, or run `halluguard calibrate` with this one.'
+        )
+    if policy.threshold is not None:
+        return policy.threshold
+    threshold = policy.calibration.threshold if policy.calibration else detector.threshold_for(evidence)
+    if threshold is None:
+        raise InputError(
+            "This detector has no measured default threshold. Run `halluguard calibrate` and pass "
+            "`calibration=PATH`, or pass `threshold=`."
+        )
+    return threshold
+
+
+def failure_reason(error: Exception, what: str = "The detector") -> str:
+    if isinstance(error, HalluguardError):
+        return str(error)
+    return f"{what} failed ({type(error).__name__}: {error}). Fix that, and check again."
+
+
 class Judge:
     """Hands out verdicts in order, scoring up to `batch` sentences at once.
 
     The verdicts are those that scoring one sentence at a time would give, whatever the batches were.
     """
 
-    def __init__(self, policy: Policy, batch: int) -> None:
+    def __init__(self, policy: Policy, generator: Writer | None, batch: int) -> None:
         self.identity = type(policy.detector).__name__  # until the detector has named its weights
-        self.error: str | None = None  # the first failure that left a sentence unchecked
-        self._policy = policy
+        self.threshold = policy.threshold  # or None, until it is known
+        self.error: str | None = None  # the first failure
+        self._policy, self._generator = policy, generator
         self._batch = self._max_batch = batch
         self._prompt = ""
+        self._misuse: InputError | None = None  # why there is no threshold
         self._scorer: Scorer | Exception | None = None  # or why there is none; None when there is no evidence
         self._settled: dict[int, Verdict] = {}  # by offset, verdicts that need no detector
         self._unscored: deque[Sentence] = deque()
         self._scores: deque[Score] = deque()  # for the first of the unscored
 
+    @property
+    def works(self) -> bool:
+        """Whether another attempt at a sentence could pass."""
+        return isinstance(self._scorer, Scorer) and self.error is None
+
     def start(self, evidence: Evidence) -> None:
         """Load the detector and index the evidence. A failure counts only once a sentence needs them."""
-        detector, self._prompt = self._policy.detector, evidence.prompt
+        policy, self._prompt = self._policy, evidence.prompt
         try:
+            detector = policy.detector.with_generator(self._generator) if self._generator else policy.detector
             self.identity = detector.identity
+            try:
+                self.threshold = threshold_of(policy, detector, evidence)
+            except InputError as error:
+                self._misuse = error
+                return
             if not (detector.needs_evidence and evidence.blank):
-                self._scorer = detector.start(evidence)
+                whole = policy.calibration or policy.on_flag == "report"
+                self._scorer = detector.at_threshold(None if whole else self.threshold).start(evidence)
         except Exception as error:
             self._scorer = error
 
@@ -55,7 +94,7 @@ class Judge:
         for sentence in sentences:
             if sentence.kind == "verbatim":
                 self._settled[sentence.start] = _verdict(sentence, "passed_through")
-            elif self._policy.detector.english_only and is_foreign(sentence.text):
+            elif self._is_foreign(sentence):
                 self._settled[sentence.start] = _verdict(sentence, "unchecked", _FOREIGN)
             elif makes_no_claim(sentence, self._prompt):
                 self._settled[sentence.start] = _verdict(sentence, "no_claim")
@@ -71,7 +110,7 @@ class Judge:
         self._unscored.popleft()
         verdict = self._decide(sentence, self._scores.popleft())
         if verdict.ok:
-            self._accept(sentence)
+            self.accept(sentence)
             self._batch = min(self._batch + 1, self._max_batch)
         elif self._policy.detector.sequential:
             # The remaining scores took this sentence as accepted. Smaller batches keep the waste linear.
@@ -79,7 +118,17 @@ class Judge:
             self._batch = max(self._batch // 4, 1)
         return verdict
 
-    def _accept(self, sentence: Sentence) -> None:
+    def aside(self, claims: list[Sentence]) -> Steps[list[Verdict]]:
+        """Verdicts on texts that might stand where the last sentence did. None of them is accepted."""
+        assert isinstance(self._scorer, Scorer)
+        detector = self._policy.detector
+        result = self._scorer.score_claims(claims) if detector.sequential else self._scorer.score(claims)
+        return [
+            _verdict(claim, "unchecked", _FOREIGN) if self._is_foreign(claim) else self._decide(claim, score)
+            for claim, score in zip(claims, (yield from _checked(result, len(claims))), strict=True)
+        ]
+
+    def accept(self, sentence: Sentence) -> None:
         try:
             if isinstance(self._scorer, Scorer):
                 self._scorer.accept(sentence)
@@ -87,41 +136,39 @@ class Judge:
             self._scorer = error
             self._scores.clear()
 
-    def _score(self, sentences: list[Sentence]) -> Steps[list[Score]]:
-        """Scores for these sentences, or for the first of them."""
-        if self._scorer is None:
-            return [Score(None, NO_EVIDENCE)]
-        if isinstance(self._scorer, Exception):
-            return [self._failed(self._scorer)]
-        try:
-            result = self._scorer.score(sentences)
-            scores = list((yield from result) if isinstance(result, Generator) else result)
-            if len(scores) != len(sentences) or not all(map(_is_valid, scores)):
-                raise ModelError(
-                    "The detector gave an unusable score. It must return one `Score` for each sentence, "
-                    "with a risk from 0 to 1."
-                )
-        except Exception as error:
-            if len(sentences) == 1:
-                return [self._failed(error)]
-            self._batch = self._max_batch = 1  # find out which sentence it was, and keep the others
-            return (yield from self._score(sentences[:1]))
-        return scores
-
-    def _failed(self, error: Exception) -> Score:
-        reason = str(error)
-        if not isinstance(error, HalluguardError):
-            reason = f"The detector failed ({type(error).__name__}: {error}). Fix that, and check again."
+    def failed(self, error: Exception, what: str = "The detector") -> Score:
+        """Note a failure for the report."""
+        reason = failure_reason(error, what)
         if self.error is None:
             self.error = reason
             # Only the type: the message of a stranger's error may quote the user's text.
-            logger.warning("The detector failed with %s. `report.error` has details.", type(error).__name__)
+            logger.warning("%s failed with %s. `report.error` has details.", what, type(error).__name__)
         return Score(None, reason)
+
+    def _is_foreign(self, sentence: Sentence) -> bool:
+        return self._policy.detector.english_only and is_foreign(sentence.text)
+
+    def _score(self, sentences: list[Sentence]) -> Steps[list[Score]]:
+        """Scores for these sentences, or for the first of them."""
+        if self._misuse:
+            raise self._misuse
+        if self._scorer is None:
+            return [Score(None, NO_EVIDENCE)]
+        if isinstance(self._scorer, Exception):
+            return [self.failed(self._scorer)]
+        try:
+            return (yield from _checked(self._scorer.score(sentences), len(sentences)))
+        except Exception as error:
+            if len(sentences) == 1:
+                return [self.failed(error)]
+            self._batch = self._max_batch = 1  # find out which sentence it was, and keep the others
+            return (yield from self._score(sentences[:1]))
 
     def _decide(self, sentence: Sentence, score: Score) -> Verdict:
         if score.risk is None:
             return _verdict(sentence, "unchecked", score.reason or "The detector could not check it.")
-        calibration, threshold = self._policy.calibration, self._policy.threshold
+        calibration, threshold = self._policy.calibration, self.threshold
+        assert threshold is not None
         calibrated = calibration.apply if calibration else float
         risk = calibrated(float(score.risk))
         if risk >= threshold:
@@ -131,6 +178,16 @@ class Judge:
             verdict = _verdict(sentence, "supported" if score.has_claim else "no_claim")
         claims = tuple(replace(claim, risk=calibrated(float(claim.risk))) for claim in score.claims)
         return replace(verdict, risk=risk, evidence=tuple(score.evidence), claims=claims)
+
+
+def _checked(result: list[Score] | Steps[list[Score]], count: int) -> Steps[list[Score]]:
+    scores = list((yield from result) if isinstance(result, Generator) else result)
+    if len(scores) != count or not all(map(_is_valid, scores)):
+        raise ModelError(
+            "The detector gave an unusable score. It must return one `Score` for each sentence, "
+            "with a risk from 0 to 1."
+        )
+    return scores
 
 
 def _is_valid(score: object) -> bool:

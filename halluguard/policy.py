@@ -7,10 +7,31 @@ from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector
 from halluguard.errors import InputError
 
-OnFlag = Literal["drop", "mark", "raise", "report"]
+OnFlag = Literal["drop", "repair", "mark", "raise", "report"]
+Strategy = Literal["following", "temperature"]
 
 FALLBACK = "I can't answer that from the sources."
 FAILURE_FALLBACK = "I couldn't check this answer, so I can't show it."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Repair:
+    """How flagged sentences are repaired, and how much one generated answer may cost."""
+
+    strategy: Strategy = "following"  # let the model write on past a rejected sentence, or ask again, hotter
+    rewrite: bool = True  # whether a sentence with some verified claims is written anew from those
+    max_tokens: int | None = None  # of writing, rejected text included; None leaves it to the generator
+    max_drops: int = 10  # rejected sentences in a row
+    max_repeats: int = 3  # sentences in a row that say nothing new
+    max_retries: int = 20  # times that the generator is started again
+    max_calls: int = 2000  # requests of every kind, a detector's probes included
+
+    def __post_init__(self) -> None:
+        _choose("strategy", self.strategy, get_args(Strategy))
+        for name in ("max_tokens", "max_drops", "max_repeats", "max_retries", "max_calls"):
+            value, least = getattr(self, name), int(name != "max_retries")
+            if (type(value) is not int or value < least) and (name, value) != ("max_tokens", None):
+                raise InputError(f"`{name}` must be a whole number, {least} or more.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,22 +39,36 @@ class Policy:
     """What every answer of one guard is checked with. It holds nothing about any one answer."""
 
     detector: Detector
-    threshold: float
+    threshold: float | None  # None for the detector's own
     on_flag: OnFlag
     calibration: Calibration | None
     fallback: str
+    repair: Repair
 
     def __post_init__(self) -> None:
-        choices = ", ".join(f'"{choice}"' for choice in get_args(OnFlag))
-        if self.on_flag not in get_args(OnFlag):
-            raise InputError(f"on_flag={self.on_flag!r} is not available. Choose one of {choices}.")
-        if isinstance(self.threshold, bool) or not _is_share(self.threshold):
+        _choose("on_flag", self.on_flag, get_args(OnFlag))
+        if self.threshold is not None and not _is_share(self.threshold):
             raise InputError(
                 "`threshold` must be a number from 0 to 1. Sentences at or above it are flagged."
             )
         if not isinstance(self.fallback, str):
             raise InputError('`fallback` must be a string. Pass "" to show nothing in place of an answer.')
+        if not isinstance(self.repair, Repair):
+            raise InputError(
+                '`repair` holds settings, as in `Repair(max_drops=5)`. Use `on_flag="repair"` too.'
+            )
+
+    @property
+    def rewrites(self) -> bool:
+        """A detector that reads the writer's own tokens cannot score claims that we worded."""
+        return self.on_flag == "repair" and self.repair.rewrite and not self.detector.needs_logprobs
+
+
+def _choose(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        listed = ", ".join(f'"{choice}"' for choice in choices)
+        raise InputError(f"{name}={value!r} is not available. Choose one of {listed}.")
 
 
 def _is_share(value: object) -> bool:
-    return isinstance(value, int | float) and 0 <= value <= 1
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 1

@@ -97,6 +97,12 @@ class Report:
         """The risk of the worst sentence, or None when nothing was scored."""
         return max((s.risk for s in self.sentences if s.risk is not None), default=None)
 
+    def _repr_html_(self) -> str:
+        """How a notebook draws the report."""
+        from halluguard.pages import fragment
+
+        return fragment(self)
+
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data that `json.dumps` accepts, whatever the passages' metadata holds."""
         return {"ok": self.ok, "risk": self.risk, **_plain(self)}

@@ -1,9 +1,11 @@
-"""A scripted detector, for testing code that uses a guard without loading a model."""
+"""A scripted detector and generator, for testing code that uses a guard without loading a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from halluguard.detectors.base import Call, Detector, Score, Scorer, Steps
 from halluguard.evidence.passages import Evidence
+from halluguard.models.generators.base import Chunk, Generator, Prompt
 from halluguard.text.sentence import Sentence
 
 Outcome = float | Score | None
@@ -58,3 +60,45 @@ class _ScriptedScorer(Scorer):
 
     def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
         return (yield [Call(self._model, (sentence, self._evidence)) for sentence in sentences])
+
+
+Reply = str | Exception | Iterable[str | Chunk | Exception]
+"""A text, which is streamed word by word; an error to raise; or chunks, and perhaps then an error."""
+
+
+class ScriptedGenerator(Generator):
+    """Streams its replies, one for each request, and nothing once they are used up.
+
+        ScriptedGenerator("It costs $5. It lasts 90 days.", " It lasts 30 days.")
+        ScriptedGenerator(lambda prompt: ...)                   # a function serves every further request
+        ScriptedGenerator("...", sample=lambda prompt: "...")   # the reply to each rewrite or probe
+
+    `prompts` and `sampled` record what it was asked.
+    """
+
+    name = "scripted"
+
+    def __init__(
+        self, *replies: Reply | Callable[[Prompt], Reply], sample: Callable[[Prompt], str] = lambda _: ""
+    ) -> None:
+        self._replies, self._sample = list(replies), sample
+        self.prompts: list[Prompt] = []
+        self.sampled: list[Prompt] = []
+
+    def stream(self, prompt: Prompt) -> Iterator[Chunk]:
+        self.prompts.append(prompt)
+        reply = self._replies[0] if self._replies else ""
+        if callable(reply):
+            reply = reply(prompt)
+        else:
+            del self._replies[:1]
+        if isinstance(reply, str):
+            reply = [Chunk(word, output_tokens=1) for word in re.findall(r"\s*\S+|\s+", reply)]
+        for part in [reply] if isinstance(reply, Exception) else reply:
+            if isinstance(part, Exception):
+                raise part
+            yield Chunk(part) if isinstance(part, str) else part
+
+    def sample(self, prompts: list[Prompt]) -> list[Chunk]:
+        self.sampled += prompts
+        return [Chunk(self._sample(prompt), finish="stop") for prompt in prompts]

@@ -4,35 +4,47 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 from halluguard.errors import InputError
+from halluguard.models.generators.base import Chunk
 
 READ_AHEAD = 256  # chunks
 _CLOSE_SECONDS = 1.0
 
-_Item = str | BaseException | None  # a chunk, or how the stream ended
+_Item = Chunk | BaseException | None  # a chunk, or how the stream ended
+Reading = list[Chunk] | Exception | None  # all that has arrived, or how the stream ended
 
 
-def _checked(chunk: object) -> str:
-    if not isinstance(chunk, str):
+def as_chunk(chunk: object) -> Chunk:
+    if not isinstance(chunk, str | Chunk):
         raise InputError(
             f"The stream gave a chunk of type {type(chunk).__name__}. Pass the text of each chunk as a "
             'string, for example `(chunk.choices[0].delta.content or "" for chunk in response)`.'
         )
-    return chunk
+    return Chunk(chunk) if isinstance(chunk, str) else chunk
 
 
-def _unwrapped(item: _Item) -> str | None:
-    if isinstance(item, BaseException):
-        raise item
-    return item
+def _gather(first: _Item, items: "SimpleQueue[_Item] | asyncio.Queue[_Item]") -> Reading:
+    """An item and all that have arrived after it. The ending is left for a read of its own."""
+    if not isinstance(first, Chunk):
+        if isinstance(first, Exception | None):
+            return first
+        raise first
+    chunks = [first]
+    while not items.empty():
+        if not isinstance(item := items.get_nowait(), Chunk):
+            items.put_nowait(item)
+            break
+        chunks.append(item)
+    return chunks
 
 
 class Upstream:
     """Reads an iterable in a thread of its own, which sees the context variables of whoever made this."""
 
-    def __init__(self, chunks: Iterable[str]) -> None:
+    def __init__(self, chunks: Iterable[str | Chunk], ahead: int = READ_AHEAD) -> None:
         if not isinstance(chunks, Iterable):
             raise InputError(
                 f"`chunks` is of type {type(chunks).__name__}. Pass an iterable of strings to `stream`, or "
@@ -40,7 +52,7 @@ class Upstream:
             )
         self._chunks = [chunks] if isinstance(chunks, str) else chunks
         self._items: SimpleQueue[_Item] = SimpleQueue()
-        self._room = threading.Semaphore(READ_AHEAD)
+        self._room = threading.Semaphore(ahead)
         self._closed = False
         context = contextvars.copy_context()
         self._thread = threading.Thread(target=context.run, args=[self._pump], name="halluguard", daemon=True)
@@ -48,10 +60,10 @@ class Upstream:
     def start(self) -> None:
         self._thread.start()
 
-    def read(self) -> str | None:
-        item = self._items.get()
-        self._room.release()
-        return _unwrapped(item)
+    def read(self) -> Reading:
+        reading = _gather(self._items.get(), self._items)
+        self._room.release(len(reading) if isinstance(reading, list) else 1)
+        return reading
 
     def close(self) -> None:
         """Close the source. One that is stuck in a read cannot be interrupted, and closes when it returns."""
@@ -59,6 +71,7 @@ class Upstream:
             return
         self._closed = True
         self._room.release()
+        self._items.put(None)  # for a read that is waiting
         if self._thread.ident is None:
             _close(self._chunks)
         elif self._thread is not threading.current_thread():  # the garbage collector may run anywhere
@@ -69,7 +82,7 @@ class Upstream:
         try:
             try:
                 for chunk in (iterator := iter(self._chunks)):
-                    self._items.put(_checked(chunk))
+                    self._items.put(as_chunk(chunk))
                     self._room.acquire()
                     if self._closed:
                         break
@@ -83,10 +96,12 @@ class Upstream:
 class AsyncUpstream:
     """Reads an iterable in a task of its own, which sees the context variables of whoever made this."""
 
-    def __init__(self, chunks: AsyncIterable[str] | Iterable[str]) -> None:
-        self._source = chunks if isinstance(chunks, AsyncIterable) else _Threaded(Upstream(chunks))
+    def __init__(
+        self, chunks: AsyncIterable[str | Chunk] | Iterable[str | Chunk], ahead: int = READ_AHEAD
+    ) -> None:
+        self._source = chunks if isinstance(chunks, AsyncIterable) else _Threaded(Upstream(chunks, ahead))
         self._items: asyncio.Queue[_Item] = asyncio.Queue()
-        self._room = asyncio.Semaphore(READ_AHEAD)
+        self._room = asyncio.Semaphore(ahead)
         self._context = contextvars.copy_context()
         self._task: asyncio.Task[None] | None = None
         self._began = False
@@ -94,19 +109,11 @@ class AsyncUpstream:
     def start(self) -> None:
         self._task = asyncio.create_task(self._pump(), context=self._context)
 
-    async def read(self) -> str | None:
-        """All the text that has arrived, since each read costs a hand-over between threads."""
-        chunks: list[str] = []
-        while not chunks or not self._items.empty():
-            item = await self._items.get()
-            if not isinstance(item, str):
-                if not chunks:
-                    return _unwrapped(item)
-                self._items.put_nowait(item)
-                break
-            chunks.append(item)
+    async def read(self) -> Reading:
+        reading = _gather(await self._items.get(), self._items)
+        for _ in reading if isinstance(reading, list) else ():
             self._room.release()
-        return "".join(chunks)
+        return reading
 
     async def close(self) -> None:
         if self._task and self._task.cancel():
@@ -121,7 +128,7 @@ class AsyncUpstream:
         try:
             try:
                 async for chunk in (iterator := aiter(self._source)):
-                    self._items.put_nowait(_checked(chunk))
+                    self._items.put_nowait(as_chunk(chunk))
                     await self._room.acquire()
             finally:
                 await _aclose(iterator, self._source)
@@ -131,18 +138,23 @@ class AsyncUpstream:
 
 
 class _Threaded:
-    """A blocking source as an async one."""
+    """A blocking source as an async one. It waits in its own thread, so no number of them fills a pool."""
 
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
+        self._waiter = ThreadPoolExecutor(2, thread_name_prefix="halluguard")  # to close while it reads
 
-    async def __aiter__(self) -> AsyncIterator[str]:
+    async def __aiter__(self) -> AsyncIterator[Chunk]:
         self._upstream.start()
-        while (chunk := await asyncio.to_thread(self._upstream.read)) is not None:
-            yield chunk
+        while (reading := await asyncio.wrap_future(self._waiter.submit(self._upstream.read))) is not None:
+            if isinstance(reading, Exception):
+                raise reading
+            for chunk in reading:
+                yield chunk
 
     async def aclose(self) -> None:
-        await asyncio.to_thread(self._upstream.close)
+        await asyncio.wrap_future(self._waiter.submit(self._upstream.close))
+        self._waiter.shutdown(wait=False)
 
 
 def _close(*sources: object) -> None:

@@ -5,6 +5,8 @@ import pytest
 
 from halluguard.text.words import stems
 
+pytest_plugins = ["tests.servers"]
+
 
 @pytest.fixture
 def embed():

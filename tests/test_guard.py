@@ -13,7 +13,7 @@ from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector, Score, Scorer
 from halluguard.guard import ANSWERS_AT_ONCE
 from halluguard.policy import FAILURE_FALLBACK, FALLBACK
-from halluguard.shars import MAX_ANSWER
+from halluguard.shars.loop import MAX_ANSWER
 from halluguard.testing import ScriptedDetector
 
 ANSWER = "Hello! Tea is $1. Jam is $90. Rice is $2."
@@ -164,7 +164,8 @@ def test_threshold_and_calibration(tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"on_flag": "repair"},
+        {"on_flag": "mend"},
+        {"repair": True},
         {"threshold": 50},
         {"threshold": float("nan")},
         {"fallback": None},

@@ -10,8 +10,10 @@ from markdown_it import MarkdownIt
 
 from halluguard import Guard
 from halluguard.evidence.passages import Evidence, Passage
-from halluguard.policy import FALLBACK, Policy
-from halluguard.shars import Loop, Read
+from halluguard.models.generators import Chunk
+from halluguard.policy import FALLBACK, Policy, Repair
+from halluguard.shars.loop import Loop
+from halluguard.shars.requests import Read
 from halluguard.testing import ScriptedDetector
 from halluguard.text.splitter import Splitter, split
 
@@ -153,7 +155,7 @@ def test_nothing_but_kept_sentences_and_layout_is_shown(answer):
 @quick
 @given(chunked(documents))
 def test_a_claim_is_shown_after_its_verdict_and_before_more_is_read(chunks):
-    loop = Loop(Policy(ScriptedDetector("BAD"), 0.5, "drop", None, FALLBACK), None, EVIDENCE, None)
+    loop = Loop(Policy(ScriptedDetector("BAD"), 0.5, "drop", None, FALLBACK, Repair()), None, EVIDENCE, None)
     run, unread, splitter = loop.run(), iter(chunks), Splitter()
     shown, settled, scored, reply = "", "", "", None
     while not isinstance(request := run.send(reply), Read) or (chunk := next(unread, None)) is not None:
@@ -166,7 +168,7 @@ def test_a_claim_is_shown_after_its_verdict_and_before_more_is_read(chunks):
         else:
             assert all(claim in shown for claim in re.findall(r"GOOD\d+", settled))
             settled += "".join(piece.source for piece in splitter.feed(chunk))
-            reply = chunk
+            reply = [Chunk(chunk)]
         assert all(claim in scored for claim in re.findall(r"GOOD\d+", shown))
 
 

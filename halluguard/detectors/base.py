@@ -78,6 +78,13 @@ class Detector(ABC):
         """The detector for an answer by this model. One that probes the model returns a copy that has it."""
         return self
 
+    def at_threshold(self, threshold: float | None) -> "Detector":
+        """A detector that may stop early once a verdict is certain. None asks for whole scores."""
+        return self
+
+    def load(self) -> None:  # noqa: B027
+        """Download, prepare and load the models now, so that the first answer does not wait for them."""
+
     @abstractmethod
     def start(self, evidence: Evidence) -> Scorer:
         """Prepare for one answer."""

@@ -34,7 +34,6 @@ class Support(Detector):
         return f"{self.name}:{self._fingerprint}"
 
     def load(self) -> None:
-        """Download, prepare and load the models now, so that the first answer does not wait for them."""
         self.start(Evidence())
 
     def start(self, evidence: Evidence) -> Scorer:

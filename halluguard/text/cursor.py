@@ -1,6 +1,7 @@
 """A position in text that is still arriving."""
 
 import re
+from collections.abc import Container
 
 NOT_BLANK = re.compile(r"[\S\r\n]")
 LINE_END = re.compile(r"[\r\n]")
@@ -17,7 +18,8 @@ class Cursor:
     count from the position. Every search has a limit, so asking again after each chunk stays cheap.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, seams: Container[int] = ()) -> None:
+        self.seams = seams
         self.offset = 0  # of the position, in the whole text
         self.ended = False
         self._text = ""

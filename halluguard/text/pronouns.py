@@ -232,6 +232,9 @@ class Antecedents:
             if not self._is_about_topic(reading):
                 self._topic = reading
 
+    def forget_drops(self) -> None:
+        self._lost, self._gap = set(), None
+
     def dropped(self, text: str) -> None:
         self._gap = reading = _Reading.of(text)
         if self._topic and self._is_about_topic(reading):

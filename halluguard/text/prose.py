@@ -49,7 +49,7 @@ class ProseReader:
         # Each step looks ahead first and changes state last, so that it can be tried again.
         while (char := self._cursor.char()) and not self.is_header:
             if char.isspace():
-                if not self._take_space():
+                if self._cursor.offset in self._cursor.seams or not self._take_space():
                     return
             elif len(self.text) >= CUT_ANYWHERE:
                 self.cut = True

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Container, Generator, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -36,9 +36,13 @@ class Piece:
     continues: bool = False  # a later part of a verbatim block, which streams
 
     @property
+    def opening(self) -> str:
+        """What comes before its sentence."""
+        return self.gap + (self.margin if self.first else "")
+
+    @property
     def source(self) -> str:
-        text = self.sentence.text if self.sentence else ""
-        return self.gap + (self.margin if self.first else "") + text + self.underline
+        return self.opening + (self.sentence.text if self.sentence else "") + self.underline
 
 
 def split(text: str) -> list[Sentence]:
@@ -66,11 +70,12 @@ class Splitter:
     """Feed it chunks, and it returns each piece as soon as the characters after it settle where it ends.
 
     The pieces do not depend on how the text was cut into chunks. Only fenced code, reasoning blocks and JSON
-    are `verbatim`: indented text, HTML and link definitions are prose, so that they are checked.
+    are `verbatim`: indented text, HTML and link definitions are prose, so that they are checked. No
+    sentence runs past one of the `seams`: offsets where the text so far has been judged, and a new take begins.
     """
 
-    def __init__(self) -> None:
-        self._cursor = Cursor()
+    def __init__(self, seams: Container[int] = ()) -> None:
+        self._cursor = Cursor(seams)
         self._outline = Outline()
         self._ready: list[Piece] = []
         self._gap: list[str] = []

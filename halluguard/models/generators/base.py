@@ -30,6 +30,7 @@ class Prompt:
     max_tokens: int | None = None
     stop: tuple[str, ...] = ()  # the reply ends before the first of these; a generator may ignore them
     logprobs: bool = False  # whether to fill in `Chunk.tokens`
+    attempt: int = 0  # tells a repeated request from the earlier one, for a generator with a seed
 
     @classmethod
     def asking(cls, text: str, **settings: Any) -> "Prompt":

@@ -1,0 +1,62 @@
+"""Counting what one answer asks of generators."""
+
+from contextlib import closing
+from typing import Any, TypeVar
+
+from halluguard.detectors.base import Steps
+from halluguard.errors import ModelError
+from halluguard.models.generators.base import Chunk, Prompt
+from halluguard.report import Usage
+
+T = TypeVar("T")
+
+CHARACTERS_PER_TOKEN = 4  # the estimate for a reply that comes without a count
+
+
+def output_tokens(reported: int, characters: int) -> int:
+    return reported or -(-characters // CHARACTERS_PER_TOKEN)
+
+
+class Meter:
+    def __init__(self, max_calls: int | None) -> None:
+        self.usage = Usage()
+        self.exhausted = False  # a call was refused
+        self._max_calls = max_calls
+
+    def allows(self, calls: int) -> bool:
+        if self._max_calls is not None and self.usage.calls + calls > self._max_calls:
+            self.exhausted = True
+            return False
+        return True
+
+    def add(self, calls: int = 0, prompt_tokens: int = 0, output_tokens: int = 0) -> None:
+        old = self.usage
+        self.usage = Usage(
+            old.calls + calls, old.prompt_tokens + prompt_tokens, old.output_tokens + output_tokens
+        )
+
+    def watch(self, steps: Steps[T]) -> Steps[T]:
+        """Pass on a computation's calls, counting those for a generator and failing those over the limit."""
+        reply: Any = None
+        with closing(steps):
+            while True:
+                try:
+                    calls = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
+                except StopIteration as done:
+                    return done.value
+                try:
+                    self._admit(sum(isinstance(call.input, Prompt) for call in calls))
+                    reply = yield calls
+                except Exception as error:
+                    reply = error
+                    continue
+                for chunk in (result for result in reply if isinstance(result, Chunk)):
+                    self.add(0, chunk.prompt_tokens, output_tokens(chunk.output_tokens, len(chunk.text)))
+
+    def _admit(self, calls: int) -> None:
+        if not self.allows(calls):
+            raise ModelError(
+                f"This answer needs over {self._max_calls} model calls. Allow more with "
+                "`Guard(repair=Repair(max_calls=...))`."
+            )
+        self.add(calls)

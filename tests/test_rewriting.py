@@ -1,0 +1,88 @@
+"""Rewriting a flagged sentence from its verified claims."""
+
+import pytest
+
+from halluguard import Claim, Guard, Repair
+from halluguard.detectors import Score
+from halluguard.testing import ScriptedDetector, ScriptedGenerator
+
+MIXED, MENDED = "The museum opened in 1987 and shows 9,000 objects.", "The museum opened in 1987."
+NEXT = "Tickets cost $12."
+
+
+def worded(sentence, _):
+    """A detector that words its own claims, as HalluSE does."""
+    if "9,000" not in sentence.text:
+        return 0.0
+    at = sentence.start + sentence.text.index("9,000")
+    return Score(
+        1.0,
+        claims=(
+            Claim(at, at + 5, "9,000", 1.0, "The museum shows 9,000 objects."),
+            Claim(at, at + 5, "objects", 0.0, "The 9,000 things are objects."),
+            Claim(at, at + 5, "1987", 0.0, MENDED),
+        ),
+    )
+
+
+def guard(**repair):
+    return Guard(detector=ScriptedDetector(worded), on_flag="repair", repair=Repair(**repair))
+
+
+def check(answer, reply=MENDED, **repair):
+    model = ScriptedGenerator(sample=reply if callable(reply) else lambda _: reply)
+    return guard(**repair).check(answer, context="x", generator=model), model
+
+
+def test_the_model_sees_only_the_verified_claims():
+    report, model = check(f"{MIXED} {NEXT}")
+    assert report.text == f"{MENDED} {NEXT}"
+    assert "9,000" not in str(model.sampled) and MENDED in str(model.sampled)
+    first = report.sentences[0]
+    assert (first.status, first.action, first.text, first.shown) == ("flagged", "rewrite", MIXED, MENDED)
+    assert (first.rewrites[0].status, report.ok, report.usage.calls) == ("supported", False, 1)
+
+
+@pytest.mark.parametrize("reply", [f'"{MENDED}"', f"Here is the sentence:\n\n- {MENDED} Anything else?"])
+def test_wrapping_around_the_new_sentence_is_left_out(reply):
+    assert check(f"1. {MIXED}\n2. {NEXT}", reply)[0].text == f"1. {MENDED}\n2. {NEXT}"
+
+
+@pytest.mark.parametrize("reply", [MIXED, "I cannot help with that.", "Parking is free on Sundays.", ""])
+def test_a_rewrite_that_does_not_pass_is_not_shown(reply):
+    report, _ = check(f"{MIXED} {NEXT}", reply)
+    assert (report.text, report.sentences[0].action) == (NEXT, "drop")
+    assert [(r.text, r.action) for r in report.sentences[0].rewrites] == [(reply, "drop")] * bool(reply)
+
+
+def test_a_failure_drops_the_sentence_and_is_reported():
+    report, _ = check(f"{MIXED} {NEXT}", lambda _: 1 / 0)
+    assert (report.text, "ZeroDivisionError" in report.error) == (NEXT, True)
+
+
+def test_without_a_generator_or_with_rewriting_off_it_drops():
+    assert guard().check(f"{MIXED} {NEXT}", context="x").text == NEXT
+    report, model = check(f"{MIXED} {NEXT}", rewrite=False)
+    assert (report.text, model.sampled) == (NEXT, [])
+
+
+def test_the_generator_carries_on_from_the_rewrite():
+    model = ScriptedGenerator(f"{MIXED} Those 9,000 are old.", f"{MIXED} {NEXT}", sample=lambda _: MENDED)
+    assert "".join(guard().generate("?", generator=model, context="x")) == f"{MENDED} {NEXT}"
+    assert [prompt.prefix for prompt in model.prompts] == ["", MENDED]
+
+
+def test_streams_and_feeds_rewrite_too():
+    settings = {"context": "x", "generator": ScriptedGenerator(sample=lambda _: MENDED)}
+    answer, feed = f"{MIXED} {NEXT}", guard().feed(**settings)
+    assert "".join(guard().stream(answer, **settings)) == f"{MENDED} {NEXT}"
+    assert "".join(map(feed.push, answer)) == MENDED
+    assert (feed.close(), feed.report) == (f" {NEXT}", guard().check(answer, **settings))
+
+
+@pytest.mark.model
+def test_the_default_detector_finds_the_true_part_of_a_sentence():
+    model = ScriptedGenerator(sample=lambda _: MENDED)
+    source = "The museum opened in 1987. It shows 4,200 objects."
+    assert Guard(on_flag="repair").check(MIXED, context=source, generator=model).text == MENDED
+    assert "1987" in str(model.sampled) and "9,000" not in str(model.sampled)
