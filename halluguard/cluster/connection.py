@@ -1,0 +1,95 @@
+"""Starting or joining Ray, without the calls to the outside that Ray makes by default."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pickle import PicklingError
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import ray
+
+from halluguard.errors import HalluguardError, InputError
+
+T = TypeVar("T")
+
+_ENVIRONMENT = {  # read by the processes that a local Ray starts
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this holds on Linux too. Ray then listens on loopback, and does not learn its own
+    # address by opening a socket to 8.8.8.8.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+_OBJECT_STORE_BYTES = 2**29  # holds a round of an audit; Ray's default is a third of the memory
+
+
+@contextmanager
+def connect(address: str | None = None) -> Iterator[None]:
+    """Join the cluster at `address`, or start a local Ray for the block. A connected process stays as it is.
+
+    A local Ray listens on loopback and contacts nothing. Ray has no settings for some of that, hence the
+    patches; each fails if a new Ray moves what it replaces.
+    """
+    if ray.is_initialized():
+        if address:
+            raise InputError("This process is connected to Ray already. Leave out `address`.")
+        yield
+        return
+    if address and "://" in address:
+        raise InputError(
+            "Ray Data does not work through Ray Client. Run this on one of the cluster's machines, with the "
+            'address "auto" or HOST:PORT.'
+        )
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
+        # These two were read when Ray was imported. Under `uv run`, Ray would install packages for workers.
+        stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        stack.callback(ray.shutdown)
+        _start(address or "local")
+        yield
+
+
+def _start(address: str) -> None:
+    local = {
+        "include_dashboard": False,
+        "object_store_memory": _OBJECT_STORE_BYTES,
+        "resources": {"TPU": 0},  # Ray asks Google's metadata service about any TPU that it finds
+    }
+    try:
+        # With the dashboard and usage statistics off, this server still probes three clouds' metadata.
+        with patch("ray._private.node.Node.start_api_server"):
+            ray.init(
+                address,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                **local if address == "local" else {},
+            )
+    except (OSError, RuntimeError, ValueError) as error:
+        fix = "See its logs under /tmp/ray." if address == "local" else "Run this on one of its machines."
+        raise HalluguardError(f"Cannot connect to the Ray at {address!r}: {error}. {fix}") from error
+
+
+def worker_resources() -> tuple[dict[str, Any], int]:
+    """What one copy of the model reserves, and how many the cluster has room for."""
+    found = ray.cluster_resources()
+    if found.get("GPU"):
+        return {"num_cpus": 1, "num_gpus": 1}, int(found["GPU"])
+    return {"num_cpus": 1}, max(1, int(min(found.get("CPU", 0), found.get("memory", 0) / 2**30)))
+
+
+def require_count(name: str, value: object) -> None:
+    if type(value) is not int or value < 1:
+        raise InputError(f"`{name}` must be a whole number, 1 or more.")
+
+
+def make_here(make: Callable[[], T], kind: type[T], name: str) -> T:
+    """Try a function in this process, and make sure that it can be sent to the workers."""
+    fix = f"Pass a function that makes a new {kind.__name__}, such as a lambda that calls its class."
+    if not callable(make) or not isinstance(made := make(), kind):
+        raise InputError(f"`{name}` does not give a {kind.__name__}. {fix}")
+    try:
+        ray.cloudpickle.dumps(make)
+    except (TypeError, PicklingError):
+        raise InputError(f"`{name}` holds a loaded model or a lock, which cannot be sent. {fix}") from None
+    return made
