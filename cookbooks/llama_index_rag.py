@@ -1,0 +1,50 @@
+"""A LlamaIndex query engine on a local server, with every sentence checked before it is printed.
+
+pip install ".[llamaindex]" llama-index-llms-openai-like
+OPENAI_BASE_URL=http://127.0.0.1:8080/v1 python cookbooks/llama_index_rag.py "What does a service cost?"
+"""
+
+import os
+import sys
+
+from llama_index.core import SimpleKeywordTableIndex
+from llama_index.core.base.response.schema import StreamingResponse
+from llama_index.core.schema import TextNode
+from llama_index.llms.openai_like import OpenAILike
+
+from llama_index_halluguard import GuardedQueryEngine
+
+PAGES = {
+    "returns": "Unused bicycles can be returned within 30 days. Refunds go to the original payment card.",
+    "warranty": "Every frame has a two-year warranty. Tyres and brake pads are not covered.",
+    "workshop": "The workshop is open from Monday to Friday. A full service costs $80.",
+}
+QUESTIONS = [
+    "Within how many days can bicycles be returned?",
+    "Who founded the workshop, and in which year?",
+    "Do you sell canoes?",
+]
+
+
+def main(url: str, questions: list[str]) -> None:
+    llm = OpenAILike(
+        model="local", api_base=url, api_key="none", is_chat_model=True, temperature=0, max_tokens=60
+    )
+    # Any index will do. This one needs no embedding model.
+    index = SimpleKeywordTableIndex([TextNode(id_=name, text=text) for name, text in PAGES.items()], llm=llm)
+    engine = index.as_query_engine(llm=llm, retriever_mode="simple", streaming=True)
+    guarded = GuardedQueryEngine(engine, redact=False)  # the one new line; `redact` hides what was withheld
+
+    for question in questions:
+        print(f"\nQuestion: {question}\nAnswer: ", end="")
+        response = guarded.query(question)
+        assert isinstance(response, StreamingResponse) and response.metadata is not None
+        response.print_response_stream()
+        print()
+        for sentence in response.metadata["halluguard"]["sentences"]:  # whole, now that the stream has ended
+            note = ", ".join(sentence["node_ids"]) or sentence["reason"]
+            print(f"  [{sentence['status']}] {sentence['text']} ({note})")
+
+
+if __name__ == "__main__":
+    main(os.environ.get("OPENAI_BASE_URL") or sys.exit(__doc__), sys.argv[1:] or QUESTIONS)

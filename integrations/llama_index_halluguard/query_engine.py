@@ -1,0 +1,73 @@
+"""`GuardedQueryEngine`: any query engine, with its answer checked against its source nodes."""
+
+from typing import Any
+
+from llama_index.core.base.base_query_engine import BaseQueryEngine
+from llama_index.core.base.response.schema import RESPONSE_TYPE
+from llama_index.core.llms import LLM
+from llama_index.core.prompts.mixin import PromptDictType, PromptMixinType
+from llama_index.core.schema import NodeWithScore, QueryBundle
+
+from halluguard import Guard, InputError
+from halluguard.hooks import OnReport, or_default
+from llama_index_halluguard.responses import Checker
+from llama_index_halluguard.settings import Hook
+
+
+class GuardedQueryEngine(BaseQueryEngine):
+    """Wraps a query engine, and withholds each sentence that its source nodes do not support.
+
+        engine = GuardedQueryEngine(index.as_query_engine(streaming=True))
+        report = engine.query(question).metadata["halluguard"]  # of a stream, once it has ended
+
+    That report holds no withheld text unless `redact=False`. `on_report` gets the whole `Report`. Rewrites
+    and probes use the engine's own model, or `llm`.
+    """
+
+    def __init__(
+        self,
+        inner: BaseQueryEngine,
+        *,
+        guard: Guard | None = None,
+        llm: LLM | None = None,
+        redact: bool = True,
+        on_report: OnReport | None = None,
+    ) -> None:
+        if not isinstance(inner, BaseQueryEngine):
+            raise InputError(
+                f"The engine is of type {type(inner).__name__}. Pass a query engine, such as "
+                "index.as_query_engine(). For a chat engine or an agent, wrap its model in GuardedLLM."
+            )
+        super().__init__(inner.callback_manager)
+        self.inner = inner
+        self._checker = Checker(Hook(or_default(guard), redact, on_report), inner, llm)
+
+    def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
+        return self._checker.guard(query_bundle, self.inner.query(query_bundle))
+
+    async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
+        return await self._checker.aguard(query_bundle, await self.inner.aquery(query_bundle))
+
+    def retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return self.inner.retrieve(query_bundle)
+
+    async def aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return await self.inner.aretrieve(query_bundle)  # type: ignore[attr-defined]
+
+    def synthesize(self, query_bundle: QueryBundle, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
+        return self._checker.guard(query_bundle, self.inner.synthesize(query_bundle, *args, **kwargs))
+
+    async def asynthesize(self, query_bundle: QueryBundle, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
+        response = await self.inner.asynthesize(query_bundle, *args, **kwargs)
+        return await self._checker.aguard(query_bundle, response)
+
+    # The prompts keep the names that they have on the inner engine.
+
+    def _get_prompts(self) -> PromptDictType:
+        return self.inner._get_prompts()
+
+    def _update_prompts(self, prompts: PromptDictType) -> None:
+        self.inner._update_prompts(prompts)
+
+    def _get_prompt_modules(self) -> PromptMixinType:
+        return self.inner._get_prompt_modules()
