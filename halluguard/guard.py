@@ -101,6 +101,10 @@ class Guard:
         return self._policy.fallback
 
     @property
+    def repair(self) -> Repair:
+        return self._policy.repair
+
+    @property
     def settings(self) -> dict[str, Any]:
         """All that decides the report of a `check`, as plain data."""
         fitted = self._policy.calibration

@@ -28,8 +28,8 @@ def threshold_of(policy: Policy, detector: Detector, evidence: Evidence) -> floa
     """The user's threshold, or else the calibration's, or else the detector's own for such evidence."""
     if policy.calibration and policy.calibration.detector != detector.identity:
         raise InputError(
-            f'The calibration was fitted for another detector, "{policy.calibration.detector}", and this one is '
-            f'"{detector.identity}". Use that one, or run `halluguard calibrate` with this one.'
+            f'The calibration was fitted for another detector, "{policy.calibration.detector}", and this '
+            f'one is "{detector.identity}". Use that one, or run `halluguard calibrate` with this one.'
         )
     if policy.threshold is not None:
         return policy.threshold

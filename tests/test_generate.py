@@ -223,6 +223,7 @@ def test_a_reply_that_calls_a_tool_is_never_restarted(strategy):
 
     report, prompts = generate(reply, tool_call=lambda: bool(ended), strategy=strategy)
     assert (report.text, len(prompts)) == (f"{TEA} {JAM}", 1)
+    assert generate(reply, tool_call=lambda: bool(ended), max_drops=1)[0].text == ""
     assert generate("", tool_call=True)[0].ok
 
 

@@ -100,6 +100,7 @@ class Generation(Loop):
             for piece in self._transcript.feed(text):
                 restart = yield from self._consider(piece)
                 if stopped := self._limit_reached():
+                    yield from self._await_tool_call()
                     return stopped
                 if restart and (yield from self._may_restart(if_more=not self._doubted)):
                     return None
@@ -234,11 +235,15 @@ class Generation(Loop):
     def _may_restart(self, *, if_more: bool) -> Asking[bool]:
         if self._no_restart() or not self._judge.works:
             return False
-        if self._tool_call:  # a call may follow the text, and would be lost with the stream
-            yield from self._take.read_to_end()
-            if self._calls_tool():
-                return False
+        yield from self._await_tool_call()
+        if self._calls_tool():
+            return False
         return not if_more or self._transcript.has_pending or (yield from self._take.has_more())
+
+    def _await_tool_call(self) -> Run:
+        """A call may follow the text, and would be lost with the stream."""
+        if self._tool_call:
+            yield from self._take.read_to_end()
 
     def _after_take(self, added: bool) -> Stop | None:
         take = self._take

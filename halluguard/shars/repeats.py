@@ -7,7 +7,8 @@ from halluguard.text.splitter import Piece, Splitter
 
 _WORD = re.compile(r"[^\s*_`]+")
 _PREAMBLE = re.compile(
-    r"(?:sure|certainly|okay|of course)[.!]|.{0,40}\b(?:continu(?:ing|ation)|rest of (?:the|my) answer)\b.{0,40}:",
+    r"(?:sure|certainly|okay|of course)[.!]"
+    r"|.{0,40}\b(?:continu(?:ing|ation)|rest of (?:the|my) answer)\b.{0,40}:",
     re.IGNORECASE,
 )
 _LEAST_WORDS = 4  # "Yes." and "In stock" may well be said twice

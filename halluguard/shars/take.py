@@ -3,6 +3,7 @@
 from collections import deque
 
 from halluguard.models.generators.base import Chunk, Interrupted
+from halluguard.shars.loop import limit_length
 from halluguard.shars.meter import Meter, output_tokens
 from halluguard.shars.requests import Asking, Read, Run
 from halluguard.shars.tokens import Tokens
@@ -53,5 +54,6 @@ class Take:
         self.out_of_tokens |= whole.finish == "length"
         self._reported += whole.output_tokens
         self._characters += len(whole.text)
+        limit_length(self._characters)
         before, self.written = self.written, output_tokens(self._reported, self._characters)
         self._meter.add(0, whole.prompt_tokens, self.written - before)
