@@ -55,8 +55,8 @@ class Calibration:
         return (1 + math.tanh((self.slope * log_odds(risk) + self.intercept) / 2)) / 2
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, detector: str | None = None) -> Self:
-        """Read a file. Given a `detector`'s identity, refuse a file that was fitted for another."""
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a file, and name what is wrong with one that is damaged or newer."""
         try:
             with open(path, "rb") as file:
                 data = json.loads(file.read(MAX_BYTES))
@@ -75,15 +75,9 @@ class Calibration:
         try:
             if version != VERSION or data.keys() != cls.__dataclass_fields__.keys():
                 raise InputError("its fields are not those that `halluguard calibrate` writes.")
-            calibration = cls(**data)
+            return cls(**data)
         except InputError as error:
             raise InputError(f"The calibration {path} is damaged: {error} {_AGAIN}") from None
-        if detector is not None and detector != calibration.detector:
-            raise InputError(
-                f"The calibration {path} was fitted for another detector, {calibration.detector!r}, and this "
-                f"one is {detector!r}. Use that detector, or run `halluguard calibrate` with this one."
-            )
-        return calibration
 
     def to_dict(self) -> dict[str, Any]:
         """The file's content."""

@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from halluguard.errors import InputError
 
-MAX_TEXT = 64 * 2**20  # characters of one file, line or cell
+MAX_TEXT = 64 * 2**20  # bytes of a document; characters of a line, a cell or a JSON file of rows
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
 DOCUMENT_SUFFIXES = (*TEXT_SUFFIXES, ".json")
 
@@ -16,17 +17,20 @@ Source = str | os.PathLike[str]
 
 
 def read_text(path: Source) -> str:
-    """A UTF-8 file, without its byte-order mark and with plain line ends."""
+    """A UTF-8 file, without its byte-order mark and with plain line ends. `-` is standard input."""
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read(MAX_TEXT + 1)
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as file:
+            data = file.read(MAX_TEXT + 1)
+        if len(data) > MAX_TEXT:
+            raise InputError(f"{path} is over {MAX_TEXT:,} bytes. Give only the part that is needed.")
+        text = data.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Name a text file.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as plain text or Markdown, in UTF-8.") from None
-    if len(text) > MAX_TEXT:
-        raise InputError(f"{path} has over {MAX_TEXT:,} characters. Give only the part that is needed.")
-    return text
+    if "\0" in text:
+        raise InputError(f"{path} is in UTF-16, or is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def find_documents(paths: Iterable[Source]) -> list[Path]:

@@ -42,7 +42,7 @@ def sample(count, seed=0):
 
 def test_the_file_round_trips_and_a_guard_applies_it(tmp_path):
     FILE.save(path := tmp_path / "c.json")
-    assert Calibration.load(path, detector="scripted") == FILE
+    assert Calibration.load(path) == FILE
     (report,) = check([answer(600)], calibration=path)
     assert (report.threshold, report.risk, report.ok) == (0.3, pytest.approx(0.4529, abs=1e-4), False)
 
@@ -70,7 +70,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         ({"threshold": float("nan")}, "damaged"),
         ({"threshold": 1.5}, "damaged"),
         ({"slope": -1}, "damaged"),
-        ({"detector": "focus"}, "another detector, 'focus'"),
+        ({"detector": "focus"}, "another detector, .focus."),
     ],
 )
 def test_a_wrong_file_is_named_as_such(tmp_path, change, message):

@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from halluguard import detectors
 from halluguard.calibration import Calibration
 from halluguard.cli import app
 from halluguard.errors import ModelError
+from halluguard.evidence.passages import read_evidence
 from halluguard.testing import ScriptedDetector
 
 GOOD = {"id": "good", "response": "Maps are free.", "context": "Maps are free."}
@@ -164,3 +166,99 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "calibrate" in result.stdout
     assert not imported & {"numpy", "torch", "sklearn", "onnxruntime", "transformers"}
+
+
+def lines_of(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@pytest.fixture
+def detector(run, monkeypatch):
+    """The one detector that every command gets, to see what it was given."""
+    scripted = ScriptedDetector({"90": 0.9, "free": 0.2})
+    monkeypatch.setattr(detectors, "by_name", lambda _: scripted)
+    return scripted
+
+
+@pytest.mark.parametrize("given", [["answer.md"], ["-"], ["--answer", "Maps are free.\nFees are 90."]])
+def test_one_answer_against_documents(detector, tmp_path, given):
+    (tmp_path / "docs").mkdir()
+    answer = b"\xef\xbb\xbfMaps are free.\r\nFees are 90."
+    files = {
+        "answer.md": answer,
+        "a.txt": b"A.",
+        "docs/b.md": b"# B\r\n",
+        "docs/.c.md": b"C.",
+        "docs/d.png": b"",
+    }
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    command = ["check", *given, "--context", "a.txt", "docs", "--prompt", "Why?", "--json"]
+    result = CliRunner().invoke(app, command, input=answer)
+    assert (result.exit_code, lines_of(result)[0]["sentences"][1]["start"]) == (1, 15)
+    assert detector.evidence == [read_evidence(["A.", "# B\n"], "Why?")]
+
+
+def test_documents_join_each_rows_evidence_and_rows_are_never_taken_for_an_answer(run, detector, tmp_path):
+    (tmp_path / "a.md").write_text("A.")
+    assert run("check", [GOOD], "--context", "a.md").exit_code == 0
+    assert detector.evidence == [read_evidence(["A.", "Maps are free."])]
+    assert run("check", [BAD], "-", "--context", "a.md").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--answer", "Yes."], "either"),
+        (["--column", "reply"], "FIELD=NAME"),
+        (["--proxy", "x"], "--detector focus"),
+        (["--model", "x"], "--detector halluse"),
+        (["--html", "rows.jsonl"], "overwrite"),
+        (["--context", "latin.txt"], "not UTF-8"),
+    ],
+)
+def test_options_that_cannot_work_are_refused_before_the_run(run, detector, tmp_path, options, message):
+    (tmp_path / "latin.txt").write_bytes(b"caf\xe9")
+    result = run("check", [GOOD], *options)
+    assert (result.exit_code, detector.evidence) == (2, [])
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize("command", ["check", "eval", "calibrate"])
+def test_commands_share_the_reader(run, tmp_path, command):
+    (tmp_path / "rows.csv").write_text(
+        "Reply;Contexts;Label\n" + "Maps are free.;['Maps are free.'];0\n" * 50
+    )
+    assert run(command, None, "rows.csv", "--column", "response=reply").exit_code == 0
+
+
+@pytest.mark.parametrize("command", ["check", "eval"])
+def test_html(run, tmp_path, command):
+    result = run(command, LABELLED, "--html", "page.html", "--json")
+    assert lines_of(result)
+    assert "Returns take" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_check_keeps_the_rows_done(run, script, tmp_path, stop):
+    script[:] = [lambda sentence, _: signal.raise_signal(stop) if "90" in sentence.text else 0.0]
+    result = run("check", [*[GOOD] * 20, BAD], "--json", "--html", "page.html")
+    assert (result.exit_code, len(lines_of(result))) == (130, 16)
+    assert "first 16 rows" in result.stderr
+    assert "Maps are free." in (tmp_path / "page.html").read_text()
+
+
+def test_eval_counts_knock_on_drops_though_it_takes_whole_scores(run):
+    row = {**BAD, "response": "Your free options:\n- Returns take 90 days.", "spans": [[34, 36]]}
+    found = lines_of(run("eval", [row], "--json"))[0]["overall"]
+    assert (found["good_lost"]["value"], found["good_flagged"]["value"]) == (1, 0)
+
+
+def test_a_detector_with_no_default_threshold_is_measured_and_calibrated_closed_book(run, detector):
+    detector.threshold, detector.needs_evidence = None, False
+    [found] = lines_of(run("eval", LABELLED, "--no-context", "--json"))
+    assert (found["threshold"], found["overall"]["bad_caught"]) == (None, None)
+    assert found["overall"]["sentence_auroc"]["value"] == 1
+    assert "no default threshold" in run("eval", LABELLED, "--no-context", "--html", "page.html").stdout
+    assert run("calibrate", [GOOD] * 50, "--no-context").exit_code == 0
+    assert all(evidence.blank for evidence in detector.evidence)

@@ -10,7 +10,7 @@ from halluguard.evidence.passages import read_evidence
 from halluguard.rows import parse_row
 from halluguard.training import edits
 from halluguard.training.data import hold_out, read_training_rows
-from halluguard.training.documents import document_drafts
+from halluguard.training.documents import document_drafts, is_document
 from halluguard.training.drafts import drafts_from
 from halluguard.training.synthetic import edited, from_document
 from recipe.written import written_drafts
@@ -110,5 +110,12 @@ def test_the_written_examples_expand_without_leftover_markup():
 
 def test_labelled_answers_are_not_mistaken_for_a_document(tmp_path):
     (tmp_path / "rows.json").write_text(json.dumps([{"response": "Tea is hot.", "label": 0}]))
-    with pytest.raises(InputError, match="jsonl"):
+    with pytest.raises(InputError, match="holds labelled answers"):
         document_drafts([tmp_path], Random(0))
+
+
+def test_a_json_file_is_a_document_unless_its_answers_have_labels(tmp_path):
+    faq = {"question": "Is tea hot?", "answer": "Tea is hot."}
+    for rows, expected in (([faq], True), ([{**faq, "label": 0}], False)):
+        (tmp_path / "file.json").write_text(json.dumps(rows, indent=1))
+        assert is_document(tmp_path / "file.json") is expected

@@ -11,6 +11,8 @@ from halluguard.cli.calibrate import calibrate
 from halluguard.cli.check import check
 from halluguard.cli.demo import demo
 from halluguard.cli.evaluate import evaluate
+from halluguard.cli.generate import generate
+from halluguard.cli.serve import serve
 from halluguard.cli.terminal import COULD_NOT_RUN, complain
 from halluguard.cli.train import train
 from halluguard.errors import HalluguardError
@@ -51,9 +53,11 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command(cls=_WithContextFiles)(check)
+app.command(cls=_WithContextFiles)(generate)
 app.command("eval")(evaluate)
 app.command()(calibrate)
 app.command()(train)
+app.command()(serve)
 
 
 def main() -> None:

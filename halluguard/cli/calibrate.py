@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from halluguard.cli.options import AsJson, Checker, DetectorName, Files, Model, NoContext, Proxy
+from halluguard.cli.options import (
+    AsJson,
+    Checker,
+    ColumnNames,
+    DetectorName,
+    Files,
+    Model,
+    NoContext,
+    Proxy,
+    column_mapping,
+)
 from halluguard.cli.terminal import console, plain, print_json
 from halluguard.errors import InputError
 from halluguard.files import check_target
@@ -37,6 +47,7 @@ def calibrate(
     out: Annotated[
         Path, typer.Option("--out", "-o", metavar="FILE", dir_okay=False, help="The file to write.")
     ] = Path("calibration.json"),
+    column: ColumnNames = None,
     detector: DetectorName = "support",
     checker: Checker = None,
     proxy: Proxy = None,
@@ -56,7 +67,7 @@ def calibrate(
 
     budget = evaluation.Budget(DEFAULT_LOSS if lose is None and catch is None else lose, catch)
     check_target(out, files)
-    rows, problems = read_labelled(files, no_context=no_context)
+    rows, problems = read_labelled(files, column_mapping(column), no_context=no_context)
     _require_none(problems)
     prepared = budget.prepare(rows)
     guard = Guard(detector=load_detector(detector, checker, proxy, model), threshold=1, on_flag="report")

@@ -1,28 +1,57 @@
 """`halluguard check`."""
 
+import signal
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from halluguard.cli.audit import Address, Out, Workers, check_folder, is_folder
 from halluguard.cli.options import (
     AsJson,
     CalibrationFile,
     Checker,
+    ColumnNames,
+    ContextFiles,
     DetectorName,
-    Files,
+    Html,
     Model,
     Proxy,
     Threshold,
+    column_mapping,
 )
 from halluguard.cli.terminal import COULD_NOT_RUN, WITHHELD, complain, console, plain, print_json, track
 from halluguard.errors import InputError
+from halluguard.files import check_target, find_documents
+from halluguard.report import Report
+
+if TYPE_CHECKING:
+    from halluguard.rows import Row, RowError
 
 _STYLES = {"ok": "bold green", "withheld": "bold red", "failed": "bold yellow"}
 
 
 def check(
-    files: Files,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="FILE",
+            help="Rows as JSON Lines, JSON, CSV or Parquet, or a folder of them. With --context, a .txt or "
+            ".md file is one answer. - is standard input.",
+            exists=True,
+            allow_dash=True,
+        ),
+    ] = None,
+    answer: Annotated[str | None, typer.Option(metavar="TEXT", help="One answer, in place of FILE.")] = None,
+    context: ContextFiles = None,
+    prompt: Annotated[
+        str, typer.Option(metavar="TEXT", help="The question, for answers that have none.")
+    ] = "",
+    column: ColumnNames = None,
     detector: DetectorName = "support",
     checker: Checker = None,
     proxy: Proxy = None,
@@ -30,35 +59,44 @@ def check(
     threshold: Threshold = None,
     calibration: CalibrationFile = None,
     as_json: AsJson = False,
+    html: Html = None,
+    out: Out = None,
+    address: Address = None,
+    workers: Workers = None,
 ) -> None:
     """Check answers against their sources.
 
     Each row has `response`, and optionally `context`, `prompt` and `id`.
     Exit status: 0 all shown, 1 something withheld, 2 a row or the run failed.
     """
-    from halluguard.cli.running import BATCH, check_rows, load_detector
-    from halluguard.cli.verdicts import draw_verdicts
-    from halluguard.guard import Guard
-    from halluguard.rows import read_rows
+    from halluguard.checking import BATCH, check_rows
+    from halluguard.cli.answers import read_answers
+    from halluguard.cli.running import load_guard
 
-    chosen = load_detector(detector, checker, proxy, model)
-    guard = Guard(detector=chosen, threshold=threshold, calibration=calibration)
+    files, columns = files or [], column_mapping(column)
+    if bool(files) == (answer is not None):
+        raise InputError("Give either a FILE of answers, or one answer with --answer TEXT.")
+    make_guard = partial(
+        load_guard,
+        *(detector, checker and checker.resolve(), proxy, model),  # a cluster's workers start elsewhere
+        threshold=threshold,
+        calibration=calibration and calibration.resolve(),
+    )
+    if is_folder(files, out, address, workers):
+        if html or context or prompt:
+            raise InputError("--html, --context and --prompt are not for a folder. Name its files instead.")
+        check_folder(
+            files[0], make_guard, out=out, address=address, workers=workers, as_json=as_json, columns=columns
+        )
+    documents = find_documents(context or ())
+    if html:
+        check_target(html, [*files, *documents, *filter(None, [calibration])])
+    rows = read_answers(files, answer, documents, prompt, columns)
     batch = 1 if Path("-") in files else BATCH  # a pipe may wait for each reply before it sends more
-    counts: Counter[str] = Counter()
-    for row, report in track(check_rows(guard, read_rows(files, labels=False), batch), "Checking"):
-        outcome = "failed" if report.error else "ok" if report.ok else "withheld"
-        counts[outcome] += 1
-        if report.error:
-            complain(f"{row.where}: {report.error}")
-        if as_json:
-            print_json({"id": row.id, **report.to_dict()})
-        else:
-            console().print(plain(row.id, "bold") + plain(f"  {outcome}", _STYLES[outcome]))
-            if not report.error:
-                console().print(draw_verdicts(report))
-            if report.abstained and not report.error:
-                console().print(plain(f"  The user sees: {report.text}"))
-            console().print()
+    with _stopping_like_ctrl_c():
+        counts = _print_all(
+            track(check_rows(make_guard(), rows, batch), "Checking"), documents, as_json, html
+        )
     if not counts:
         raise InputError(
             'There are no rows to check. Give JSON Lines such as {"response": "...", "context": "..."}.'
@@ -68,3 +106,60 @@ def check(
             f"{counts['ok']} ok, {counts['withheld']} with text withheld, {counts['failed']} failed"
         )
     raise typer.Exit(COULD_NOT_RUN if counts["failed"] else WITHHELD if counts["withheld"] else 0)
+
+
+def _print_all(
+    results: "Iterable[tuple[Row | RowError, Report]]",
+    documents: Sequence[Path],
+    as_json: bool,
+    html: Path | None,
+) -> Counter[str]:
+    """Print each result as it comes. However the run ends, the page has the rows that were done."""
+    from halluguard.rows import Row
+
+    counts: Counter[str] = Counter()
+    items = []
+    try:
+        for row, report in results:
+            outcome = "failed" if report.error else "ok" if report.ok else "withheld"
+            counts[outcome] += 1
+            if html:
+                given = (row.prompt, row.context) if isinstance(row, Row) else ("", ())
+                items.append((row.id, *given, report))
+            if report.error:
+                complain(f"{row.where}: {report.error}")
+            if as_json:
+                print_json({"id": row.id, **report.to_dict()})
+            else:
+                _draw(row.id, report, outcome, documents)
+    except KeyboardInterrupt:
+        complain(f"Interrupted. The results of the first {counts.total():,} rows are kept.")
+        raise
+    finally:
+        if html and items:
+            from halluguard.pages import write_check_page
+
+            write_check_page(html, items)
+            console(stderr=True).print(plain(f"Wrote {html}."), soft_wrap=True)
+    return counts
+
+
+def _draw(name: str | int, report: Report, outcome: str, documents: Sequence[Path]) -> None:
+    from halluguard.cli.verdicts import draw_verdicts
+
+    console().print(plain(name, "bold") + plain(f"  {outcome}", _STYLES[outcome]))
+    if not report.error:
+        console().print(draw_verdicts(report, documents))
+        if report.abstained:
+            console().print(plain(f"  The user sees: {report.text}"))
+    console().print()
+
+
+@contextmanager
+def _stopping_like_ctrl_c() -> Iterator[None]:
+    """Schedulers and `timeout` stop a run with SIGTERM, which would else skip the writing of the page."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -8,20 +8,25 @@ from halluguard.cli.options import (
     AsJson,
     CalibrationFile,
     Checker,
+    ColumnNames,
     DetectorName,
     Files,
+    Html,
     Model,
     NoContext,
     Proxy,
     Threshold,
+    column_mapping,
 )
 from halluguard.cli.terminal import COULD_NOT_RUN, console, plain, print_json
+from halluguard.files import check_target
 
 _NO_THRESHOLD = "no default threshold. For what is caught and lost, add --threshold or --calibration."
 
 
 def evaluate(
     files: Files,
+    column: ColumnNames = None,
     detector: DetectorName = "support",
     checker: Checker = None,
     proxy: Proxy = None,
@@ -30,6 +35,7 @@ def evaluate(
     threshold: Threshold = None,
     calibration: CalibrationFile = None,
     as_json: AsJson = False,
+    html: Html = None,
 ) -> None:
     """Measure the guard on labelled answers.
 
@@ -43,7 +49,9 @@ def evaluate(
     from halluguard.evaluation.replay import with_drops
     from halluguard.guard import Guard
 
-    rows, problems = read_labelled(files, require_labels, no_context=no_context)
+    if html:
+        check_target(html, [*files, *filter(None, [calibration])])
+    rows, problems = read_labelled(files, column_mapping(column), require_labels, no_context=no_context)
     chosen = load_detector(detector, checker, proxy, model)
     decides = threshold is not None or calibration is not None or has_default_threshold(chosen, rows)
     # Under "report" a detector gives whole scores, where it might else stop once the verdict is certain.
@@ -75,4 +83,9 @@ def evaluate(
             print_cases(found.cases, found.kinds)
         if problems:
             console().print(f"Rows left out of these figures: {len(problems):,}", style="yellow")
+    if html:
+        from halluguard.pages import write_eval_page
+
+        write_eval_page(html, rows, reports, found, problems=problems)
+        console(stderr=True).print(plain(f"Wrote {html}."), soft_wrap=True)
     raise typer.Exit(COULD_NOT_RUN if problems else 0)

@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
+from halluguard.errors import InputError
+
 Files = Annotated[
     list[Path],
     typer.Argument(
         metavar="FILE",
-        help="JSON Lines, gzipped or not. - is standard input.",
+        help="Rows as JSON Lines, JSON, CSV or Parquet. - is standard input.",
         exists=True,
         dir_okay=False,
         allow_dash=True,
@@ -49,3 +51,20 @@ ContextFiles = Annotated[
 NoContext = Annotated[
     bool, typer.Option("--no-context", help="Leave the rows' evidence out, for closed-book figures.")
 ]
+ColumnNames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column", metavar="FIELD=NAME", help="Where a field is, as in response=reply. May be repeated."
+    ),
+]
+Html = Annotated[
+    Path | None,
+    typer.Option("--html", metavar="OUT", dir_okay=False, help="Also write a self-contained page."),
+]
+
+
+def column_mapping(pairs: list[str] | None) -> dict[str, str]:
+    mapping = {field.strip(): name for field, _, name in (pair.partition("=") for pair in pairs or ())}
+    if len(mapping) != len(pairs or ()) or not all(mapping.values()):
+        raise InputError("Give --column once for each field, as FIELD=NAME: --column response=reply.")
+    return mapping

@@ -1,13 +1,12 @@
-"""Running a guard over the rows of a file. Commands import this when they run."""
+"""From options to a guard, and to reports on labelled rows. Commands import this when they run."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from halluguard import detectors
+from halluguard.checking import check_rows
 from halluguard.cli.terminal import complain, track
 from halluguard.detectors.base import Detector
 from halluguard.errors import HalluguardError, InputError
@@ -15,7 +14,6 @@ from halluguard.guard import Guard
 from halluguard.report import Report
 from halluguard.rows import Row, RowError, read_rows
 
-BATCH = 16  # answers; enough to fill the model's batches, and few enough to print results as they come
 MAX_COMPLAINTS = 20
 MAX_REPEATS = 3  # of one failure; then it is the detector that is broken, and not a row
 
@@ -40,6 +38,19 @@ def load_detector(
     return detectors.by_name(name)
 
 
+def load_guard(
+    name: str,
+    checker: Path | None,
+    proxy: str | None,
+    model: str | None,
+    *,
+    threshold: float | None,
+    calibration: Path | None,
+) -> Guard:
+    detector = load_detector(name, checker, proxy, model)
+    return Guard(detector=detector, threshold=threshold, calibration=calibration)
+
+
 def has_default_threshold(detector: Detector, rows: Iterable[Row]) -> bool:
     """Whether a default has been measured for the setting of every row."""
     try:
@@ -48,28 +59,16 @@ def has_default_threshold(detector: Detector, rows: Iterable[Row]) -> bool:
         return False
 
 
-def check_rows(
-    guard: Guard, rows: Iterable[Row | RowError], batch: int = BATCH
-) -> Iterator[tuple[Row | RowError, Report]]:
-    """Each row with its report, in order. A malformed row gets a report that holds its error."""
-    rows = iter(rows)
-    while some := list(islice(rows, batch)):
-        good = [{"response": r.response, "context": r.evidence} for r in some if isinstance(r, Row)]
-        reports = iter(guard.check_many(good))
-        for row in some:
-            if isinstance(row, Row):
-                report = next(reports)  # its error names a place in the batch, which means nothing in a file
-                yield row, replace(report, error=report.error and re.sub(r"^rows\[\d+\]: ", "", report.error))
-            else:
-                yield row, Report("", (), guard.detector.identity, guard.threshold, error=row.problem)
-
-
 def read_labelled(
-    files: Sequence[Path], require: Callable[[Row], None] = lambda _: None, *, no_context: bool = False
+    files: Sequence[Path],
+    columns: Mapping[str, str],
+    require: Callable[[Row], None] = lambda _: None,
+    *,
+    no_context: bool = False,
 ) -> tuple[list[Row], list[str]]:
     """The usable rows, and what is wrong with each of the others, which is also printed."""
     rows, problems = [], []
-    for row in read_rows(files):
+    for row in read_rows(files, columns=columns):
         try:
             if isinstance(row, RowError):
                 raise row
@@ -82,7 +81,7 @@ def read_labelled(
     if len(problems) > MAX_COMPLAINTS:
         complain(f"{len(problems) - MAX_COMPLAINTS} more rows cannot be used.")
     if not rows:
-        raise InputError("There are no usable rows. Give JSON Lines with `response`, `context` and labels.")
+        raise InputError("There are no usable rows. Give rows with `response`, `context` and labels.")
     return rows, problems
 
 

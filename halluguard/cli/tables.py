@@ -9,20 +9,9 @@ from rich.text import Text
 from halluguard.cli.terminal import console, plain
 from halluguard.evaluation import Estimate, Figures
 from halluguard.evaluation.cases import CaseFigures
+from halluguard.evaluation.figures import MEASURES
 
 MAX_IDS = 20
-
-_MEASURES = {
-    "sentence_auroc": "Sentence AUROC",
-    "brier_skill": "Brier skill",
-    "bad_caught": "Bad sentences caught",
-    "good_lost": "Good sentences lost",
-    "good_flagged": "  without knock-on drops",
-    "response_auroc": "Response AUROC",
-    "response_f1": "Response F1",
-    "balanced_accuracy": "Balanced accuracy",
-    "correct_untouched": "Correct answers untouched",
-}
 
 
 def print_figures(name: str, figures: Figures) -> None:
@@ -32,7 +21,7 @@ def print_figures(name: str, figures: Figures) -> None:
         counts += f", {figures.sentences:,} labelled sentences ({figures.bad_sentences:,} bad)"
     console().print(plain(name, "bold") + plain(f": {counts}"))
     table = _table("Measure", "Value", f"95% interval, by {figures.resampled_by}")
-    for key, title in _MEASURES.items():
+    for key, title in MEASURES.items():
         if found := getattr(figures, key):
             form = "{:.2f}" if key == "brier_skill" else "{:.1%}"
             table.add_row(title, Text(form.format(found.value), "cyan"), _interval(found, form))

@@ -1,7 +1,6 @@
 """Writing to a terminal. Users' text goes through `plain`, so that it is never markup or an escape code."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,12 +10,12 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.text import Text
 
+from halluguard.text.visible import visible
+
 T = TypeVar("T")
 
 WITHHELD = 1
 COULD_NOT_RUN = 2
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -26,7 +25,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def plain(text: object, style: str = "") -> Text:
     """Text with its control characters, and any that the terminal cannot encode, spelled out."""
-    safe = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
+    safe = visible(str(text))
     encoding = sys.stdout.encoding or "utf-8"
     return Text(safe.encode(encoding, "backslashreplace").decode(encoding), style)
 
@@ -37,7 +36,7 @@ def complain(message: str) -> None:
 
 def print_json(data: Any) -> None:
     """One line, flushed, so that a pipe gets it at once and an interrupted run keeps it."""
-    print(json.dumps(data), flush=True)
+    print(json.dumps(data) + "\n", end="", flush=True)
 
 
 @contextmanager

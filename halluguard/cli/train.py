@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from halluguard.cli.options import AsJson
+from halluguard.cli.options import AsJson, ColumnNames, column_mapping
 from halluguard.cli.terminal import console, plain, print_json, progress
 from halluguard.errors import InputError
 from halluguard.training.settings import Level, Method, Settings
@@ -27,8 +27,9 @@ def train(
         list[Path],
         typer.Argument(
             metavar="FILE",
-            help="Labelled answers as JSON Lines, or documents (.txt, .md, .json) or folders of them.",
+            help="Labelled rows, as for eval, or documents (.txt, .md, .json) or folders of them.",
             exists=True,
+            allow_dash=True,
         ),
     ],
     out: Annotated[
@@ -65,6 +66,7 @@ def train(
         float, typer.Option(min=0, rich_help_panel=_CCHD)
     ] = _DEFAULTS.consistency_bound,
     label_bound: Annotated[float, typer.Option(min=0, rich_help_panel=_CCHD)] = _DEFAULTS.label_bound,
+    column: ColumnNames = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a checker on your own answers or documents, and compare it with the shipped one.
@@ -81,7 +83,7 @@ def train(
         raise InputError("--translate takes two models and optionally a language: THERE,BACK[,LANGUAGE].")
     from halluguard.training.data import hold_out
 
-    drafts, synthetic = _read(files)
+    drafts, synthetic = _read(files, column_mapping(column))
     learned, held_out = hold_out(drafts, HELD_OUT)
 
     from halluguard.models.manifest import SHIPPED
@@ -111,14 +113,14 @@ def train(
     _print(run.compare_with_shipped(out, tests), out, synthetic=synthetic, as_json=as_json)
 
 
-def _read(files: list[Path]) -> tuple[list["Draft"], bool]:
+def _read(files: list[Path], columns: dict[str, str]) -> tuple[list["Draft"], bool]:
     """The drafts, and whether any come from documents."""
     from halluguard.training.data import read_training_rows
-    from halluguard.training.documents import SUFFIXES, document_drafts
+    from halluguard.training.documents import document_drafts, is_document
     from halluguard.training.drafts import drafts_from
 
-    documents = [file for file in files if file.is_dir() or file.suffix.lower() in SUFFIXES]
-    rows = read_training_rows(file for file in files if file not in documents)
+    documents = [file for file in files if file.is_dir() or is_document(file, columns)]
+    rows = read_training_rows((file for file in files if file not in documents), columns)
     return [*drafts_from(rows), *document_drafts(documents, Random(0))], bool(documents)
 
 

@@ -1,5 +1,8 @@
 """A report, drawn for a person."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from rich.table import Table
 from rich.text import Text
 
@@ -11,8 +14,11 @@ EXCERPT_LENGTH = 200
 _STYLES = {"supported": "green", "flagged": "red", "unchecked": "yellow"}
 
 
-def draw_verdicts(report: Report) -> Table:
-    """Each sentence with its status and risk, and for one that is held back, why."""
+def draw_verdicts(report: Report, files: Sequence[Path] = ()) -> Table:
+    """Each sentence with its status and risk, and for one that is held back, why.
+
+    `files` are those that the first passages were read from.
+    """
     table = Table.grid(padding=(0, 2), pad_edge=True)
     table.add_column(no_wrap=True)
     table.add_column(justify="right", no_wrap=True)
@@ -28,7 +34,9 @@ def draw_verdicts(report: Report) -> Table:
         if verdict.status == "flagged" and verdict.evidence:
             nearest = verdict.evidence[0]
             text = nearest.text[:EXCERPT_LENGTH] + "..." * (len(nearest.text) > EXCERPT_LENGTH)
-            table.add_row("", "", plain(f"context[{nearest.passage}]: {text}", "dim"))
+            own = nearest.passage - len(files)
+            source = files[nearest.passage] if own < 0 else f"context[{own}]"
+            table.add_row("", "", plain(f"{source}: {text}", "dim"))
     return table
 
 

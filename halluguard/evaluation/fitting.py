@@ -10,6 +10,7 @@ from halluguard.errors import InputError
 from halluguard.evaluation import conformal, metrics
 from halluguard.evaluation.figures import Figures, measure
 from halluguard.evaluation.outcomes import Outcomes, Pair, is_lost, pair_up, sentence_labels
+from halluguard.evaluation.platt import fit_platt
 from halluguard.evaluation.replay import Replay
 from halluguard.evaluation.resampling import Bootstrap
 from halluguard.report import Report
@@ -129,8 +130,6 @@ def _has_both_classes(bad: np.ndarray, answers: np.ndarray) -> bool:
 
 def _with_map(calibration: Calibration, pairs: list[Pair]) -> Calibration:
     """Fit Platt's map to labelled sentences. Its two numbers need far fewer labels than a free curve."""
-    from sklearn.linear_model import LogisticRegression  # slow to import, and only a map needs it
-
     labelled = sentence_labels(pairs)
     if not any(bad for _, _, bad in labelled):  # the label of a one-sentence answer is that sentence's
         labelled = [
@@ -140,9 +139,8 @@ def _with_map(calibration: Calibration, pairs: list[Pair]) -> Calibration:
     answers, odds, bad = np.array(scored, dtype=float).reshape(-1, 3).T
     if not _has_both_classes(bad == 1, answers):
         return calibration
-    model = LogisticRegression().fit(odds[:, None], bad)
-    slope, intercept = round(float(model.coef_[0, 0]), 6), round(float(model.intercept_[0]), 6)
-    return replace(calibration, slope=slope, intercept=intercept) if slope > 0 else calibration
+    slope, intercept = fit_platt(odds, bad)
+    return replace(calibration, slope=slope, intercept=intercept)
 
 
 def _threshold(replays: list[Replay], budget: Budget, unit: str) -> float | None:

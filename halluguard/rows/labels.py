@@ -100,7 +100,9 @@ def _sentences(value: object) -> tuple[LabelledSentence, ...] | None:
             '`sentences` is malformed. Give a list of {"text": "...", "label": 0 or 1}, or null.'
         )
     return tuple(
-        LabelledSentence(item["text"], _label(item.get("label"), f"`sentences[{index}].label`"))
+        LabelledSentence(
+            item["text"], _label(item.get("label"), f"`sentences[{index}].label`"), _name(item, "severity")
+        )
         for index, item in enumerate(value)
     )
 

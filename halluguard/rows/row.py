@@ -14,6 +14,7 @@ class LabelledSentence:
 
     text: str
     label: int  # 1 is a hallucination
+    severity: str = ""  # in WikiBio: "accurate", "minor_inaccurate" or "major_inaccurate"
 
 
 @dataclass(frozen=True, slots=True)

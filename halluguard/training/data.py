@@ -1,7 +1,7 @@
 """Training data is read whole and refused at once, so that a fault does not surface an hour in."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from halluguard.errors import InputError
 from halluguard.rows import Row, RowError, Source, read_rows
@@ -10,10 +10,10 @@ from halluguard.training.drafts import Draft
 _NAMED = 10
 
 
-def read_training_rows(paths: Iterable[Source]) -> list[Row]:
+def read_training_rows(paths: Iterable[Source], columns: Mapping[str, str] | None = None) -> list[Row]:
     """Every row, or an error that names those which cannot be used."""
     rows, problems = [], []
-    for row in read_rows(paths):
+    for row in read_rows(paths, columns=columns):
         if isinstance(row, RowError):
             problems.append(str(row))
         elif row.label is None:

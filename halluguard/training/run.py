@@ -56,12 +56,12 @@ def train_checker(
     run = repr((start, settings, [(e.pair, e.unsupported, e.draft.bad, e.views) for e in examples]))
     checkpoints = out / f"checkpoints-{hashlib.sha256(run.encode()).hexdigest()[:12]}"
     log = fit(network, examples, PairTokenizer(manifest.repository), settings, checkpoints)
-    (out / "log.json").write_text(json.dumps(log), encoding="utf-8")
-    plot_training(log, out / "training.png")
 
     # The manifest comes last, so a folder that has one is complete.
     draft = checkpoints / "checker"
     draft.mkdir(exist_ok=True)
+    (draft / "log.json").write_text(json.dumps(log), encoding="utf-8")
+    plot_training(log, draft / "training.png")
     network.save(draft)
     manifest = replace(manifest, threshold=0.5)
     manifest.save(draft)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from halluguard.evaluation.metrics import auroc
+from halluguard.evaluation.platt import fit_platt
 from halluguard.evaluation.resampling import Bootstrap, Estimate
 from halluguard.models.manifest import Manifest
 from halluguard.models.runtime import Logits
@@ -36,10 +36,7 @@ class Comparison:
 
 def tuned(manifest: Manifest, examples: Sequence[Example], logits: Sequence[Logits]) -> Manifest:
     """Make risk a probability, by Platt's map."""
-    platt = LogisticRegression().fit([[found.risk] for found in logits], [e.draft.bad for e in examples])
-    slope, intercept = round(platt.coef_.item(), 3), round(platt.intercept_.item(), 3)
-    if slope <= 0:  # the labels say nothing, and a map must not turn the ranking round
-        slope, intercept = 1.0, 0.0
+    slope, intercept = fit_platt([found.risk for found in logits], [e.draft.bad for e in examples])
     return replace(manifest, slope=slope, intercept=intercept)
 
 

@@ -1,0 +1,28 @@
+"""Running a guard over the rows of a file."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from halluguard.guard import Guard
+from halluguard.report import Report
+from halluguard.rows import Row, RowError
+
+BATCH = 16  # answers; enough to fill the model's batches, and few enough to print results as they come
+
+
+def check_rows(
+    guard: Guard, rows: Iterable[Row | RowError], batch: int = BATCH
+) -> Iterator[tuple[Row | RowError, Report]]:
+    """Each row with its report, in order. A malformed row gets a report that holds its error."""
+    rows = iter(rows)
+    while some := list(islice(rows, batch)):
+        good = [{"response": r.response, "context": r.evidence} for r in some if isinstance(r, Row)]
+        reports = iter(guard.check_many(good))
+        for row in some:
+            if isinstance(row, Row):
+                report = next(reports)  # its error names a place in the batch, which means nothing in a file
+                yield row, replace(report, error=report.error and re.sub(r"^rows\[\d+\]: ", "", report.error))
+            else:
+                yield row, Report("", (), guard.detector.name, guard.threshold, error=row.problem)
