@@ -102,5 +102,5 @@ def test_evidence_past_the_limit_is_refused(embed):
 
 def test_a_huge_table_row_is_cut_and_none_of_it_is_lost():
     found = prose_snippets("| Notes |\n|---|\n| " + "word " * 1500 + "last |")
-    assert max(len(s.text) for s in found) <= 300
+    assert max(len(s.text) for s in found) <= 1200
     assert " ".join(s.text for s in found).count("word") == 1500 and "last" in found[-1].text

@@ -13,6 +13,7 @@ from halluguard.detectors.values import MOST_SOURCES, Fact, Span, distance, says
 from halluguard.text.amounts import before
 from halluguard.text.quantities import Quantity, find_quantities
 from halluguard.text.references import Reference, find_references
+from halluguard.text.spelling import respelled
 from halluguard.text.units import DAY
 
 Status = Literal["same", "derived", "user", "conflict", "absent"]
@@ -47,7 +48,7 @@ class Facts:
     """The values in one answer's evidence. Build it once, then `check` the sentences in order."""
 
     def __init__(self, passages: Sequence[str], prompt: str = "") -> None:
-        self._passages = passages
+        self._passages, prompt = passages, respelled(prompt)
         self._evidence = Lookup(passages)
         self._operands = Operands(self._evidence.values)
         self._prompt = Lookup([prompt])

@@ -15,6 +15,7 @@ from uuid import UUID
 from halluguard.errors import InputError
 
 MAX_PASSAGES = 1_000_000
+MAX_PROMPT = 20_000_000  # characters; it may hold pasted documents
 
 _TEXT_KEYS = ("page_content", "text")
 _DOCUMENT_KEYS = {"metadata", "id", "type"}  # what a serialised document holds beside its text
@@ -55,6 +56,8 @@ def read_evidence(context: object, prompt: str | None = None) -> Evidence:
     """
     if prompt is not None and not isinstance(prompt, str):
         raise InputError(f"`prompt` is of type {type(prompt).__name__}. Pass the user's words as a string.")
+    if prompt and len(prompt) > MAX_PROMPT:
+        raise InputError(f"`prompt` is over {MAX_PROMPT:,} characters. Pass only the user's words.")
     if isinstance(context, Evidence):
         return dataclasses.replace(context, prompt=prompt) if prompt else context
     return Evidence(_passages(context), prompt or "")

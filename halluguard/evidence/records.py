@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from halluguard.errors import InputError
 from halluguard.evidence.snippets import Snippet, prose_snippets
+from halluguard.text.spelling import respelled
 
 MAX_DEPTH = 200
 
@@ -45,7 +46,10 @@ def _walk(node: tuple | list, path: tuple[str, ...], tokens: Iterator[re.Match[s
     for entry in node:
         key, value, start = "", entry, None
         if isinstance(node, tuple):
-            key, value, start = key_words(entry[0]), entry[1], next(tokens).start()
+            name = next(tokens)
+            key, value, start = key_words(respelled(entry[0][:_LINE_CHARACTERS])), entry[1], name.start()
+            if len(entry[0]) > _LINE_CHARACTERS:  # a text used as a key, such as a question
+                nested += _long_string(entry[0], name, _label(path))
         # A record's first field, usually its name or id, tells its children from those of its siblings.
         owner = fields[0].text if fields and path and isinstance(node, tuple) else ""
         inner = (*path, f"({owner[:60]}) {key}" if owner and not path[-1] else key)
@@ -59,7 +63,7 @@ def _walk(node: tuple | list, path: tuple[str, ...], tokens: Iterator[re.Match[s
         if len(words) > _LINE_CHARACTERS:
             nested += _long_string(words, token, _label(inner))
         else:
-            words = " ".join(words.split())
+            words = " ".join(respelled(words).split())
             fields.append(Snippet(start or token.start(), token.end(), f"{key}: {words}" if key else words))
     return _lines(fields, _label(path), named=isinstance(node, tuple) and path[-1:] == ("",)) + nested
 
@@ -90,7 +94,11 @@ def _lines(fields: list[Snippet], label: str, *, named: bool) -> list[Snippet]:
 
 def _long_string(value: str, token: re.Match[str], label: str) -> list[Snippet]:
     """Cut a string into sentences, with offsets into its escaped form."""
-    offsets = [match.start() for match in _CHARACTER.finditer(token.string, token.start() + 1, token.end())]
+    start = token.start() + token[0].startswith('"')  # or it is a very long number
+    offsets = [
+        *(match.start() for match in _CHARACTER.finditer(token.string, start, token.end())),
+        token.end(),
+    ]
     return [
         replace(snippet, start=offsets[snippet.start], end=offsets[snippet.end], label=label)
         for snippet in prose_snippets(value)

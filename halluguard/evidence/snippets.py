@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from halluguard.text.reading import plain, read
+from halluguard.text.reading import parts, plain, read
 from halluguard.text.splitter import split
 from halluguard.text.words import leans
 
 _LABEL_CHARACTERS = 120
-_LONGEST = 1200  # only a table row can be longer, and the checker's memory grows with the square of its input
 _LINE = re.compile(r"\S.{0,298}(?!\S)|\S{300}")
 
 
@@ -24,8 +23,8 @@ class Snippet:
 def prose_snippets(text: str) -> list[Snippet]:
     """Cut prose or Markdown into sentences. Code is evidence too, and is cut into lines."""
     snippets = []
-    for sentence in split(text):
-        if sentence.kind == "verbatim" or len(sentence.text) > _LONGEST:
+    for sentence in (part for whole in split(text) for part in parts(whole)):
+        if sentence.kind == "verbatim":
             snippets += _lines(sentence.text, sentence.start)
         elif words := read(sentence).text if sentence.columns else plain(sentence.text):
             label = plain(sentence.lead_in)[-_LABEL_CHARACTERS:]

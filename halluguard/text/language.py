@@ -8,6 +8,8 @@ import re
 from functools import cache
 from unicodedata import normalize
 
+from halluguard.text.spelling import respelled
+
 _LANGUAGES = "ca cs da de es fi fil fr hu id is it lt lv nb nl pl pt ro sh sk sl sv tr vi".split()  # noqa: SIM905
 # Common in English and in none of the above: "a", "in", "to", "was" and "is" are all words elsewhere.
 _ENGLISH = frozenset(
@@ -16,32 +18,7 @@ _ENGLISH = frozenset(
 )
 # These join the parts of a name or a dish as often as those of a sentence.
 _JOINERS = frozenset(
-    [
-        "de",
-        "del",
-        "della",
-        "di",
-        "da",
-        "do",
-        "dos",
-        "du",
-        "van",
-        "von",
-        "der",
-        "la",
-        "al",
-        "alla",
-        "au",
-        "aux",
-        "à",
-        "a",
-        "con",
-        "com",
-        "y",
-        "e",
-        "et",
-        "en",
-    ]
+    "de del della di da do dos du van von der la al alla au aux à a con com y e et en".split()  # noqa: SIM905
 )
 _NOT_PROSE = re.compile(r"`[^`]*`|(?<!\S)\S*?(?:[\d@_/\\=][A-Za-z]|[a-z]\.[a-z])[!-~]*|&\w{2,8};")
 _QUOTED = re.compile(r"[\"“][^\"“”]{1,400}[\"”]|\([^()]{1,400}\)")
@@ -97,7 +74,7 @@ def _has_grammar(words: list[str], language: str) -> bool:
 
 def is_foreign(text: str) -> bool:
     """Whether `text` is clearly not English. Names, dishes and quotations in English text do not count."""
-    text = _NOT_PROSE.sub(" ", text[: 20 * _MOST_WORDS])
+    text = _NOT_PROSE.sub(" ", respelled(text[: 20 * _MOST_WORDS]))
     ends_sentence = _SENTENCE_END.search(text.rstrip()[-5:]) is not None
     if len(_WORD.findall(outside := _QUOTED.sub(" ", text))) >= 2:
         text = outside

@@ -54,6 +54,7 @@ _PART = re.compile(
 )
 _OF_A = re.compile(r"(?: of)?[ -]an?\b", re.I | re.A)
 _SCALE = re.compile(rf"[ -]?({'|'.join(SCALES)})\b|( ?)({'|'.join(_SHORT_SCALES)})\b", re.I | re.A)
+_POWER = re.compile(r" ?[×x*] ?10(?:\^\(?([-−+]?\d\d?)(?!\d)\)?|(⁻?[⁰¹²³⁴-⁹]{1,2}))")
 AND_A_HALF = re.compile(r"[ -]and[ -](?:a|one)[ -]half\b", re.I | re.A)
 
 
@@ -116,6 +117,10 @@ def number_at(text: str, start: int, word: str, *, priced: bool) -> Quantity | N
         return None
     if half := AND_A_HALF.match(text, number.end):
         number.value, number.end, number.place = number.value + 0.5, half.end(), 0.1
+    if not word and (power := _POWER.match(text, number.end)):  # "3 x 10^6"
+        factor = 10.0 ** int(unicodedata.normalize("NFKC", power[1] or power[2]).replace("−", "-"))
+        number.value, number.place = float(f"{number.value * factor:.15g}"), number.place * factor
+        number.end = power.end()
     number.numeral = (start, number.end)
     if number.kind == "number" and (scale := _SCALE.match(text, number.end)):
         short = scale[3] or ""

@@ -1,44 +1,107 @@
 """A sentence as a model should read it: without markup, and with a way back to the answer's offsets."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from halluguard.text.sentence import Sentence
+from halluguard.text.spelling import edits, respelled
 
-_MARKUP = re.compile(r"\*\*++|(?<!\w)__|__(?!\w)|`++|~~|[\u200b-\u200d\u2060\ufeff]")
+LONGEST = 1200  # characters for a model to read at once: its memory grows with the square of its input
+
+_MARKUP = re.compile(r"\*\*++|(?<!\w)__|__(?!\w)|`++|~~")
 _CELL = re.compile(r"(?:\\.|[^|])++")
+_ROWS = ("table_row", "table_header")
+_COLUMN_CHARACTERS = 200
+_PART = 600
+_CUT = re.compile(rf"\S.{{0,{_PART}}}(?:(?<=[.!?])(?=\s)|$)|\S.{{0,{_PART}}}(?!\S)|\S{{{_PART}}}")
 
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     text: str
     origin: tuple[int | None, ...]  # each character's offset in the sentence; None for one that we added
+    ends: Mapping[int, int] = field(default_factory=dict)  # by offset, where a respelled character ends
 
     def span(self, start: int, end: int) -> tuple[int, int] | None:
         """The part of the sentence that `text[start:end]` was read from."""
         offsets = [offset for offset in self.origin[start:end] if offset is not None]
-        return (offsets[0], offsets[-1] + 1) if offsets else None
+        return (offsets[0], self.ends.get(offsets[-1], offsets[-1] + 1)) if offsets else None
 
 
 def read(sentence: Sentence) -> Reading:
-    """Drop emphasis, and put each cell of a table row after the name of its column."""
-    text = sentence.text
-    hidden = {offset for match in _MARKUP.finditer(text) for offset in range(*match.span())}
-    cells = [(0, len(text))]
-    if sentence.kind in ("table_row", "table_header"):
-        cells = [match.span() for match in _CELL.finditer(text)]
+    """Drop emphasis, even out the spelling, and put each cell of a table row after the name of its column."""
+    text, ends = sentence.text, {}
+    spelled = list(text)
+    for start, end, written in edits(text):
+        spelled[start:end], ends[start] = [written, *[""] * (end - start - 1)], end
+    for match in _MARKUP.finditer(text):
+        spelled[slice(*match.span())] = [""] * len(match[0])
     letters: list[tuple[str, int | None]] = []
-    for index, (start, end) in enumerate(cells):
-        cell = text[start:end]
-        start, end = end - len(cell.lstrip()), start + len(cell.rstrip())
-        if start >= end:
-            continue
-        column = plain(sentence.columns[index]) if index < len(sentence.columns) else ""
-        letters += ((letter, None) for letter in ("; " if letters else "") + (column and f"{column}: "))
-        letters += ((" " if text[i].isspace() else text[i], i) for i in range(start, end) if i not in hidden)
-    return Reading("".join(letter for letter, _ in letters), tuple(offset for _, offset in letters))
+    for index, (start, end) in enumerate(_cells(sentence)):
+        if cell := _single_spaced((letter, at) for at in range(start, end) for letter in spelled[at]):
+            column = _column(sentence, index)
+            letters += ((letter, None) for letter in ("; " if letters else "") + (column and f"{column}: "))
+            letters += cell
+    return Reading("".join(letter for letter, _ in letters), tuple(offset for _, offset in letters), ends)
 
 
 def plain(text: str) -> str:
-    """The text without emphasis or line breaks, for when offsets do not matter."""
-    return " ".join(_MARKUP.sub("", text).split())
+    """The text as `read` gives it, for when offsets do not matter."""
+    return " ".join(_MARKUP.sub("", respelled(text)).split())
+
+
+def parts(sentence: Sentence) -> list[Sentence]:
+    """The sentence, or for a table row that is too long to read at once, its pieces.
+
+    The splitter cuts long prose itself, but a row is shown or withheld whole. Each piece keeps its columns.
+    """
+    if sentence.kind not in _ROWS:
+        return [sentence]
+    cells = _cells(sentence)
+    sizes = [end - start + len(_column(sentence, index)) + 4 for index, (start, end) in enumerate(cells)]
+    if sum(sizes) <= LONGEST:
+        return [sentence]
+    found: list[tuple[int, int, int]] = []  # the start, the end and the first column
+    room = 0
+    for index, ((start, end), size) in enumerate(zip(cells, sizes, strict=True)):
+        if size <= room:
+            found[-1], room = (found[-1][0], end, found[-1][2]), room - size
+        elif size <= _PART:
+            found.append((start, end, index))
+            room = _PART - size
+        else:
+            found += ((*cut.span(), index) for cut in _CUT.finditer(sentence.text, start, end))
+            room = 0
+    subject = sentence.text[slice(*cells[0])].strip()[:_COLUMN_CHARACTERS]  # the first cell names the row
+    return [
+        replace(
+            sentence,
+            start=sentence.start + start,
+            end=sentence.start + end,
+            text=sentence.text[start:end],
+            columns=sentence.columns[index:],
+            lead_in=subject if number else sentence.lead_in,
+        )
+        for number, (start, end, index) in enumerate(found)
+    ] or [sentence]
+
+
+def _cells(sentence: Sentence) -> list[tuple[int, int]]:
+    if sentence.kind in _ROWS:
+        return [match.span() for match in _CELL.finditer(sentence.text)]
+    return [(0, len(sentence.text))]
+
+
+def _column(sentence: Sentence, index: int) -> str:
+    return plain(sentence.columns[index][:_COLUMN_CHARACTERS]) if index < len(sentence.columns) else ""
+
+
+def _single_spaced(letters: Iterator[tuple[str, int]]) -> list[tuple[str, int]]:
+    kept: list[tuple[str, int]] = []
+    for letter, offset in letters:
+        if not letter.isspace():
+            kept.append((letter, offset))
+        elif kept and kept[-1][0] != " ":
+            kept.append((" ", offset))
+    return kept[:-1] if kept and kept[-1][0] == " " else kept

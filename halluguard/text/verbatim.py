@@ -7,7 +7,7 @@ from halluguard.text.cursor import Cursor
 
 MAX_PIECE = 200
 REASONING_TAGS = ("<think>", "<thinking>", "<reasoning>")
-_TAGS = (*REASONING_TAGS, "<tool_call>")
+_TAGS = (*REASONING_TAGS, "<tool_call>", "<execute>")  # the last holds the code of a CodeAct agent
 
 _NOT_WHITE = re.compile(r"\S")
 _TAG_OR_LINE_END = re.compile(r"[<\n]")
