@@ -72,7 +72,7 @@ def _add_weights(
     head = config["hidden_size"] // config["num_attention_heads"]
     with safe_open(file, "pt") as weights:
         for key in weights.keys():  # noqa: SIM118 (not a dict)
-            name = names.get_name(key, try_suffixes=(".weight",))
+            name = names[key.removesuffix(".weight")] + ".weight"
             values = weights.get_tensor(key).float().numpy()
             if key.endswith(("q_proj.weight", "k_proj.weight")):
                 values = _interleave(values, head)

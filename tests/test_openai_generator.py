@@ -1,6 +1,7 @@
 """The generator for OpenAI-compatible servers, against a mock and against llama.cpp."""
 
 import asyncio
+import math
 import multiprocessing
 import pickle
 import time
@@ -13,6 +14,7 @@ import pytest
 
 from halluguard import HalluguardError, InputError, ModelError
 from halluguard.models.generators import Chunk, Interrupted, OpenAIGenerator, Prompt, as_generator, retries
+from halluguard.models.generators.logprobs import TokenReader
 from halluguard.models.generators.server import Server
 from tests.mock_server import Refuses, Says, mock_server
 
@@ -80,7 +82,6 @@ def test_a_server_with_several_models_needs_a_name():
         (Says(" ", "early"), 3, "before it was finished"),
         (Says("", "error"), 3, "failed while"),
         (Says("", "garbage"), 3, "other than"),
-        (Says("\n"), 3, "empty"),
         (Refuses(429, {"code": "insufficient_quota"}), 1, "quota"),
         (Refuses(429, headers={"retry-after": "300"}), 1, "300 seconds"),
         (Refuses(401, {"message": "sk-secret is wrong"}), 1, "api_key"),
@@ -121,7 +122,14 @@ def test_a_cut_stream_is_interrupted_and_a_cut_sample_is_asked_again(read, endin
         assert generator.sample([ASK])[0].text == "Five."
 
 
-def test_an_empty_continuation_ends_the_answer(read):
+def test_a_character_split_over_tokens_goes_to_the_last_of_them():
+    reader, half = TokenReader(), math.log(0.5)
+    entries = [{"token": "\\x", "bytes": [byte], "logprob": half} for byte in "é".encode()]
+    first, second = reader.read(entries[:1]) + reader.read(entries[1:])
+    assert (first.text, second.text, second.entropy) == ("", "é", pytest.approx(math.log(2)))
+
+
+def test_an_empty_reply_is_left_to_the_loop(read):
     with mock_server("") as server:
         assert read(OpenAIGenerator(server.url, "m"), OPEN) == Chunk("", (), 7, 0, "stop")
 

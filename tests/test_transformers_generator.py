@@ -166,6 +166,7 @@ def test_a_seed_fixes_replies_whatever_the_threads_do_and_equal_prompts_differ(t
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(lambda job: job(together), jobs[::-1] * 2)) == expected[::-1] * 2
     assert len(set(expected[-1])) == 3
+    assert alone.sample([replace(QUESTION, attempt=1)])[0].text not in expected[-1]
     assert [job(other) for job in jobs] != expected
 
 

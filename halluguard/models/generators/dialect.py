@@ -6,9 +6,10 @@ from typing import Any
 
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Prompt
+from halluguard.models.generators.logprobs import TOP_LOGPROBS
 from halluguard.models.generators.retries import is_too_long
 from halluguard.models.generators.server import OPENAI, Server
-from halluguard.models.generators.settings import TOP_LOGPROBS, valid
+from halluguard.models.generators.settings import valid
 
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 _CONTINUING = ("vllm", "llamacpp")

@@ -1,15 +1,13 @@
 """Reading the events of a streamed chat completion."""
 
-import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
 from halluguard.errors import ModelError
 from halluguard.models.generators.base import Chunk
+from halluguard.models.generators.logprobs import TokenReader
 from halluguard.models.generators.retries import FAILURES, BadReply
-from halluguard.models.generators.settings import entropy_of
-from halluguard.text.sentence import Token
 
 
 class Events:
@@ -17,7 +15,7 @@ class Events:
 
     def __init__(self, count: int = 1) -> None:
         self._finishes: list[Literal["stop", "length"] | None] = [None] * count
-        self._decoders = [codecs.getincrementaldecoder("utf-8")("replace") for _ in range(count)]
+        self._tokens = [TokenReader() for _ in range(count)]
         self._prompt_tokens = self._output_tokens = 0
         self.began = False  # there has been text that is not just white space
 
@@ -32,8 +30,7 @@ class Events:
         for choice in event.choices or ():
             index = choice.index or 0
             text = (choice.delta and (choice.delta.content or choice.delta.refusal)) or ""
-            listed = (choice.logprobs and choice.logprobs.content) or ()
-            tokens = tuple(self._token(index, token) for token in listed)
+            tokens = self._tokens[index].read(choice.logprobs and choice.logprobs.content)
             self.began |= bool(text.strip())
             if text or tokens:
                 found.append((index, Chunk(text, tokens)))
@@ -56,19 +53,10 @@ class Events:
         except (ValueError, TypeError, AttributeError, IndexError):
             raise BadReply("sent something other than a chat completion") from None
 
-    def endings(self, *, need_text: bool = False) -> list[Chunk]:
+    def endings(self) -> list[Chunk]:
         """The last chunk of each reply. The first holds the usage of all."""
         if not all(self._finishes):
             raise BadReply("ended a reply before it was finished")
         first, *others = self._finishes
-        if need_text and not self.began and first == "stop":
-            raise BadReply("gave an empty reply")
         usage = Chunk("", (), self._prompt_tokens, self._output_tokens, first)
         return [usage, *(Chunk("", finish=finish) for finish in others)]
-
-    def _token(self, index: int, token: Any) -> Token:
-        """A token that holds part of a character has a placeholder for its text, so the bytes are read."""
-        text = self._decoders[index].decode(bytes(token.bytes)) if token.bytes else token.token or ""
-        logprob = float(token.logprob)
-        likely = [float(other.logprob) for other in token.top_logprobs or () if other.logprob is not None]
-        return Token(text, logprob, entropy_of(likely or [logprob]))

@@ -30,7 +30,7 @@ class _Request:
 class OpenAIGenerator(Generator):
     """A model behind a URL, or behind the user's own `openai` client. It sends nothing until it is used.
 
-    A request is retried until its reply has text. A stream that is cut after that raises `Interrupted`,
+    A request that fails before any text is retried. A stream that is cut later raises `Interrupted`,
     and the guard's loop asks for the rest.
     """
 
@@ -120,7 +120,7 @@ class OpenAIGenerator(Generator):
         with self._open(request)[0] as response, events.reading():
             for event in response:
                 yield from (chunk for _, chunk in events.read(event))
-        yield from events.endings(need_text=_needs_text(request.prompt))
+        yield from events.endings()
 
     async def _achunks(self, client: Any, request: _Request, events: Events) -> AsyncGenerator[Chunk, None]:
         while True:
@@ -135,7 +135,7 @@ class OpenAIGenerator(Generator):
                 async for event in response:
                     for _, chunk in events.read(event):
                         yield chunk
-        for chunk in events.endings(need_text=_needs_text(request.prompt)):
+        for chunk in events.endings():
             yield chunk
 
     def _replies(self, request: _Request) -> list[Chunk]:
@@ -148,7 +148,8 @@ class OpenAIGenerator(Generator):
                 for event in response:
                     for index, chunk in events.read(event):
                         parts[index].append(chunk)
-            del request.seeds[: len(endings := events.endings())]
+            endings = events.endings()
+            del request.seeds[:count]
             return [Chunk.joined([*part, end]) for part, end in zip(parts, endings, strict=True)]
 
         replies: list[Chunk] = []
@@ -182,8 +183,3 @@ class OpenAIGenerator(Generator):
             request.prompt = replace(request.prompt, max_tokens=None)
         elif not self._dialect.learn(error, body):
             raise error
-
-
-def _needs_text(prompt: Prompt) -> bool:
-    """After a prefix, an empty reply says that the answer is complete."""
-    return not prompt.prefix and not prompt.stop

@@ -21,7 +21,7 @@ _TOO_LONG = re.compile(r"context[ _](length|size|window)|maximum model length|pr
 
 
 class BadReply(Exception):
-    """A reply that was cut, empty or unreadable. Its message is ours, and completes "The server ..."."""
+    """A reply that was cut or unreadable. Its message is ours, and completes "The server ..."."""
 
 
 FAILURES = (openai.OpenAIError, BadReply)

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
@@ -163,7 +163,10 @@ def _addressed(url: str, api_key: str | None) -> dict[str, Any]:
     if parts.username:
         raise InputError("The server's URL holds a user name. Leave it out, and pass `api_key`.")
     options: dict[str, Any] = {"base_url": base, "default_query": dict(parse_qsl(parts.query))}
-    if base in (OPENAI, _base(os.environ.get("OPENAI_BASE_URL") or OPENAI)):
+    trusted = [OPENAI]
+    with suppress(InputError):
+        trusted.append(_base(os.getenv("OPENAI_BASE_URL", "")))
+    if base in trusted:
         api_key = os.environ.get("OPENAI_API_KEY") if api_key is None else api_key
     else:
         custom = [

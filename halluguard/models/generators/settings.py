@@ -1,17 +1,15 @@
-"""What the built-in generators share: settings, seeds and small conversions."""
+"""What the built-in generators share: their settings, their seeds, and checks on what they are given."""
 
 import hashlib
 import math
 import re
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Prompt
-
-TOP_LOGPROBS = 20  # the most that OpenAI, Ollama and vLLM give
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +37,7 @@ class Sampling:
             return [secrets.randbits(31) for _ in prompts]
         seen, seeds = Counter[str](), []
         for prompt in prompts:
-            key = ascii((self.seed, list(prompt.messages), prompt.prefix, prompt.temperature))
+            key = ascii((self.seed, list(prompt.messages), prompt.prefix, prompt.temperature, prompt.attempt))
             seen[key] += 1
             seeds.append(int.from_bytes(hashlib.sha256(f"{key}{seen[key]}".encode()).digest()[:4]) >> 1)
         return seeds
@@ -48,12 +46,6 @@ class Sampling:
 def require_count(name: str, value: object, least: int = 1) -> None:
     if not isinstance(value, int) or value < least:
         raise InputError(f"`{name}` is {value!r}. Pass a whole number from {least} up.")
-
-
-def entropy_of(logprobs: Iterable[float]) -> float:
-    """Of a position, from its likeliest tokens, with all the others as one."""
-    shares = [math.exp(min(logprob, 0)) for logprob in logprobs]
-    return -sum(share * math.log(share) for share in (*shares, 1 - sum(shares)) if share > 0)
 
 
 def valid(text: str) -> str:

@@ -12,7 +12,8 @@ from typing import Any
 from halluguard.errors import InputError, ModelError
 from halluguard.models.generators.base import Chunk, Generator, Interrupted, Prompt
 from halluguard.models.generators.chat import Chat, Reply
-from halluguard.models.generators.settings import TOP_LOGPROBS, Sampling, entropy_of
+from halluguard.models.generators.logprobs import TOP_LOGPROBS, entropy_of
+from halluguard.models.generators.settings import Sampling
 
 
 @dataclass
@@ -51,7 +52,9 @@ class VLLMGenerator(Generator):
             raise InputError("Pass a `vllm.LLM` alone, or a model's name with options for the engine.")
         self._engine = model.llm_engine
         self.name = self._engine.model_config.model
-        self._chat = Chat(model.get_tokenizer(), self._engine.model_config.max_model_len, template_options)
+        if not hasattr(tokenizer := model.get_tokenizer(), "chat_template"):
+            raise InputError('This generator needs a transformers tokenizer. Pass `tokenizer_mode="hf"`.')
+        self._chat = Chat(tokenizer, self._engine.model_config.max_model_len, template_options)
         self._defaults = model.get_default_sampling_params()
         self._outputs: dict[str, deque[Any]] = {}
         self._lock = threading.RLock()

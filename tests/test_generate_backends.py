@@ -1,0 +1,246 @@
+"""SHARS and `halluguard generate` over real generators: a failing server, llama.cpp and transformers."""
+
+import asyncio
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from benchmarks import llama_server
+from halluguard import Guard, ModelError, Repair
+from halluguard.cli import app
+from halluguard.models.generators import OpenAIGenerator, Prompt, TransformersGenerator, retries
+from halluguard.testing import ScriptedDetector
+from tests.mock_server import Refuses, Says, mock_server
+
+CONTEXT = "The fee is 5 euros. It is due in May. Cards are accepted."
+FIRST, REST = "The fee is 5 euros.", "Payment is due in May."
+FAILURES = {
+    "429": Refuses(429),
+    "500": Refuses(500),
+    "503": Refuses(503, headers={}),
+    "timeout": Says("", "stall"),
+    "cut": Says("", "cut"),
+    "early": Says("", "early"),
+}
+CUTS = ["cut", "early", "stall", "error", "garbage"]
+STORY = "Write a long story for a small child about a cat."
+
+
+@pytest.fixture(autouse=True)
+def no_backoff(monkeypatch):
+    monkeypatch.setattr(retries, "_backoff", lambda _: 0)
+
+
+@pytest.fixture(params=["generate", "agenerate"])
+def run(request):
+    """Gives the report, and the error that ended the stream, if one did."""
+
+    async def gather(stream, shown):
+        async for text in stream:
+            shown.append(text)
+
+    def run(generator, guard=None, prompt="What is the fee?"):
+        guard = guard or Guard(detector=ScriptedDetector("Rome"))
+        stream = getattr(guard, request.param)(prompt, generator=generator, context=CONTEXT)
+        shown, failure = [], None
+        try:
+            if request.param == "generate":
+                shown.extend(stream)
+            else:
+                asyncio.run(gather(stream, shown))
+        except ModelError as error:
+            failure = error
+        assert "".join(shown) == stream.report.text
+        return stream.report, failure
+
+    return run
+
+
+def served(server):
+    stalls = any(getattr(step, "ending", None) == "stall" for step in server.script)
+    return OpenAIGenerator(server.url, "mock", timeout=0.5 if stalls else None, retries=2)
+
+
+@pytest.mark.parametrize("failure", [*FAILURES.values(), Says("")], ids=[*FAILURES, "empty"])
+def test_a_failure_before_any_text_is_retried(run, failure):
+    with mock_server(failure, f"{FIRST} {REST}") as server:
+        report, error = run(served(server))
+    assert (report.text, report.ok, error) == (f"{FIRST} {REST}", True, None)
+
+
+@pytest.mark.parametrize("ending", CUTS)
+@pytest.mark.parametrize(("owner", "resumed"), [("vllm", f" {REST}"), (None, f"{FIRST} {REST}")])
+def test_a_cut_stream_resumes_from_the_accepted_text(run, ending, owner, resumed):
+    with mock_server(Says(f"{FIRST} Payment is never", ending), Refuses(429), resumed, owner=owner) as server:
+        report, error = run(served(server))
+    assert (report.text, report.ok, error) == (f"{FIRST} {REST}", True, None)
+    messages = server.requests[-1]["messages"]
+    assert messages[-1 if owner else -2] == {"role": "assistant", "content": FIRST}
+
+
+@pytest.mark.parametrize("failure", FAILURES.values(), ids=list(FAILURES))
+def test_a_server_that_stays_down_loses_no_accepted_text_and_shows_no_other(run, failure):
+    with mock_server(Says(f"{FIRST} The office is in Rome. Payment is never", "cut"), failure) as server:
+        report, error = run(served(server))
+    assert (report.text.rstrip(), report.ok, report.stopped) == (FIRST, False, "error")
+    assert server.url in str(error)
+    assert len(server.requests) == 4
+
+
+def test_a_server_that_only_gives_empty_replies_is_an_error(run):
+    with mock_server("") as server:
+        report, error = run(served(server))
+    assert (report.text, report.ok, len(server.requests)) == ("", False, 4)
+    assert (error, "wrote nothing" in report.error) == (None, True)
+
+
+def rejecting_the_second_sentence():
+    seen = []
+
+    def script(sentence, evidence):
+        seen.append(sentence.text)
+        return float(len(seen) == 2)
+
+    return ScriptedDetector(script)
+
+
+def assert_repaired(report):
+    first, second, *others = [s for s in report.sentences if s.risk is not None]
+    assert (first.action, second.action) == ("keep", "drop")
+    assert report.text.startswith(first.text)
+    assert any(sentence.action == "keep" for sentence in others)
+    assert report.usage.calls >= 2
+    assert report.error is None
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("strategy", ["following", "temperature"])
+def test_shars_on_llama_cpp(run, llama_url, strategy):
+    repair = Repair(strategy=strategy, rewrite=False, max_tokens=110)
+    guard = Guard(detector=rejecting_the_second_sentence(), repair=repair)
+    report, error = run(OpenAIGenerator(llama_url, temperature=0, seed=0), guard, [user(STORY)])
+    assert error is None
+    assert_repaired(report)
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+@pytest.fixture(scope="module")
+def smallest():
+    return TransformersGenerator(llama_server.SMALLEST, dtype=torch.float32)
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("strategy", ["following", "temperature"])
+def test_shars_on_transformers_encodes_nothing_twice(smallest, strategy):
+    """A token is known by all that came before it. No two passes may read the same one."""
+    generator = TransformersGenerator(smallest.model, smallest.tokenizer, seed=0)
+    read, encoded = generator._network.read, []
+
+    def noting(line, ids):
+        encoded.extend((*line.ids, *ids[: n + 1]) for n in range(len(ids)))
+        read(line, ids)
+
+    generator._network.read, counts = noting, []
+    repair = Repair(strategy=strategy, rewrite=False, max_tokens=100)
+    guard = Guard(detector=rejecting_the_second_sentence(), repair=repair)
+    embeddings = generator.model.get_input_embeddings()
+    with embeddings.register_forward_pre_hook(lambda _, args: counts.append(args[0].numel())):
+        stream = guard.generate([user(STORY)], generator=generator, context=CONTEXT)
+        list(stream)
+    assert_repaired(stream.report)
+    assert sum(counts) == len(encoded)
+    # Sampling afresh may well choose the rejected sentence's first words again. Those are new text.
+    shown = generator.tokenizer.encode(stream.report.sentences[0].text)
+    before = len(generator._chat.opening(Prompt([user(STORY)]))) + len(shown)
+    assert len([ids for ids in encoded if len(ids) <= before]) == before
+    assert strategy == "temperature" or len(set(encoded)) == len(encoded)
+
+
+@pytest.mark.model
+def test_the_converted_model_writes_what_transformers_does(smallest, llama_url):
+    prompt = Prompt.asking("What is the capital of France?", temperature=0, max_tokens=7, logprobs=True)
+    prompts = [prompt, replace(prompt, messages=[user("Count from 1 to 10.")], prefix="1, 2, 3")]
+    for ours, theirs in zip(
+        smallest.sample(prompts), OpenAIGenerator(llama_url).sample(prompts), strict=True
+    ):
+        assert (ours.text, ours.prompt_tokens) == (theirs.text, theirs.prompt_tokens)
+        assert ours.tokens[0].logprob == pytest.approx(theirs.tokens[0].logprob, abs=0.15)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text(FIRST)
+    (tmp_path / "b.txt").write_text(REST)
+    return lambda *args, **more: CliRunner().invoke(app, ["generate", *args], **more)
+
+
+@pytest.fixture
+def scripted(cli, monkeypatch):
+    detector = ScriptedDetector("Rome")
+    monkeypatch.setattr("halluguard.cli.running.load_detector", lambda *_: detector)
+    return lambda server, *args: cli("What is the fee?", "--model", server.url, "--context", "a.txt", *args)
+
+
+@pytest.mark.parametrize("more", [["b.txt"], ["--context", "b.txt"]])
+def test_the_command_prints_checked_text_and_passes_its_options_on(scripted, more):
+    with mock_server(f"{FIRST} The \x1b[2J fee [red]stays.") as server:
+        options = ["--served-model", "big", "--temperature", "0.2", "--seed", "1", "--max-tokens", "50"]
+        result = scripted(server, *more, *options)
+    assert (result.exit_code, result.stdout) == (0, f"{FIRST} The \\x1b[2J fee [red]stays.\n")
+    (sent,) = server.requests
+    assert sent.items() >= {"model": "big", "temperature": 0.2, "max_tokens": 50}.items()
+    assert "seed" in sent
+    assert all(text in json.dumps(sent["messages"]) for text in (FIRST, REST))
+
+
+def test_the_command_says_what_it_withheld(scripted):
+    for as_json in ([], ["--json"]):
+        with mock_server(f"{FIRST} The office is in Rome. So", REST, "") as server:
+            result = scripted(server, "--strategy", "temperature", "--no-rewrite", *as_json)
+        assert result.exit_code == 1
+        if as_json:
+            line = json.loads(result.stdout)
+            assert (line["text"], line["ok"], line["usage"]["calls"]) == (f"{FIRST} {REST}", False, 2)
+        else:
+            assert result.stdout == f"{FIRST} {REST}\n"
+            assert "1 dropped" in result.stderr
+
+
+def test_the_command_keeps_the_accepted_text_when_the_server_fails(scripted):
+    for as_json in ([], ["--json"]):
+        with mock_server(Says(f"{FIRST} Payment is never", "cut"), Refuses(401)) as server:
+            result = scripted(server, *as_json)
+        line = json.loads(result.stdout) if as_json else {"text": result.stdout, "error": result.stderr}
+        assert (result.exit_code, line["text"].rstrip()) == (2, FIRST)
+        assert "401" in line["error"]
+
+
+@pytest.mark.parametrize(
+    ("args", "fix"),
+    [
+        (["Why?", "--model", "a/b"], "--context"),
+        ([" ", "--model", "a/b"], "empty"),
+        (["Why?", "--model", "a/b", "--context", "a.txt", "--served-model", "x"], "URL"),
+        (["Why?", "--model", "localhost:8000", "--context", "a.txt"], "http://"),
+    ],
+)
+def test_the_command_names_the_fix(cli, args, fix):
+    result = cli(*args)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert fix in result.stderr
+
+
+@pytest.mark.model
+def test_the_command_with_a_real_model_and_the_real_checker(cli):
+    options = ["--context", "a.txt", "b.txt", "--max-tokens", "24", "--json"]
+    result = cli("-", "--model", llama_server.SMALLEST, *options, input="What is the fee?")
+    line = json.loads(result.stdout)
+    assert (line["error"], result.exit_code) == (None, int(not line["ok"]))
+    assert "5 euros" in line["text"]
