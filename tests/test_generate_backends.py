@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from benchmarks import llama_server
 from halluguard import Guard, ModelError, Repair
 from halluguard.cli import app
-from halluguard.models.generators import OpenAIGenerator, Prompt, TransformersGenerator, retries
+from halluguard.models.generators import OpenAIGenerator, Prompt, TransformersGenerator, as_generator, retries
 from halluguard.testing import ScriptedDetector
 from tests.mock_server import Refuses, Says, mock_server
 
@@ -95,6 +95,12 @@ def test_a_server_that_only_gives_empty_replies_is_an_error(run):
         report, error = run(served(server))
     assert (report.text, report.ok, len(server.requests)) == ("", False, 4)
     assert (error, "wrote nothing" in report.error) == (None, True)
+
+
+def test_a_framework_s_model_is_taken_through_its_entry_point():
+    fakes = pytest.importorskip("langchain_core.language_models")
+    generator = as_generator(fakes.FakeListChatModel(responses=[FIRST]))
+    assert generator.sample([Prompt.asking("What is the fee?")])[0].text == FIRST
 
 
 def rejecting_the_second_sentence():
