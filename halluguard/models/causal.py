@@ -13,10 +13,13 @@ from halluguard.models.hub import Repository
 Source = str | os.PathLike[str] | Repository
 
 
-def load_causal(name: Source, device: str | None = None, dtype: torch.dtype | None = None) -> tuple[Any, Any]:
+def load_causal(
+    name: Source, device: str | None = None, dtype: torch.dtype | None = None, **options: Any
+) -> tuple[Any, Any]:
     """A model from the hub or a folder, ready for inference, and its tokenizer.
 
-    Each call loads its own copy, so the caller may change its settings, and should keep it.
+    Each call loads its own copy, so the caller may change its settings, and should keep it. `options` go to
+    `from_pretrained`.
     """
     source, device = _repository(name), device or best_device()
     config = _load(transformers.AutoConfig, source)
@@ -30,9 +33,8 @@ def load_causal(name: Source, device: str | None = None, dtype: torch.dtype | No
     except (RuntimeError, AssertionError) as error:  # torch asserts that it was built for a device
         raise ModelError(f'Cannot run {source.name} on "{device}": {error}. Pass device="cpu".') from error
     tokenizer = load_tokenizer(source)
-    model = _load(
-        transformers.AutoModelForCausalLM, source, use_safetensors=True, dtype=dtype or best_dtype(device)
-    )
+    options |= {"use_safetensors": True, "dtype": dtype or best_dtype(device)}
+    model = _load(transformers.AutoModelForCausalLM, source, **options)
     try:
         return model.requires_grad_(False).eval().to(device), tokenizer
     except torch.OutOfMemoryError as error:

@@ -1,0 +1,122 @@
+"""What a proxy is given to read: the evidence and the question, and then each sentence."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from halluguard.errors import InputError
+from halluguard.evidence.passages import Evidence, Passage
+from halluguard.evidence.records import record_snippets
+from halluguard.models.proxies.base import Proxy, Segment
+from halluguard.models.proxies.vocabulary import Vocabulary
+from halluguard.text.keywords import Keyword, find_keywords, with_tags
+from halluguard.text.reading import Reading, read
+from halluguard.text.sentence import Sentence
+
+MAX_TOKENS = 65_536  # of evidence and question; the proxy's keys and values for all of them stay in memory
+_MAX_CHARACTERS = 12 * MAX_TOKENS  # refused without being tokenised
+_TOO_LONG = (
+    f"The evidence and the prompt are over {MAX_TOKENS:,} tokens, the most that Focus reads. Pass only what "
+    "the model was given, or use the support detector."
+)
+_ABOUT_TAGS = "In the text that follows, a tag in angle brackets gives the type of the words after it.\n"
+# A sentence does not hold what stood before it, and a stream must not score by how it was cut.
+_SEPARATORS = {"prose": " ", "heading": "\n\n", "item": "\n- ", "table_header": "\n\n", "table_row": "\n"}
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """A sentence in a proxy's tokens. Spans lie in the sentence's own text."""
+
+    sentence: Sentence
+    ids: tuple[int, ...]
+    spans: dict[int, Span]  # by index in `ids`, the tokens that were written: no tags, and no white space
+    keywords: list[Span]
+
+    def within(self, spans: Sequence[Span]) -> list[int]:
+        """The indices of the tokens that overlap any of these spans."""
+        inside = {offset for span in spans for offset in range(*span)}
+        return [index for index, span in self.spans.items() if not inside.isdisjoint(range(*span))]
+
+
+def encode(
+    sentences: Sequence[Sentence], vocabulary: Vocabulary, *, tags: bool, first: bool
+) -> list[Encoded]:
+    """`first` says that the first of these opens the answer."""
+    readings = [replace(reading, text=_valid(reading.text)) for reading in map(read, sentences)]
+    found = find_keywords([reading.text for reading in readings])
+    return [
+        _encode(sentence, reading, keywords, vocabulary, tags, first and not index)
+        for index, (sentence, reading, keywords) in enumerate(zip(sentences, readings, found, strict=True))
+    ]
+
+
+def _encode(
+    sentence: Sentence,
+    reading: Reading,
+    keywords: list[Keyword],
+    vocabulary: Vocabulary,
+    tags: bool,
+    first: bool,
+) -> Encoded:
+    tagged = with_tags(reading.text, keywords if tags else ())
+    separator = _SEPARATORS[sentence.kind].lstrip() if first else _SEPARATORS[sentence.kind]
+    origin = [
+        None if offset is None or letter.isspace() else reading.origin[offset]
+        for letter, offset in zip(tagged.text, tagged.origin, strict=True)
+    ]
+    shown = replace(reading, text=separator + tagged.text, origin=(None,) * len(separator) + tuple(origin))
+    ids, offsets = vocabulary.encode(shown.text, after="\n" if first else "a")
+    spans = {index: span for index, offset in enumerate(offsets) if (span := shown.span(*offset))}
+    places = [span for keyword in keywords if (span := reading.span(keyword.start, keyword.end))]
+    return Encoded(sentence, tuple(ids), spans, places)
+
+
+def sources(evidence: Evidence) -> str:
+    """The passages as one text. They are sorted, so that the order they came in cannot change a verdict."""
+    if len(evidence.prompt) + sum(len(passage.text) for passage in evidence.passages) > _MAX_CHARACTERS:
+        raise InputError(_TOO_LONG)
+    return "\n\n".join(sorted({_passage(passage) for passage in evidence.passages if not passage.blank}))
+
+
+def _passage(passage: Passage) -> str:
+    about = json.dumps({str(k): v for k, v in passage.metadata.items()}, default=str, skipkeys=True)
+    return "\n".join(filter(None, (_as_lines(about), _as_lines(passage.text))))
+
+
+def _as_lines(text: str) -> str:
+    """JSON as `key: value` lines, which take fewer tokens and hide no word behind an escape."""
+    if (snippets := record_snippets(text)) is None:
+        return text.strip()
+    lines, label = [], ""
+    for snippet in snippets:
+        lines.append(f"{snippet.label}: {snippet.text}" if snippet.label not in ("", label) else snippet.text)
+        label = snippet.label
+    return "\n".join(lines)
+
+
+def beginnings(proxy: Proxy, passages: str, question: str, *, tags: bool) -> list[Segment]:
+    """What comes before the answer. Where it would fill the window, it comes in parts that overlap."""
+    vocabulary, question = proxy.vocabulary, _valid(question.strip())
+    if tags:
+        question = _ABOUT_TAGS + with_tags(question, find_keywords([question])[0]).text
+    body = vocabulary.encode(_valid(passages))[0]
+    asked, _ = vocabulary.encode(f"\n\n{question}", "a") if body and question else vocabulary.encode(question)
+    if len(body) + len(asked) > MAX_TOKENS:
+        raise InputError(_TOO_LONG)
+    room = proxy.window * 3 // 4 - proxy.opening.end - len(vocabulary.closing)
+    if room < proxy.window // 4:
+        raise InputError("The proxy's chat template leaves no room in its window. Raise `window`.")
+    if len(asked) > room // 2:  # too long to repeat after each part
+        body, asked = body + asked, []
+    room -= len(asked)
+    overlap = room // 8
+    parts = (body[at : at + room] for at in range(0, max(len(body) - overlap, 1), room - overlap))
+    return [proxy.after(proxy.after(proxy.opening, part), asked + vocabulary.closing) for part in parts]
+
+
+def _valid(text: str) -> str:
+    """Half a surrogate pair, which neither spaCy nor a tokenizer takes, becomes one "?"."""
+    return text.encode(errors="replace").decode()
