@@ -14,7 +14,7 @@ from llama_index.core.llms import (
 )
 from llama_index.core.prompts import PromptTemplate
 from llama_index.core.query_engine import CustomQueryEngine
-from llama_index.core.response_synthesizers import NoText
+from llama_index.core.response_synthesizers.no_text import NoText
 from llama_index.core.schema import NodeWithScore, TextNode
 
 from halluguard import Guard

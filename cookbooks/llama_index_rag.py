@@ -5,11 +5,13 @@ OPENAI_BASE_URL=http://127.0.0.1:8080/v1 python cookbooks/llama_index_rag.py "Wh
 """
 
 import os
+import re
 import sys
 
-from llama_index.core import SimpleKeywordTableIndex
 from llama_index.core.base.response.schema import StreamingResponse
-from llama_index.core.schema import TextNode
+from llama_index.core.query_engine import RetrieverQueryEngine
+from llama_index.core.retrievers import BaseRetriever
+from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
 from llama_index.llms.openai_like import OpenAILike
 
 from llama_index_halluguard import GuardedQueryEngine
@@ -26,13 +28,20 @@ QUESTIONS = [
 ]
 
 
+class Keywords(BaseRetriever):
+    """Finds the pages that hold a long word of the question. Any retriever or index will do."""
+
+    def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        words = re.findall(r"\w{5,}", query_bundle.query_str.lower())
+        found = [name for name, page in PAGES.items() if any(word in page.lower() for word in words)]
+        return [NodeWithScore(node=TextNode(id_=name, text=PAGES[name])) for name in found]
+
+
 def main(url: str, questions: list[str]) -> None:
     llm = OpenAILike(
         model="local", api_base=url, api_key="none", is_chat_model=True, temperature=0, max_tokens=60
     )
-    # Any index will do. This one needs no embedding model.
-    index = SimpleKeywordTableIndex([TextNode(id_=name, text=text) for name, text in PAGES.items()], llm=llm)
-    engine = index.as_query_engine(llm=llm, retriever_mode="simple", streaming=True)
+    engine = RetrieverQueryEngine.from_args(Keywords(), llm=llm, streaming=True)
     guarded = GuardedQueryEngine(engine, redact=False)  # the one new line; `redact` hides what was withheld
 
     for question in questions:

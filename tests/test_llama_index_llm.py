@@ -1,6 +1,7 @@
 """GuardedLLM and LlamaIndexGenerator, on scripted models."""
 
 import asyncio
+import copy
 import gc
 import json
 import threading
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from llama_index.core import PromptTemplate
-from llama_index.core.agent import FunctionAgent, ReActAgent
+from llama_index.core.agent import CodeActAgent, FunctionAgent, ReActAgent
 from llama_index.core.agent.react.output_parser import ReActOutputParser
 from llama_index.core.base.llms.types import CitableBlock, DocumentBlock, TextBlock, ThinkingBlock
 from llama_index.core.chat_engine import (
@@ -27,11 +28,11 @@ from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.postprocessor import LLMRerank
 from llama_index.core.query_engine import RouterQueryEngine
 from llama_index.core.selectors import LLMSingleSelector
-from llama_index.core.tools import FunctionTool, QueryEngineTool
+from llama_index.core.tools import FunctionTool, QueryEngineTool, ToolSelection
 from pydantic import BaseModel
 
 from halluguard import Guard, HallucinationError, HalluguardError, InputError
-from halluguard.evidence.passages import Evidence
+from halluguard.evidence.passages import Evidence, Passage
 from halluguard.models.generators import Prompt
 from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector
@@ -75,8 +76,15 @@ def test_policies(on_flag, text):
 
 
 def test_raise_gets_through_a_query_engine():
+    verdicts = []
+    llm = GuardedLLM(ScriptedLLM(ANSWER), guard=quoting_guard(on_flag="raise"), on_verdict=verdicts.append)
     with pytest.raises(HallucinationError):
-        query_engine(guarded(ANSWER, on_flag="raise"), SHOWN).query("Terms?")
+        query_engine(llm, SHOWN).query("Terms?")
+    assert [verdict.text for verdict in verdicts] == [RETURNS, WRONG]
+
+
+def test_a_deep_copy_is_still_guarded():
+    assert copy.deepcopy(guarded(ANSWER)).chat(ASKED).message.content == SHOWN
 
 
 def test_the_whole_report_goes_to_the_application_and_usage_stays():
@@ -216,6 +224,10 @@ class TestReAct:
         await agent.run("Terms?", memory=(memory := ChatMemoryBuffer.from_defaults()))
         assert str(await agent.run(f"Observation: {WRONG}", memory=memory)) == FALLBACK
 
+    async def test_an_early_stop_has_no_steps(self):
+        agent = ReActAgent(llm=guarded(self.ACTION, f"Thought: {WRONG}"), tools=[terms])
+        assert str(await agent.run("Terms?", max_iterations=1, early_stopping_method="generate")) == FALLBACK
+
     WORDS = ("Thought: ", "Answer:", "Action: a", "\nAction Input: {}", "\n", " ", "fact", "Ans", "wer:")
 
     @settings(derandomize=True, max_examples=300, deadline=None)
@@ -231,7 +243,48 @@ class TestReAct:
         assert not step.is_done or step.response in answer
 
 
+async def test_a_code_agents_code_runs_and_its_output_is_evidence():
+    code, ran = "price = 999\nprint(terms())", []
+
+    def execute(code: str) -> str:
+        ran.append(code)
+        return SHOWN
+
+    agent = CodeActAgent(execute, llm=guarded(f"<execute>\n{code}\n</execute>", ANSWER))
+    assert (str(await agent.run("Terms?")), ran) == (SHOWN, [code])
+
+
 class TestHistory:
+    @pytest.mark.parametrize(
+        "asking",
+        [
+            {"blocks": [call("terms", topic="sofas")]},
+            {
+                "additional_kwargs": {
+                    "tool_calls": [
+                        {"id": "call-terms", "function": {"name": "terms", "arguments": {"topic": "sofas"}}}
+                    ]
+                }
+            },
+            {
+                "additional_kwargs": {
+                    "tool_calls": [
+                        ToolSelection(tool_id="call-terms", tool_name="terms", tool_kwargs={"topic": "sofas"})
+                    ]
+                }
+            },
+        ],
+    )
+    def test_a_tools_result_comes_with_its_call(self, asking):
+        guard = quoting_guard()
+        result = ChatMessage(SHOWN, role="tool", additional_kwargs={"tool_call_id": "call-terms"})
+        GuardedLLM(ScriptedLLM(ANSWER), guard=guard).chat(
+            [ASKED[1], ChatMessage(role="assistant", **asking), result]
+        )
+        assert guard.detector.evidence[0].passages == (
+            Passage(SHOWN, {"tool": "terms", "arguments": {"topic": "sofas"}}),
+        )
+
     def test_verified_sentences_travel_with_the_message_and_not_to_the_server(self):
         first = guarded(ANSWER, on_flag="report").chat(ASKED).message
         llm = guarded(ANSWER)

@@ -1,13 +1,14 @@
 """One guarded call of a model, in its four forms: whole or streamed, sync or async."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
-from contextlib import AsyncExitStack, ExitStack, aclosing, closing
+from contextlib import ExitStack, aclosing, closing
 from dataclasses import replace
 from typing import Any
 
 from halluguard import Report
 from halluguard.drivers import off_loop
 from halluguard.evidence.passages import Evidence
+from halluguard.hooks import OnReport
 from halluguard.models.generators import Chunk, Prompt
 from halluguard.streams import AsyncStream, Stream
 from llama_index_halluguard.generator import LlamaIndexGenerator, Reader, Reply, turns
@@ -38,7 +39,7 @@ class Attempts(LlamaIndexGenerator):
         begun, self.begun = self.begun, None
         return begun or self._chunks(prompt)
 
-    def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:  # type: ignore[override]
+    def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
         begun, self.begun = self.begun, None
         return begun or self._achunks(prompt)
 
@@ -85,8 +86,9 @@ class Attempts(LlamaIndexGenerator):
         if isinstance(self.request, str) and not (prompt.prefix and llm.metadata.is_chat_model):
             text = self.request
             if prompt.prefix:  # a model of plain text carries on by itself
-                text = (text if kwargs["formatted"] else llm.completion_to_prompt(text)) + prompt.prefix
-                kwargs["formatted"] = True
+                if llm.completion_to_prompt and not kwargs["formatted"]:
+                    text = llm.completion_to_prompt(text)
+                text, kwargs["formatted"] = text + prompt.prefix, True
             return getattr(llm, f"{name}complete")(text, **kwargs)
         kwargs.pop("formatted", None)
         if self.steps and prompt.prefix:
@@ -97,24 +99,34 @@ class Attempts(LlamaIndexGenerator):
 class Call:
     """Lets reasoning and tool calls flow until the answer begins, and guards the rest."""
 
-    def __init__(self, hook: Hook, attempts: Attempts, evidence: Evidence) -> None:
-        self._hook, self._guard, self._attempts, self._evidence = hook, hook.guard, attempts, evidence
-        self._prompt = Prompt(as_messages(attempts.request), logprobs=hook.guard.detector.needs_logprobs)
+    def __init__(
+        self, hook: Hook, attempts: Attempts, evidence: Evidence, remember: OnReport | None = None
+    ) -> None:
+        self._hook, self._guard, self._teller = hook, hook.guard, hook.teller()
+        self._attempts, self._evidence, self._remember = attempts, evidence, remember
         self._repairs = hook.guard.on_flag == "repair"
+        self._prompt = Prompt(
+            as_messages(attempts.request),
+            max_tokens=hook.guard.repair.max_tokens if self._repairs else None,
+            logprobs=hook.guard.detector.needs_logprobs,
+        )
         self._steps_shown = 0
 
     def reply(self) -> Reply:
-        chunk = Chunk.joined(self._attempts.stream(self._prompt))
-        report = self._check(chunk) if self._is_plain() else _drained(self._guarded([chunk]))
-        return self._finish(report, report.text)
+        whole = Chunk.joined(self._attempts.stream(self._prompt))
+        if not self._repairs:
+            return self._checked(whole)
+        stream = self._guarded([whole])
+        text = "".join(self._teller.follow(stream))
+        return self._finish(stream.report, text)
 
     async def areply(self) -> Reply:
-        chunk = Chunk.joined([chunk async for chunk in self._attempts.astream(self._prompt)])
-        if self._is_plain():
-            report = await off_loop(lambda: self._check(chunk))
-        else:
-            report = await _adrained(self._aguarded([chunk]))
-        return self._finish(report, report.text)
+        whole = Chunk.joined([chunk async for chunk in self._attempts.astream(self._prompt)])
+        if not self._repairs:
+            return await off_loop(lambda: self._checked(whole))
+        stream = self._aguarded([whole])
+        text = "".join([text async for text in self._teller.afollow(stream)])
+        return self._finish(stream.report, text)
 
     def stream(self) -> Generator[Reply, None, None]:
         with ExitStack() as until_text:
@@ -124,33 +136,28 @@ class Call:
                     break
                 yield self._release("")
             until_text.pop_all()  # the guard reads the rest in its own thread, and closes it there
-        with self._guarded(resumed(first, chunks)) as stream:
-            for text in stream:
-                yield self._release(text)
+        stream = self._guarded(resumed(first, chunks))
+        with closing(self._teller.follow(stream)) as texts:
+            yield from map(self._release, texts)
         yield self._finish(stream.report)
 
     async def astream(self) -> AsyncGenerator[Reply, None]:
-        async with AsyncExitStack() as stack:
-            chunks = await stack.enter_async_context(aclosing(self._attempts.astream(self._prompt)))
+        async with aclosing(self._attempts.astream(self._prompt)) as chunks:
             first = Chunk("")
             async for chunk in chunks:
                 if (first := Chunk.joined([first, chunk])).text:
                     break
                 yield self._release("")
-            stream = await stack.enter_async_context(self._aguarded(aresumed(first, chunks)))
-            async for text in stream:
-                yield self._release(text)
+            stream = self._aguarded(aresumed(first, chunks))
+            async with aclosing(self._teller.afollow(stream)) as texts:
+                async for text in texts:
+                    yield self._release(text)
         yield self._finish(stream.report)
 
-    def _is_plain(self) -> bool:
-        """Whether the text is all that the guard needs, so that its sentences can be scored as one batch."""
-        return not self._repairs and not self._prompt.logprobs
-
-    def _check(self, chunk: Chunk) -> Report:
-        calls_tool = self._attempts.calls_tool()
-        return self._guard.check(
-            chunk.text, context=self._evidence, tool_call=calls_tool, generator=self._attempts
-        )
+    def _checked(self, whole: Chunk) -> Reply:
+        options = self._options() | {"tool_call": self._attempts.calls_tool()}
+        report = self._teller.check(self._guard, whole, **options)
+        return self._finish(report, report.text)
 
     def _guarded(self, chunks: Iterable[Chunk]) -> Stream:
         if not self._repairs:
@@ -167,33 +174,21 @@ class Call:
     def _options(self) -> dict[str, Any]:
         # While a tool call may yet come, SHARS reads a rejected attempt to its end. Tools come as keywords.
         attempts = self._attempts
-        may_call = not self._repairs or attempts.steps or attempts.calls_tool()
-        tool_call = attempts.calls_tool if may_call or attempts.kwargs.keys() - {"formatted"} else False
+        may_call = attempts.kwargs.keys() - {"formatted"} or attempts.steps or attempts.calls_tool()
+        tool_call = attempts.calls_tool if may_call or not self._repairs else False
         return {"context": self._evidence, "generator": attempts, "tool_call": tool_call}
 
     def _release(self, text: str) -> Reply:
         return self._attempts.relay.release(self._new_steps() + text)
 
     def _finish(self, report: Report, text: str = "") -> Reply:
+        if self._remember:
+            self._remember(report)
         relay = self._attempts.relay
-        metadata = self._hook.deliver(report, relay.untouched)
+        metadata = self._hook.metadata(report, relay.untouched)
         return relay.finish(self._new_steps() + text, metadata, summary(report))
 
     def _new_steps(self) -> str:
         steps = self._attempts.steps.text if self._attempts.steps else ""
         new, self._steps_shown = steps[self._steps_shown :], len(steps)
         return new
-
-
-def _drained(stream: Stream) -> Report:
-    with stream:
-        for _ in stream:
-            pass
-    return stream.report
-
-
-async def _adrained(stream: AsyncStream) -> Report:
-    async with stream:
-        async for _ in stream:
-            pass
-    return stream.report

@@ -56,6 +56,7 @@ class Caller:
     """The origin of one call of a model."""
 
     component: object = None  # the object whose method made the call
+    method: str = ""
     inner: bool = False  # the reply is for the framework, and not for the user
     llm: LLM | None = None  # these three are known where the call came through `predict` or `stream`
     template: BasePromptTemplate | None = None
@@ -64,8 +65,7 @@ class Caller:
     @property
     def filters_answers(self) -> bool:
         """Refine with `structured_answer_filtering`, where the answer is a field of a structured reply."""
-        program = self.component
-        return self.inner and getattr(program, "_output_cls", None) is StructuredRefineResponse
+        return self.inner and getattr(self.component, "_output_cls", None) is StructuredRefineResponse
 
 
 def find_caller() -> Caller:
@@ -85,8 +85,8 @@ def find_caller() -> Caller:
                 or (template is not None and template.metadata.get("prompt_type") in _INNER_PROMPTS)
                 or _judging()
             )
-            return Caller(owner, inner, llm, template, arguments)
-    return Caller(None, False, llm, template, arguments)
+            return Caller(owner, frame.f_code.co_name, inner, llm, template, arguments)
+    return Caller(None, "", False, llm, template, arguments)
 
 
 def frames() -> Iterator[FrameType]:

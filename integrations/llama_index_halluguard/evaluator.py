@@ -25,7 +25,7 @@ class GuardEvaluator(BaseEvaluator):
     """
 
     def __init__(self, *, guard: Guard | None = None, llm: LLM | None = None) -> None:
-        hook = Hook(or_default(guard).replace(on_flag="report"), redact=True, on_report=None)
+        hook = Hook(or_default(guard).replace(on_flag="report"))
         self._checker = Checker(hook, None, llm)
 
     async def aevaluate(

@@ -1,7 +1,7 @@
 """`GuardedLLM`: a model whose answers are checked before anyone sees them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from llama_index.core.base.llms import types
@@ -11,9 +11,10 @@ from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.tools import BaseTool, ToolSelection
 from pydantic import PrivateAttr
 
-from halluguard import Guard, HalluguardError, InputError, Report
+from halluguard import Guard, HalluguardError, InputError
 from halluguard.drivers import off_loop
-from halluguard.hooks import KEY, CallSettings, OnReport, or_default
+from halluguard.evidence.messages import read_messages
+from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, or_default
 from llama_index_halluguard.call import Attempts, Call
 from llama_index_halluguard.caller import Caller, find_caller
 from llama_index_halluguard.history import RecentAnswers
@@ -38,8 +39,8 @@ class GuardedLLM(FunctionCallingLLM):
         llm = GuardedLLM(llm)
         report = llm.chat(messages).additional_kwargs["halluguard"]
 
-    That report holds no withheld text unless `redact=False`. `on_report` gets the whole `Report`, also where
-    the caller keeps only the text. LlamaIndex's inner calls, such as routing, go straight to the model.
+    That report holds no withheld text unless `redact=False`. `on_verdict` and `on_report` get all of it,
+    also where the caller keeps only the text. LlamaIndex's inner calls, such as routing, are not checked.
     """
 
     _inner: Any = PrivateAttr()
@@ -52,13 +53,14 @@ class GuardedLLM(FunctionCallingLLM):
         *,
         guard: Guard | None = None,
         redact: bool = True,
+        on_verdict: OnVerdict | None = None,
         on_report: OnReport | None = None,
         **kwargs: Any,
     ) -> None:
         if not isinstance(inner, LLM):
             raise InputError(f"The model is of type {type(inner).__name__}. Pass a LlamaIndex LLM.")
         super().__init__(**{**{name: getattr(inner, name) for name in _PROMPT_FIELDS}, **kwargs})
-        self._inner, self._hook = inner, Hook(or_default(guard), redact, on_report)
+        self._inner, self._hook = inner, Hook(or_default(guard), redact, on_verdict, on_report)
 
     @classmethod
     def class_name(cls) -> str:
@@ -133,24 +135,14 @@ class GuardedLLM(FunctionCallingLLM):
         settings: CallSettings,
         streaming: bool,
     ) -> Call:
-        messages = translate(request, caller, self._recent)
-        evidence, hook, react = (
-            settings.evidence(messages),
-            self._hook,
-            is_react(caller, as_messages(request)),
-        )
-        assert evidence is not None
-        if react or caller.template:  # these callers keep the text, and lose the report
-            question = next((m.text for m in reversed(messages) if m.role == "user"), "")
-
-            def on_report(report: Report) -> None:
-                self._recent.add(question, report)
-                if self._hook.on_report:
-                    self._hook.on_report(report)
-
-            hook = replace(hook, on_report=on_report)
+        messages, react = translate(request, caller, self._recent), is_react(caller, as_messages(request))
+        evidence = read_messages(messages, settings.context, settings.prompt)
         attempts = Attempts(self._inner, without_reports(request), kwargs, streaming=streaming, react=react)
-        return Call(hook, attempts, evidence)
+        if not (react or caller.template):
+            return Call(self._hook, attempts, evidence)
+        # These callers keep the answer's text, and lose its report.
+        question = next((message.text for message in reversed(messages) if message.role == "user"), "")
+        return Call(self._hook, attempts, evidence, remember=partial(self._recent.add, question))
 
     # The inner model formats tools and reads their calls, and the guard stays outermost.
 
@@ -168,6 +160,8 @@ class GuardedLLM(FunctionCallingLLM):
         return self._inner._validate_chat_with_tools_response(*args, **kwargs)
 
     def get_tool_calls_from_response(self, *args: Any, **kwargs: Any) -> list[ToolSelection]:
+        if not isinstance(self._inner, FunctionCallingLLM):  # CodeActAgent asks any model of our class
+            return []
         return self._inner.get_tool_calls_from_response(*args, **kwargs)
 
     # Structured output is never edited, and the inner model may have its own way to get it.

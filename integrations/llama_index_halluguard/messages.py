@@ -98,8 +98,7 @@ def _template_parts(text: str, caller: Caller, *, last: bool) -> list[Message]:
             documents += [Message("document", _unmarked(str(chunk))) for chunk in chunks]
     if not documents:
         return []
-    # A chat engine asks in a message of its own, and then the same words here are the template's.
-    if last or caller.template.get_template(caller.llm).count("query_str") > 1:
+    if question not in caller.template.get_template(caller.llm):  # or a "no" would go from "no refunds"
         text = text.replace(question, "")
     return [*documents, Message("system", text), *([Message("user", question)] if last else [])]
 

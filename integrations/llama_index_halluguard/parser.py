@@ -5,7 +5,8 @@ from dataclasses import replace
 from llama_index.core.types import BaseOutputParser
 
 from halluguard import Guard
-from halluguard.hooks import KEY, OnReport, or_default
+from halluguard.hooks import KEY, OnReport, Teller, or_default
+from halluguard.models.generators import Chunk
 from llama_index_halluguard.caller import find_caller
 from llama_index_halluguard.generator import LlamaIndexGenerator
 from llama_index_halluguard.messages import translate
@@ -33,11 +34,10 @@ class GuardOutputParser(BaseOutputParser):
             return output
         if settings.context is None:
             settings = replace(settings, context=self._context)
-        report = self._guard.check(
-            output,
+        report = Teller(None, self._on_report).check(
+            self._guard,
+            Chunk(output),
             context=settings.evidence(translate("", caller)),
             generator=caller.llm and LlamaIndexGenerator(caller.llm),
         )
-        if self._on_report:
-            self._on_report(report)
         return report.text

@@ -9,7 +9,7 @@ from llama_index.core.prompts.mixin import PromptDictType, PromptMixinType
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from halluguard import Guard, InputError
-from halluguard.hooks import OnReport, or_default
+from halluguard.hooks import OnReport, OnVerdict, or_default
 from llama_index_halluguard.responses import Checker
 from llama_index_halluguard.settings import Hook
 
@@ -20,8 +20,8 @@ class GuardedQueryEngine(BaseQueryEngine):
         engine = GuardedQueryEngine(index.as_query_engine(streaming=True))
         report = engine.query(question).metadata["halluguard"]  # of a stream, once it has ended
 
-    That report holds no withheld text unless `redact=False`. `on_report` gets the whole `Report`. Rewrites
-    and probes use the engine's own model, or `llm`.
+    That report holds no withheld text unless `redact=False`. `on_verdict` and `on_report` get all of it.
+    Rewrites and probes use the engine's own model, or `llm`.
     """
 
     def __init__(
@@ -31,6 +31,7 @@ class GuardedQueryEngine(BaseQueryEngine):
         guard: Guard | None = None,
         llm: LLM | None = None,
         redact: bool = True,
+        on_verdict: OnVerdict | None = None,
         on_report: OnReport | None = None,
     ) -> None:
         if not isinstance(inner, BaseQueryEngine):
@@ -40,7 +41,7 @@ class GuardedQueryEngine(BaseQueryEngine):
             )
         super().__init__(inner.callback_manager)
         self.inner = inner
-        self._checker = Checker(Hook(or_default(guard), redact, on_report), inner, llm)
+        self._checker = Checker(Hook(or_default(guard), redact, on_verdict, on_report), inner, llm)
 
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         return self._checker.guard(query_bundle, self.inner.query(query_bundle))

@@ -10,6 +10,7 @@ from llama_index.core.llms import ChatMessage
 from llama_index_halluguard.caller import Caller
 
 _HEADER = REACT_CHAT_SYSTEM_HEADER.partition("\n")[0]
+_STEP_METHODS = ("_get_response", "_get_streaming_response")  # its early stop takes a reply as it is
 _STEP = re.compile(r"Thought:|\nAction: .*\n+Action Input:")
 _ANSWER = re.compile(r"Answer:\s*")
 _ANSWER_AFTER_ACTION = re.compile(r"\nAnswer:\s*")  # elsewhere in a line, it is part of the tool's input
@@ -19,7 +20,7 @@ def is_react(caller: Caller, messages: Sequence[ChatMessage]) -> bool:
     """Whether the call is ReActAgent's, or that of a workflow that uses its formatter."""
     first = next(iter(messages), ChatMessage())
     formatted = first.role == "system" and (first.content or "").startswith(_HEADER)
-    return formatted or isinstance(caller.component, ReActAgent)
+    return formatted or (isinstance(caller.component, ReActAgent) and caller.method in _STEP_METHODS)
 
 
 class Steps:

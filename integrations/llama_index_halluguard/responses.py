@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Sequence
+from contextlib import aclosing
 from dataclasses import astuple, replace
 from typing import Any, TypeVar
 
@@ -56,10 +57,10 @@ class Answer:
     """One response, and what it is checked against."""
 
     def __init__(self, checker: Checker, settings: CallSettings, query: QueryType, response: RESPONSE_TYPE):
-        if not isinstance(response, RESPONSE_TYPE):
+        if not isinstance(response, Response | PydanticResponse | StreamingResponse | AsyncStreamingResponse):
             raise InputError(f"The engine gave a {type(response).__name__}. It must give a `Response`.")
         hook, writer = checker.hook, checker.writer
-        self._hook, self._guard, self._response = hook, hook.guard, response
+        self._hook, self._guard, self._teller, self._response = hook, hook.guard, hook.teller(), response
         self._nodes = response.source_nodes if settings.context is None else []
         context = settings.context
         self._options: dict[str, Any] = {
@@ -73,11 +74,12 @@ class Answer:
     def guarded(self) -> RESPONSE_TYPE:
         response = self._response
         if isinstance(response, PydanticResponse):
-            self._deliver(self._passed(str(response), "Structured output."))
+            self._told(self._passed(str(response), "Structured output."))
             return replace(response, metadata=self._metadata)
         if isinstance(response, Response):
-            report = self.report(response.response or "")
-            self._deliver(report)
+            with self._teller:
+                report = self.report(response.response or "")
+            self._told(report)
             return replace(response, response=response.response and report.text, metadata=self._metadata)
         self._metadata.update(as_metadata(replace(self._passed(""), error="The stream has not ended.")))
         # Where something has read the stream already, its text is all that is left of it.
@@ -105,24 +107,25 @@ class Answer:
         if not self._response.source_nodes:  # its first chunk tells whether a model is writing at all
             first = next(chunks := iter(chunks), "")
             if first in self._empty:
-                yield self._deliver(self._nothing_found(first)).text
+                yield self._told(self._nothing_found(first)).text
                 return
             chunks = resumed(first, chunks)
-        with self._guard.stream(chunks, **self._options) as stream:
-            yield from stream
-        self._deliver(stream.report)
+        stream = self._guard.stream(chunks, **self._options)
+        yield from self._teller.follow(stream)
+        self._attach(stream.report)
 
     async def _astream(self, chunks: AsyncIterable[str] | list[str]) -> AsyncGenerator[str, None]:
         if not self._response.source_nodes and isinstance(chunks, AsyncIterable):
             first = await anext(chunks := aiter(chunks), "")
             if first in self._empty:
-                yield self._deliver(self._nothing_found(first)).text
+                yield self._told(self._nothing_found(first)).text
                 return
             chunks = aresumed(first, chunks)
-        async with self._guard.astream(chunks, **self._options) as stream:
-            async for text in stream:
+        stream = self._guard.astream(chunks, **self._options)
+        async with aclosing(self._teller.afollow(stream)) as texts:
+            async for text in texts:
                 yield text
-        self._deliver(stream.report)
+        self._attach(stream.report)
 
     def _passed(self, text: str, reason: str = "") -> Report:
         sentences = (Verdict(0, len(text), text, "passed_through", reason=reason),) if text else ()
@@ -135,15 +138,19 @@ class Answer:
             report = replace(report, text=guard.fallback, sentences=())
         return replace(report, abstained=True)
 
-    def _deliver(self, report: Report) -> Report:
-        metadata = self._metadata[KEY] = self._hook.deliver(report)
+    def _told(self, report: Report) -> Report:
+        self._teller.finish(report)
+        self._attach(report)
+        return report
+
+    def _attach(self, report: Report) -> None:
+        metadata = self._metadata[KEY] = self._hook.metadata(report)
         for sentence, verdict in zip(metadata["sentences"], report.sentences, strict=True):
             support = support_of(verdict)
             places = dict.fromkeys(excerpt.passage for excerpt in (support.evidence if support else ()))
             sentence["node_ids"] = [
                 self._nodes[place].node_id for place in places if place < len(self._nodes)
             ]
-        return report
 
 
 def _joined(labels: Sequence[str], parts: Sequence[str], reports: Sequence[Report]) -> Report:

@@ -7,7 +7,7 @@ from typing import Any
 from llama_index.core.instrumentation.dispatcher import active_instrument_tags
 
 from halluguard import Guard, Report
-from halluguard.hooks import KEY, CallSettings, OnReport, as_metadata
+from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, Teller, as_metadata
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,13 +15,16 @@ class Hook:
     """The options that the guarding hooks share."""
 
     guard: Guard
-    redact: bool
-    on_report: OnReport | None
+    redact: bool = True
+    on_verdict: OnVerdict | None = None
+    on_report: OnReport | None = None
 
-    def deliver(self, report: Report, untouched: Iterable[str] = ()) -> dict[str, Any]:
-        """Hand the whole report to the application, and return the form that may travel with the answer."""
-        if self.on_report:
-            self.on_report(report)
+    def teller(self) -> Teller:
+        """For one answer."""
+        return Teller(self.on_verdict, self.on_report)
+
+    def metadata(self, report: Report, untouched: Iterable[str] = ()) -> dict[str, Any]:
+        """The report in the form that may travel with the answer."""
         return as_metadata(report, untouched, redact=self.redact)[KEY]
 
 

@@ -13,7 +13,7 @@ from llama_index.core.types import RESPONSE_TEXT_TYPE
 from pydantic import BaseModel
 
 from halluguard import Guard, InputError
-from halluguard.hooks import OnReport, or_default
+from halluguard.hooks import OnReport, OnVerdict, or_default
 from llama_index_halluguard.responses import Checker
 from llama_index_halluguard.settings import Hook
 
@@ -34,6 +34,7 @@ class GuardedSynthesizer(BaseSynthesizer):
         guard: Guard | None = None,
         llm: LLM | None = None,
         redact: bool = True,
+        on_verdict: OnVerdict | None = None,
         on_report: OnReport | None = None,
     ) -> None:
         if not isinstance(inner, BaseSynthesizer):
@@ -41,7 +42,7 @@ class GuardedSynthesizer(BaseSynthesizer):
                 f"The synthesizer is of type {type(inner).__name__}. Pass get_response_synthesizer(llm=llm)."
             )
         self.inner = inner  # it has all that the base class would set up
-        self._checker = Checker(Hook(or_default(guard), redact, on_report), inner, llm)
+        self._checker = Checker(Hook(or_default(guard), redact, on_verdict, on_report), inner, llm)
 
     def synthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> schema.RESPONSE_TYPE:
         return self._checker.guard(query, self.inner.synthesize(query, *args, **kwargs))
