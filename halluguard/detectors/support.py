@@ -35,6 +35,8 @@ class Support(Detector):
 
     def load(self) -> None:
         self.start(Evidence())
+        assert self._checker
+        self._checker.warm()
 
     def start(self, evidence: Evidence) -> Scorer:
         from halluguard.detectors.support_scorer import SupportScorer

@@ -25,6 +25,11 @@ class Checker:
         batch = [self._tokenize(pair) for pair in pairs]
         return list(map(self._judgement, batch, self._runtime(batch)))
 
+    def warm(self) -> None:
+        """A runtime may put off part of its loading until it meets a batch, or a lone pair."""
+        for count in (2, 1):
+            self([Pair("a", "a", bytes([Mark.EVIDENCE]), bytes([Mark.CLAIM]))] * count)
+
     def logits(self, pairs: list[Pair]) -> list[Logits]:
         """Raw outputs, to which a manifest's scale is fitted."""
         return self._runtime([self._tokenize(pair) for pair in pairs])

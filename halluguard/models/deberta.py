@@ -68,7 +68,9 @@ def run_layer(
 
     query, key = heads(attention.query_proj) * _scale(attention), heads(attention.key_proj)
     value = heads(attention.value_proj)
-    scores = query @ key.mT + _by_distance(query, table[0].index_select(1, rows[0]))
+    # Flattened, or the runtime merges the two transpositions of the keys into one that is ten times slower.
+    scores = (query.flatten(0, 1) @ key.flatten(0, 1).mT).unflatten(0, query.shape[:2])
+    scores = scores + _by_distance(query, table[0].index_select(1, rows[0]))
     scores = scores + _by_distance(key, table[1].index_select(1, rows[1])).mT
     if padding is not None:
         scores = scores + padding.to(scores.dtype)
