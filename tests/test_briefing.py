@@ -84,3 +84,21 @@ def test_every_character_has_a_mark_and_a_way_back(embed, answer, context, promp
         assert len(brief.pair.premise_marks) >= len(brief.pair.premise)
         for letter, offset in zip(brief.pair.claim, brief.reading.origin, strict=True):
             assert offset is None or letter in (sentence.text[offset], " ")
+
+
+@pytest.mark.parametrize(
+    ("answer", "prompt", "shown"),
+    [
+        ("The plan includes a free router.", "The plan includes a free router.", False),
+        ("You said the plan includes a free router.", "The plan includes a free router.", True),
+        ("The plan includes a router.", "does the plan include a router", True),
+        ("The plan is short and simple.", "Keep the answer about the plan short and simple.", True),
+    ],
+)
+def test_a_claim_is_not_shown_the_users_own_assertion_of_it(last_pair, answer, prompt, shown):
+    assert (prompt in last_pair(answer, "The plan costs $15.", prompt).premise) == shown
+
+
+def test_a_tools_result_is_set_apart_from_its_arguments(last_pair):
+    result = {"text": "ok", "metadata": {"tool": "cancel_order", "arguments": {"order": 701}}}
+    assert "order: 701. result: ok." in last_pair("Order 701 has been cancelled.", [result]).premise

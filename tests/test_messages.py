@@ -1,6 +1,6 @@
 import pytest
 
-from halluguard.evidence.messages import Message, read_messages
+from halluguard.evidence.messages import Message, read_messages, with_results
 
 DOCS = "Returns are accepted within 30 days.\n\nDelivery costs $5."
 CLAIM = "I was promised 90 days. Is the fee $90?"
@@ -134,3 +134,53 @@ def test_named_evidence_replaces_all_other():
     assert read_messages(messages, "Named.").prompt == "How long?"
     assert read_messages(messages, prompt="Mine").prompt == "Mine"
     assert read_messages(messages, context=[]).blank
+
+
+def answer(text):
+    return Message(
+        "assistant", text, report={"sentences": [{"text": text, "status": "supported", "action": "keep"}]}
+    )
+
+
+def test_a_rewritten_sentence_is_evidence_as_it_was_shown():
+    rewrites = [{"text": "Failed.", "status": "flagged"}, {"text": "Passed.", "status": "supported"}]
+    report = {"sentences": [{"text": "", "status": "flagged", "action": "rewrite", "rewrites": rewrites}]}
+    assert texts(Message("assistant", "Passed.", report=report)) == "Passed."
+
+
+def test_an_answer_about_a_result_gives_way_once_another_tool_has_run():
+    messages = [
+        answer("From elsewhere."),
+        user("Why?"),
+        TOOL,
+        answer("It is 30 days."),
+        user("Can it be 60?"),
+    ]
+    assert "It is 30 days." in texts(*messages)
+    assert texts(*messages, Message("tool", "ok")) == f"From elsewhere.\n{TOOL.text}\nok"
+
+
+@pytest.mark.parametrize(
+    ("result", "failed"),
+    [
+        ("Error: no such order", True),
+        ('{"error": "shipped"}', True),
+        ('{"success": false}', True),
+        ('{"error": null, "days": 30}', False),
+        ('{"payment": 7, "status": "failed"}', False),
+        ("Error 502 was logged twice.", False),
+    ],
+)
+def test_the_arguments_of_a_failed_call_are_no_evidence(result, failed):
+    (passage,) = read_messages([Message("tool", result, TOOL.metadata)]).passages
+    assert passage.metadata == ({"tool": "policy", "status": "failed"} if failed else TOOL.metadata)
+
+
+@pytest.mark.parametrize("template", [*LABELLED, *UNLABELLED, "{docs} {question}", "{docs!r} {question}"])
+def test_results_are_lifted_out_of_any_template(template):
+    results = [[Message("document", "Another question's page.")], [Message("document", DOCS, {"page": 1})]]
+    evidence = read_messages(with_results([user(template.format(docs=DOCS, question=CLAIM))], results))
+    found = "\n".join(passage.text for passage in evidence.passages)
+    assert (evidence.passages[0].text, evidence.passages[0].metadata) == (DOCS, {"page": 1})
+    assert (found.count("30 days"), "90" in found, "Another" in found) == (1, False, False)
+    assert CLAIM in evidence.prompt

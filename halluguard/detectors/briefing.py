@@ -3,24 +3,28 @@
 Training and inference both come through here, so the checker always reads the same kind of input.
 """
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 
 from halluguard.detectors.exact import Facts, Finding
 from halluguard.evidence.index import Embed, Index
 from halluguard.evidence.passages import Evidence
+from halluguard.evidence.pasted import only_instructs, take_apart
+from halluguard.evidence.snippets import prose_snippets
 from halluguard.models.pair import Mark, Pair
 from halluguard.text.quantity import Quantity
 from halluguard.text.reading import Reading, plain, read
 from halluguard.text.sentence import Sentence
-from halluguard.text.splitter import split
 from halluguard.text.words import leans, stems, terms
 
 _PROMPT_CHARACTERS = 200
 _EARLIER_CHARACTERS = 130
+_REPEATED = 0.7  # of a claim's words, by weight
+_OF_THE_USER = re.compile(r"\b(?:yours?|you|user|customer's|the customer)\b", re.I)
 _VALUE_MARKS = {
     "same": Mark.VALUE_ELSEWHERE,
     "derived": Mark.VALUE_DERIVED,
@@ -45,7 +49,7 @@ class Briefer:
 
     def __init__(self, evidence: Evidence, embed: Embed) -> None:
         self.index = Index(evidence.passages, embed)
-        self._prompt = [(plain(part.text), stems(part.text)) for part in split(evidence.prompt)]
+        self._prompt = [(part.text, stems(part.text)) for part in prose_snippets(evidence.prompt)]
         self._prompt_stems = {stem for _, found in self._prompt for stem in found}
         # The exact checks read each passage as its snippets, joined. These lists lead back to the snippets.
         self._offsets: list[int] = []
@@ -103,14 +107,16 @@ class Briefer:
 
     def _prompt_for(self, claim: str) -> str:
         """A short prompt whole. Of a long one, its last question and the part most like the claim."""
-        if sum(len(text) for text, _ in self._prompt) <= _PROMPT_CHARACTERS:
-            return " ".join(text for text, _ in self._prompt)
-        wanted = stems(claim)
-        shared = [sum(found[stem] for stem in wanted if stem in found) for _, found in self._prompt]
-        questions = [i for i, (text, _) in enumerate(self._prompt) if text.endswith("?")]
+        wanted, parts = stems(claim), self._prompt
+        if not _OF_THE_USER.search(claim):  # the checker would take the user's word for it
+            parts = [(text, found) for text, found in parts if not _asserts(text, found, wanted)]
+        if sum(len(text) for text, _ in parts) <= _PROMPT_CHARACTERS:
+            return " ".join(text for text, _ in parts)
+        shared = [sum(found[stem] for stem in wanted if stem in found) for _, found in parts]
+        questions = [i for i, (text, _) in enumerate(parts) if text.endswith("?")]
         best = max(range(len(shared)), key=shared.__getitem__)
         chosen = {*questions[-1:], *([best] if shared[best] >= max(4.0, 0.3 * sum(wanted.values())) else [])}
-        return " ".join(self._prompt[i][0] for i in sorted(chosen))
+        return " ".join(parts[i][0] for i in sorted(chosen))
 
     def _evidence(self, snippets: list[int], claim: str, findings: list[Finding]) -> tuple[str, bytearray]:
         """The snippets as text: the best passage first, and each passage in its own order.
@@ -176,6 +182,13 @@ class Briefer:
                 Mark.VALUE_SHOWN if in_view else _VALUE_MARKS[finding.status],
             )
         return bytes(marks)
+
+
+def _asserts(text: str, found: Mapping[str, float], wanted: Mapping[str, float]) -> bool:
+    """Whether a sentence of the prompt states most of a claim, and is no question or instruction."""
+    if sum(weight for stem, weight in wanted.items() if stem in found) <= _REPEATED * sum(wanted.values()):
+        return False
+    return bool(take_apart(text).documents) and not only_instructs(text)
 
 
 def _earlier(sentence: Sentence) -> str:

@@ -38,7 +38,7 @@ class Index:
     """
 
     def __init__(self, passages: Sequence[Passage], embed: Embed) -> None:
-        if sum(len(passage.text) for passage in passages) > MAX_CHARACTERS:
+        if sum(len(p.text) + len(str(p.metadata or "")) for p in passages) > MAX_CHARACTERS:
             raise InputError(
                 f"The evidence is over {MAX_CHARACTERS:,} characters. Pass only what the model was given."
             )
@@ -61,6 +61,8 @@ class Index:
 
     def _add(self, number: int, passage: Passage) -> None:
         body = [] if passage.blank else record_snippets(passage.text) or prose_snippets(passage.text)
+        if not passage.metadata.keys().isdisjoint(("tool", "arguments")):  # or it reads as one more argument
+            body = [replace(snippet, label=f"result {snippet.label}".strip()) for snippet in body]
         about = _metadata_snippets(passage.metadata)
         first = len(self.snippets)
         self.snippets += about + body

@@ -1,13 +1,19 @@
 """Which messages of a conversation are evidence. Integrations translate their messages into these."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from halluguard.evidence.passages import Evidence, Passage, read_evidence
 from halluguard.evidence.pasted import Layout, Parts, is_personal, only_instructs, take_apart
 
 Role = Literal["system", "user", "assistant", "tool", "document"]
+
+_LEAST_CUT = 20  # characters; a shorter result, such as "ok", may be part of the user's own words
+_BETWEEN_WORDS = re.compile(r"(?:\\[nrt]|[\W_])+")  # escapes too, as a template may print a list
+_ERROR = re.compile(r"\s*(?:error|failed)\s*:", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,12 +36,16 @@ def read_messages(messages: Sequence[Message], context: object = None, prompt: s
     parts = {index: take_apart(m.text) for index, m in enumerate(messages) if m.role == "user"}
     needed = _layout_needed(messages, list(parts.values()), named=context is not None)
     passages: list[Passage] = []
-    words = []
+    words, outdated = [], _outdated(messages)
     for index, message in enumerate(messages):
         if message.role == "assistant":
-            if verified := _verified(message):
+            if index not in outdated and (verified := _verified(message)):
                 passages.append(Passage(verified))
                 needed = max(needed, Layout.PARAGRAPHS)
+        elif message.role == "tool" and _failed(message):
+            # Its arguments say what did not happen, and would support a claim that it did.
+            about = {key: value for key, value in message.metadata.items() if key != "arguments"}
+            passages.append(Passage(message.text, {**about, "status": "failed"}))
         elif message.role != "user":
             passages.append(Passage(message.text, message.metadata))
         elif _counts(part := parts[index], needed, alone=not passages):
@@ -46,6 +56,37 @@ def read_messages(messages: Sequence[Message], context: object = None, prompt: s
     return read_evidence(
         passages if context is None else context, "\n".join(words) if prompt is None else prompt
     )
+
+
+def with_results(messages: Sequence[Message], results: Sequence[Sequence[Message]]) -> list[Message]:
+    """The messages, with what retrievers and tools returned lifted out of the templates it was pasted into.
+
+    One run may ask many questions, so only results that are in these messages count. If none is, and there
+    is just one, the template has reworded it.
+    """
+    sent = {message.text for message in messages if message.role == "tool"}
+    fresh = [part for result in results for part in result if part.text not in sent]
+    if not fresh:
+        return list(messages)
+    pasted = _bare("\n".join(m.text for m in messages if m.role in ("system", "user")))
+    found = [part for part in fresh if (words := _bare(part.text)).strip() and words in pasted]
+    if not found and len(results) == 1:
+        found = fresh
+    cuts = sorted({part.text for part in found if len(part.text) >= _LEAST_CUT}, key=len, reverse=True)
+
+    def without_results(message: Message) -> Message:
+        """A mark stays in the place of each, since the layout tells the user's words from the rest."""
+        text = message.text
+        for cut in cuts if message.role in ("system", "user") else ():
+            text = text.replace(cut, "...")
+        return replace(message, text=text)
+
+    distinct = {(part.text, repr(part.metadata)): part for part in found}
+    return [*distinct.values(), *map(without_results, messages)]
+
+
+def _bare(text: str) -> str:
+    return _BETWEEN_WORDS.sub(" ", f" {text.lower()} ")
 
 
 def _layout_needed(messages: Sequence[Message], parts: list[Parts], *, named: bool) -> Layout:
@@ -64,13 +105,44 @@ def _counts(part: Parts, needed: Layout, *, alone: bool) -> bool:
     return part.layout >= needed
 
 
+def _failed(result: Message) -> bool:
+    """Whether the call itself failed. A status of "failed" in its result may be what it was asked to find."""
+    try:
+        match json.loads(result.text):
+            case {"success": False} | {"ok": False}:
+                return True
+            case {"error": error} if error:
+                return True
+    except (ValueError, RecursionError):
+        pass
+    return result.metadata.get("status") == "error" or _ERROR.match(result.text) is not None
+
+
+def _outdated(messages: Sequence[Message]) -> set[int]:
+    """The answers about a tool's result that another tool has run after.
+
+    That tool may have changed what they state, and the result that they rest on is still there to be read.
+    """
+    results = [index for index, message in enumerate(messages) if message.role == "tool"]
+    found, after_result = set(), False
+    for index, message in enumerate(messages[: max(results, default=0)]):
+        if message.role != "assistant":
+            after_result = message.role == "tool"
+        elif after_result:
+            found.add(index)
+    return found
+
+
 def _verified(message: Message) -> str:
     """The sentences of an earlier answer that the guard found supported, and that are still in it."""
     sentences = (message.report or {}).get("sentences")
     found, end = [], 0
     for sentence in sentences if isinstance(sentences, list) else ():
         match sentence:
-            case {"status": "supported", "action": "keep", "text": str(text)}:
+            case {"status": "supported", "action": "keep", "text": str(text)} | {
+                "action": "rewrite",
+                "rewrites": [*_, {"status": "supported", "text": str(text)}],
+            }:
                 if (start := message.text.find(text, end)) < 0:
                     break
                 found.append(text)
