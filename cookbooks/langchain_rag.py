@@ -12,6 +12,7 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnablePassthrough
 from langchain_huggingface import ChatHuggingFace, HuggingFacePipeline
 
+from halluguard import Report
 from langchain_halluguard import GuardedChatModel
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -39,7 +40,9 @@ def main(questions: list[str]) -> None:
         "text-generation",
         pipeline_kwargs={"max_new_tokens": 60, "do_sample": False, "return_full_text": False},
     )
-    llm = GuardedChatModel(ChatHuggingFace(llm=local, tokenizer=local.pipeline.tokenizer))  # the one new line
+    reports: list[Report] = []
+    chat = ChatHuggingFace(llm=local, tokenizer=local.pipeline.tokenizer)
+    llm = GuardedChatModel(chat, on_report=reports.append)  # the one new line
 
     prompt = ChatPromptTemplate([("system", "Answer from these pages.\n\n{pages}"), ("human", "{question}")])
     pages = SharedWords() | (lambda documents: "\n".join(d.page_content for d in documents))
@@ -50,8 +53,8 @@ def main(questions: list[str]) -> None:
         for chunk in chain.stream(question):
             print(chunk.text, end="", flush=True)
         print()
-        for sentence in chunk.response_metadata["halluguard"]["sentences"]:  # the last chunk has the report
-            print(f"  [{sentence['status']}] {sentence['text']} {sentence['reason']}".rstrip())
+        for sentence in reports.pop().sentences:
+            print(f"  [{sentence.status}] {sentence.text} {sentence.reason}".rstrip())
 
 
 if __name__ == "__main__":

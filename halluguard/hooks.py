@@ -1,16 +1,20 @@
-"""What the framework plugins share: a call's settings, and reports in a form that may travel."""
+"""What the framework plugins share: a call's settings, and how verdicts and reports reach the application."""
 
+import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from halluguard.errors import InputError
+from halluguard.drivers import off_loop
+from halluguard.errors import HallucinationError, InputError
 from halluguard.evidence.messages import Message, read_messages
 from halluguard.evidence.passages import Evidence
 from halluguard.guard import Guard
 from halluguard.judging import NO_EVIDENCE
+from halluguard.models.generators import Chunk
 from halluguard.report import Report, Verdict
+from halluguard.streams import AsyncStream, Feed, Stream
 
 KEY = "halluguard"  # of the report in a message's metadata, and of a call's settings
 
@@ -22,6 +26,7 @@ TEXT_FREE = re.compile(
 )
 
 OnReport = Callable[[Report], object]
+OnVerdict = Callable[[Verdict], object]
 
 _SEE_MORE = "For the details, give the hook `on_report=` or `redact=False`."
 _REASONS = {"flagged": f"It is not supported. {_SEE_MORE}", "unchecked": f"It was not checked. {_SEE_MORE}"}
@@ -32,6 +37,16 @@ def or_default(guard: Guard | None) -> Guard:
     if not isinstance(guard, Guard | None):
         raise InputError(f"`guard` is of type {type(guard).__name__}. Pass a Guard, as in `guard=Guard()`.")
     return guard or Guard()
+
+
+def require_functions(**listeners: object) -> None:
+    """An `async def` would never be awaited, and the application would silently hear nothing."""
+    for name, listener in listeners.items():
+        if listener is not None and (not callable(listener) or inspect.iscoroutinefunction(listener)):
+            raise InputError(
+                f"`{name}` must be a plain function. It may be called from another thread, so reach async "
+                "code through `loop.call_soon_threadsafe`."
+            )
 
 
 @dataclass(frozen=True, slots=True, repr=False)  # frameworks print and trace a call's arguments
@@ -58,9 +73,92 @@ class CallSettings:
         context = () if given.get("context", ()) is None else given.get("context")
         return cls(context, given.get("prompt"), given.get("skip", False))
 
+    def or_context(self, context: object) -> Self:
+        """With the hook's own context, unless the call names one."""
+        return replace(self, context=context) if self.context is None else self
+
     def evidence(self, messages: Sequence[Message]) -> Evidence | None:
         """What a reply to these messages is checked against, or None if the call skips the guard."""
         return None if self.skip else read_messages(messages, self.context, self.prompt)
+
+
+class Teller:
+    """Hands one answer's verdicts to the application, each once its action is settled, and then its report.
+
+    As a context manager, it does so too for an answer that ends in a `HallucinationError`.
+    """
+
+    def __init__(self, on_verdict: OnVerdict | None, on_report: OnReport | None) -> None:
+        self._on_verdict, self._on_report = on_verdict, on_report
+        self._told = self._seen = 0  # verdicts
+        self._last_shown = 0
+
+    def check(self, guard: Guard, whole: Chunk, **options: Any) -> Report:
+        """Check a finished reply. Only a stream can carry its tokens."""
+        if guard.detector.needs_logprobs:
+            stream = guard.stream([whole], **options)
+            for _ in self.follow(stream):
+                pass
+            return stream.report
+        with self:
+            report = guard.check(whole.text, **options)
+        self.finish(report)
+        return report
+
+    def follow(self, stream: Stream) -> Generator[str, None, None]:
+        """The stream's text, each piece after its verdict."""
+        with self, stream:
+            for text in stream:
+                self.progress(stream)
+                yield text
+        self.finish(stream.report)
+
+    async def afollow(self, stream: AsyncStream) -> AsyncGenerator[str, None]:
+        """`follow`, with the application's functions off the event loop."""
+        with self:
+            async with stream:
+                async for text in stream:
+                    if self._on_verdict:
+                        await off_loop(lambda: self.progress(stream))
+                    yield text
+        if self._on_verdict or self._on_report:
+            await off_loop(lambda: self.finish(stream.report))
+
+    def progress(self, source: Stream | AsyncStream | Feed) -> None:
+        """Tell what is settled. A lead-in may yet be shown, and code may go on, until later text is shown."""
+        verdicts, newest = source.verdicts, len(source.verdicts) - 1
+        for index in range(self._seen, newest):
+            self._seen = index + 1
+            self._last_shown = index if verdicts[index].action != "drop" else self._last_shown
+        while self._on_verdict and self._told <= newest:
+            verdict = verdicts[self._told]
+            waits = verdict.ok and verdict.action == "drop" and self._told >= self._last_shown
+            if waits or (verdict.status == "passed_through" and self._told == newest):
+                return
+            if verdict.status == "passed_through":  # only the report has the whole of it
+                verdict = source.report.sentences[self._told]
+            self._told += 1
+            self._on_verdict(verdict)
+
+    def finish(self, report: Report) -> None:
+        if self._on_verdict:
+            for verdict in report.sentences[self._told :]:
+                self._on_verdict(verdict)
+        if self._on_report:
+            self._on_report(report)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, HallucinationError):
+            self.finish(error.report)
+
+
+def as_event(verdict: Verdict, *, redact: bool = True) -> dict[str, Any]:
+    """A verdict as plain data, for a UI."""
+    alone = Report("", (redacted_verdict(verdict) if redact else verdict,), "", None)
+    return alone.to_dict()["sentences"][0]
 
 
 def as_metadata(report: Report, untouched: Iterable[str] = (), *, redact: bool = True) -> dict[str, Any]:

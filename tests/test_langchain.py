@@ -1,10 +1,7 @@
 import asyncio
-import functools
 import itertools
 import json
-import operator
 import threading
-from typing import Any
 
 import pytest
 from hypothesis import given, settings
@@ -14,83 +11,30 @@ from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler, get_usage_metadata_callback
 from langchain_core.documents import Document
 from langchain_core.globals import set_llm_cache
-from langchain_core.language_models import BaseChatModel
-from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
-from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField, RunnableLambda
-from langchain_core.tools import tool
-from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
 from halluguard import Guard, HallucinationError, HalluguardError
 from halluguard.testing import ScriptedDetector
 from langchain_halluguard import GuardedChatModel
-
-ANSWER = "Returns take 30 days. The fee is ZEBRA dollars. Delivery is free."
-SHOWN = "Returns take 30 days. Delivery is free."
-ASK = [SystemMessage("Returns take 30 days. Delivery is free."), HumanMessage("What are the terms?")]
-CALL = {"name": "policy", "args": '{"item": "sofa"}', "id": "call-1", "index": 2}
-USAGE = {"input_tokens": 3, "output_tokens": 4, "total_tokens": 7}
-
-
-class Scripted(BaseChatModel):
-    """Streams `script(messages, **kwargs)`, or a text word by word with its log-probabilities."""
-
-    script: Any = ANSWER
-
-    @property
-    def _llm_type(self):
-        return "scripted"
-
-    def _stream(self, messages, stop=None, run_manager=None, **kwargs):
-        reply = self.script(messages, **kwargs) if callable(self.script) else self.script
-        for chunk in words(reply) if isinstance(reply, str) else reply:
-            yield ChatGenerationChunk(message=chunk.model_copy(deep=True))
-
-    def _generate(self, messages, stop=None, run_manager=None, **kwargs):
-        return generate_from_stream(self._stream(messages, **kwargs))
-
-    def bind_tools(self, tools, **kwargs):
-        return self.bind(tools=[convert_to_openai_tool(each) for each in tools], **kwargs)
-
-
-def words(text):
-    for index, word in enumerate(text.split(" ")):
-        token = " " * bool(index) + word
-        logprobs = {"logprobs": {"content": [{"token": token}]}}
-        yield AIMessageChunk(
-            token, id="reply-1", response_metadata=logprobs, additional_kwargs={"raw": token}
-        )
-    yield AIMessageChunk(
-        "", usage_metadata=USAGE, response_metadata={"model_name": "m", "finish_reason": "stop"}
-    )
-
-
-def guarded(script=ANSWER, *, inner=None, redact=False, **options):
-    guard = Guard(detector=ScriptedDetector("ZEBRA"), **options)
-    return GuardedChatModel(inner or Scripted(script=script), guard=guard, redact=redact)
-
-
-def merged(chunks):
-    return functools.reduce(operator.add, chunks)
-
-
-async def gathered(items):
-    return [item async for item in items]
-
-
-WAYS = {
-    "invoke": lambda llm, *args: llm.invoke(*args),
-    "ainvoke": lambda llm, *args: asyncio.run(llm.ainvoke(*args)),
-    "batch": lambda llm, ask, *args: llm.batch([ask, ask], *args)[1],
-    "abatch": lambda llm, ask, *args: asyncio.run(llm.abatch([ask, ask], *args))[1],
-    "stream": lambda llm, *args: merged(llm.stream(*args)),
-    "astream": lambda llm, *args: merged(asyncio.run(gathered(llm.astream(*args)))),
-}
-every_way = pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)
+from tests.langchain_fakes import (
+    ANSWER,
+    ASK,
+    CALL,
+    SHOWN,
+    USAGE,
+    WAYS,
+    Scripted,
+    every_way,
+    gathered,
+    guarded,
+    merged,
+    policy,
+    use_the_tool,
+)
 
 
 @every_way
@@ -102,7 +46,7 @@ def test_the_bad_sentence_goes_and_the_rest_of_the_message_stays(run, streams):
     assert [s["status"] for s in report["sentences"]] == ["supported", "flagged", "supported"]
     assert (reply.id, reply.usage_metadata) == ("reply-1", USAGE)
     assert reply.response_metadata == {"model_name": "m", "finish_reason": "stop"}
-    assert "ZEBRA" not in repr(reply)
+    assert "ZEBRA" not in repr([reply, report])
 
 
 @every_way
@@ -126,7 +70,7 @@ async def test_no_event_or_callback_holds_withheld_text(inner):
         def on_llm_end(self, response, **kwargs):
             heard.append(response)
 
-    llm = guarded(inner=inner, redact=True)
+    llm = guarded(inner=inner)
     config = {"callbacks": [Listener()]}
     for chain in (llm, RunnableLambda(lambda x: x) | llm | StrOutputParser(), RunnableLambda(llm.invoke)):
         events = await gathered(chain.astream_events(ASK, config))
@@ -146,19 +90,8 @@ def test_a_handler_from_a_with_block_hears_one_run(run):
     assert wrapped.usage_metadata["m"] == inner_only.usage_metadata["m"]
 
 
-@tool
-def policy(item: str) -> dict:
-    """Look up the returns policy."""
-    return {"days": 30}
-
-
-def use_the_tool(messages, tools, **_):
-    assert tools[0]["function"]["name"] == "policy"
-    return ANSWER if messages[-1].type == "tool" else [AIMessageChunk("", tool_call_chunks=[CALL])]
-
-
 async def test_an_agent_is_checked_against_its_tool_results_and_leaks_nothing():
-    llm = guarded(use_the_tool, redact=True)
+    llm = guarded(use_the_tool)
     agent = create_agent(llm, [policy])
     ask, modes = {"messages": [HumanMessage("I was promised 90 days.")]}, ["messages", "updates", "values"]
     for events in (
@@ -242,10 +175,53 @@ def test_with_structured_output():
 
     llm = guarded([AIMessageChunk("", tool_call_chunks=[{**CALL, "name": "Policy"}])])
     assert llm.with_structured_output(Policy).invoke("Which item?") == Policy(item="sofa")
+    wordy = [AIMessageChunk(ANSWER), *llm.inner.script]
+    for inner in (
+        Scripted(script=wordy),
+        Scripted(script=lambda *_, **__: 1 / 0).with_fallbacks([Scripted(script=wordy)]),
+    ):
+        result = guarded(inner=inner).with_structured_output(Policy, include_raw=True).invoke(ASK)
+        assert (result["parsed"], result["raw"].content) == (Policy(item="sofa"), SHOWN)
+        assert result["raw"].response_metadata["halluguard"]["sentences"][-1]["status"] == "passed_through"
+
+
+@every_way
+def test_a_fallback_model_is_guarded_inside_or_outside(run):
+    broken, spare = Scripted(script=lambda *_, **__: 1 / 0), Scripted(script=lambda *_, **__: ANSWER)
+    for llm in (guarded(inner=broken.with_fallbacks([spare])), guarded(inner=broken).with_fallbacks([spare])):
+        assert run(llm, ASK).content == run(llm.bind_tools([policy]), ASK).content == SHOWN
+
+
+@every_way
+def test_the_whole_report_must_be_asked_for(run):
+    reports = []
+    llm = GuardedChatModel(Scripted(), guard=guarded().guard, on_report=reports.append)
+    flagged = run(llm, ASK).response_metadata["halluguard"]["sentences"][1]
+    assert (flagged["text"], flagged["risk"], flagged["action"]) == ("", 1.0, "drop")
+    assert reports[0].answer[flagged["start"] : flagged["end"]] == "The fee is ZEBRA dollars."
+    assert run(guarded(redact=False), ASK).response_metadata["halluguard"] == reports[0].to_dict()
+
+
+async def test_cached_replies_are_checked_again_even_while_something_listens():
+    replies = iter([ANSWER])
+    llm = GuardedChatModel(
+        Scripted(script=lambda _: next(replies)), guard=guarded().guard, cache=InMemoryCache()
+    )
+    assert llm.invoke(ASK).content == llm.invoke(ASK).content == SHOWN
+    events = await gathered(RunnableLambda(llm.ainvoke).astream_events(ASK))
+    assert events[-1]["data"]["output"].content == SHOWN
+    assert len(llm.guard.detector.evidence) == 3
+
+
+def test_a_providers_options_reach_the_inner_model_or_are_warned_of():
+    inner = Scripted(script=lambda _, max_tokens: f"The limit is {max_tokens}.")
+    with pytest.warns(UserWarning, match="api_key"):
+        llm = GuardedChatModel(inner, guard=guarded().guard, max_tokens=9, api_key="k")
+    assert llm.invoke(ASK).content == "The limit is 9."
 
 
 def test_tools_bind_to_a_model_that_is_already_bound():
-    llm = guarded(inner=Scripted(script=use_the_tool).bind(x=1)).bind_tools([policy])
+    llm = guarded(inner=Scripted(script=use_the_tool).bind(x=1).with_retry()).bind_tools([policy])
     assert llm.invoke([*ASK, ToolMessage("30", tool_call_id="c")]).content == SHOWN
 
 
@@ -265,7 +241,7 @@ def test_a_call_names_its_evidence_or_skips_the_guard(run):
 
 @pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
 async def test_version_3_events_are_guarded_and_read_the_config():
-    llm, skip = guarded(redact=True), {"configurable": {"halluguard": {"skip": True}}}
+    llm, skip = guarded(), {"configurable": {"halluguard": {"skip": True}}}
     assert "".join(llm.stream_events(ASK, version="v3").text) == SHOWN
     assert "ZEBRA" not in repr(list(llm.stream_events(ASK, version="v3")))
     assert "".join(llm.stream_events(ASK, skip, version="v3").text) == ANSWER

@@ -17,7 +17,7 @@ CELLS = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning", "ignore:.stream_events")
 @pytest.mark.parametrize(("hook", "way", "policy"), CELLS)
 def test_a_hook_protects_what_it_claims_and_no_more(hook, way, policy):
     scene = Scene(policy)

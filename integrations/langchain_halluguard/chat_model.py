@@ -1,27 +1,37 @@
 """`GuardedChatModel`: a chat model whose text is checked before anyone sees it."""
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
-from contextlib import ExitStack, aclosing, closing
+import warnings
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, closing
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
-from pydantic import InstanceOf
+from langchain_core.runnables import (
+    Runnable,
+    RunnableBinding,
+    RunnableConfig,
+    RunnableParallel,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
+from pydantic import Field, InstanceOf
 
 from halluguard import Guard
+from halluguard.drivers import off_loop
 from halluguard.errors import InputError
-from halluguard.evidence.passages import Evidence
-from halluguard.report import Report
-from langchain_halluguard.isolation import IsolatedCall
-from langchain_halluguard.messages import KEY
-from langchain_halluguard.relay import Relay, as_chunk
-from langchain_halluguard.reporting import as_metadata
-from langchain_halluguard.settings import Settings, with_settings
+from halluguard.hooks import KEY, OnReport, OnVerdict, or_default, require_functions
+from langchain_halluguard.models import extended, innermost, name_of, tuned
+from langchain_halluguard.reply import Reply
+from langchain_halluguard.settings import with_settings
 
 Config = RunnableConfig | None
+Stop = list[str] | None
+
+# A cache out here would key on the messages alone, and serve the verdicts of another guard or other evidence.
+_FOR_INNER = ("cache", "temperature", "max_tokens", "stop")
 
 
 class GuardedChatModel(BaseChatModel):
@@ -30,56 +40,99 @@ class GuardedChatModel(BaseChatModel):
         llm = GuardedChatModel(llm)
         report = llm.invoke(messages).response_metadata["halluguard"]
 
-    The report quotes withheld sentences and the evidence. Pass `redact=True` where whole messages, metadata
-    included, are sent on to users.
+    That report quotes nothing that the user was not shown, unless `redact=False`. `on_verdict` and
+    `on_report` are handed each whole `Verdict` and `Report`, which then travel nowhere.
     """
 
     inner: InstanceOf[Runnable]
+    unbound: InstanceOf[Runnable] = Field(repr=False)  # before `bind_tools`, for rewrites and probes
     guard: InstanceOf[Guard]
-    redact: bool = False
+    redact: bool = True
+    on_verdict: OnVerdict | None = None
+    on_report: OnReport | None = None
 
     def __init__(
-        self, inner: Runnable, *, guard: Guard | None = None, redact: bool = False, **kwargs: Any
+        self,
+        inner: Runnable,
+        *,
+        guard: Guard | None = None,
+        redact: bool = True,
+        on_verdict: OnVerdict | None = None,
+        on_report: OnReport | None = None,
+        **kwargs: Any,
     ) -> None:
-        if not isinstance(inner, Runnable) or not isinstance(guard, Guard | None):
-            raise InputError(
-                "Pass a LangChain chat model, and optionally a Guard: GuardedChatModel(llm, guard=Guard())."
-            )
-        # A cache here would key on the messages alone, and serve verdicts of another guard or other evidence.
-        # The inner model still caches, and its cached replies are checked again.
-        if kwargs.get("cache"):
-            raise InputError("A guarded model does not cache. Set `cache` on the inner model.")
-        kwargs.update(inner=inner, guard=guard or Guard(), redact=redact, cache=False)
-        kwargs.setdefault("profile", getattr(inner, "profile", None))
-        super().__init__(**kwargs)
+        if not isinstance(inner, Runnable):
+            raise InputError("Pass a LangChain chat model, as in GuardedChatModel(ChatOpenAI(...)).")
+        require_functions(on_verdict=on_verdict, on_report=on_report)
+        passed_on = {name: kwargs.pop(name, None) for name in _FOR_INNER}
+        inner = tuned(inner, {name: value for name, value in passed_on.items() if value not in (None, [])})
+        # LangChain's standard tests, and code that builds any chat model, pass a provider's usual options.
+        if unknown := sorted(kwargs.keys() - type(self).model_fields.keys()):
+            warnings.warn(f"GuardedChatModel ignores {unknown}. Set them on the inner model.", stacklevel=2)
+        kwargs.setdefault("profile", getattr(innermost(inner), "profile", None))
+        kwargs.update(inner=inner, unbound=inner, guard=or_default(guard), cache=False)
+        super().__init__(**kwargs | {"redact": redact, "on_verdict": on_verdict, "on_report": on_report})
 
     @property
     def _llm_type(self) -> str:
         return KEY
 
-    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
-        if isinstance(self.inner, BaseChatModel):
-            return self.inner._get_ls_params(stop=stop, **kwargs)
+    @property
+    def model_name(self) -> str:
+        """The inner model's. An agent reads it to choose how to ask for structured output."""
+        return name_of(self.inner)
+
+    def _get_ls_params(self, stop: Stop = None, **kwargs: Any) -> LangSmithParams:
+        if isinstance(core := innermost(self.inner), BaseChatModel):
+            return core._get_ls_params(stop=stop, **kwargs)
         return super()._get_ls_params(stop=stop, **kwargs)
 
-    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
+    def around(self, model: Runnable) -> Runnable:
+        """Another model behind this guard, unless it has a guard already."""
+        core = innermost(model)
+        if isinstance(core, GuardedChatModel):
+            return model
+        profile = getattr(core, "profile", None)
+        return self.model_copy(update={"inner": model, "unbound": model, "profile": profile})
+
+    def bind_tools(
+        self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
+    ) -> Runnable[LanguageModelInput, AIMessage]:
         """The inner model formats the tools, and the guard stays outermost."""
-        bound = self.inner.bind_tools(tools, **kwargs)  # type: ignore[attr-defined]
-        if isinstance(bound, RunnableBinding) and bound.bound is self.inner:
-            return self.bind(**bound.kwargs)
-        return self.model_copy(update={"inner": bound})
+        chosen = {} if tool_choice is None else {"tool_choice": tool_choice}
+        return self._rebound(extended(self.inner, lambda model: model.bind_tools(tools, **chosen, **kwargs)))
 
     def with_structured_output(self, *args: Any, **kwargs: Any) -> Runnable:
-        """The inner model's own, with all its methods. Structured output is never edited."""
-        return self.inner.with_structured_output(*args, **kwargs)  # type: ignore[attr-defined]
+        """The inner model's own. The data is never edited, and any prose beside it is checked."""
+        return extended(self.inner, lambda model: self._inside(model.with_structured_output(*args, **kwargs)))
+
+    def with_fallbacks(self, fallbacks: Sequence[Runnable], **kwargs: Any) -> RunnableWithFallbacks:
+        """Chat models among the fallbacks are guarded too."""
+        guarded = [self.around(f) if isinstance(innermost(f), BaseChatModel) else f for f in fallbacks]
+        return super().with_fallbacks(guarded, **kwargs)
+
+    def _rebound(self, bound: Runnable) -> Runnable:
+        """The keywords move outside the guard, where tracers and callbacks look for them."""
+        if isinstance(bound, RunnableBinding) and not (bound.config or bound.config_factories):
+            return self.model_copy(update={"inner": bound.bound}).bind(**bound.kwargs)
+        return self.model_copy(update={"inner": bound}).bind()
+
+    def _inside(self, chain: Runnable) -> Runnable:
+        """Put the guard between a provider's model and the parser that it has built for it."""
+        match chain:
+            case RunnableSequence():
+                return RunnableSequence(self._inside(chain.first), *chain.steps[1:], name=chain.name)
+            case RunnableParallel():
+                return RunnableParallel({key: self._inside(step) for key, step in chain.steps__.items()})
+        return self._rebound(chain) if isinstance(innermost(chain), BaseChatModel) else chain
 
     # These six only pass on what the config says, which LangChain keeps from the four methods after them.
 
     def invoke(self, input: LanguageModelInput, config: Config = None, **kwargs: Any) -> AIMessage:
-        return super().invoke(input, config, **with_settings(config, kwargs))
+        return super().invoke(input, config, **with_settings(config, kwargs, invoked=True))
 
     async def ainvoke(self, input: LanguageModelInput, config: Config = None, **kwargs: Any) -> AIMessage:
-        return await super().ainvoke(input, config, **with_settings(config, kwargs))
+        return await super().ainvoke(input, config, **with_settings(config, kwargs, invoked=True))
 
     def stream(
         self, input: LanguageModelInput, config: Config = None, **kwargs: Any
@@ -98,98 +151,32 @@ class GuardedChatModel(BaseChatModel):
         return super().astream_events(input, config, **with_settings(config, kwargs))
 
     def _generate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        call, evidence = self._prepare(messages, stop, kwargs)
-        return self._check(call.invoke(), evidence)
+        return ChatResult(generations=[ChatGeneration(message=self._reply(messages, stop, kwargs).message())])
 
     async def _agenerate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        call, evidence = await asyncio.to_thread(self._prepare, messages, stop, kwargs)
-        return await asyncio.to_thread(self._check, await call.ainvoke(), evidence)
+        reply = await off_loop(partial(self._reply, messages, stop, kwargs))
+        return ChatResult(generations=[ChatGeneration(message=await reply.amessage())])
 
     def _stream(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        call, evidence = self._prepare(messages, stop, kwargs)
-        relay, chunks, first = Relay(), call.stream(), ""
-
-        def texts() -> Generator[str, None, None]:
-            with closing(chunks):
-                yield first
-                yield from map(relay.take, chunks)
-
-        with ExitStack() as until_text:  # until then nothing waits, so reasoning and tool calls flow freely
-            until_text.enter_context(closing(chunks))
+        with closing(self._reply(messages, stop, kwargs).chunks()) as chunks:
             for chunk in chunks:
-                if evidence is not None and (first := relay.take(chunk)):
-                    until_text.pop_all()  # the guard reads the rest in its own thread, and closes it there
-                    break
-                yield ChatGenerationChunk(message=as_chunk(chunk) if evidence is None else relay.release())
-        if evidence is not None:
-            with self.guard.stream(texts(), context=evidence, tool_call=lambda: relay.calls_tool) as stream:
-                for text in stream:
-                    yield ChatGenerationChunk(message=relay.release(text))
-            yield ChatGenerationChunk(message=relay.finish("", self._metadata(stream.report, relay)))
+                yield ChatGenerationChunk(message=chunk)
 
     async def _astream(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
-        call, evidence = await asyncio.to_thread(self._prepare, messages, stop, kwargs)
-        relay, first = Relay(), ""
-
-        async def texts() -> AsyncGenerator[str, None]:
-            yield first
+        reply = await off_loop(partial(self._reply, messages, stop, kwargs))
+        async with aclosing(reply.achunks()) as chunks:
             async for chunk in chunks:
-                yield relay.take(chunk)
+                yield ChatGenerationChunk(message=chunk)
 
-        async with aclosing(call.astream()) as chunks:
-            async for chunk in chunks:
-                if evidence is not None and (first := relay.take(chunk)):
-                    break
-                yield ChatGenerationChunk(message=as_chunk(chunk) if evidence is None else relay.release())
-            if evidence is not None:
-                async with self.guard.astream(
-                    texts(), context=evidence, tool_call=lambda: relay.calls_tool
-                ) as stream:
-                    async for text in stream:
-                        yield ChatGenerationChunk(message=relay.release(text))
-                yield ChatGenerationChunk(message=relay.finish("", self._metadata(stream.report, relay)))
-
-    def _prepare(
-        self, messages: list[BaseMessage], stop: list[str] | None, kwargs: dict[str, Any]
-    ) -> tuple[IsolatedCall, Evidence | None]:
-        """The evidence is read first, so that wrong settings cost no model call."""
-        kwargs = {**with_settings(None, kwargs), **({} if stop is None else {"stop": stop})}
-        settings: Settings = kwargs.pop(KEY)
-        return IsolatedCall(self.inner, messages, settings.configurable, kwargs), settings.evidence(messages)
-
-    def _check(self, message: BaseMessage, evidence: Evidence | None) -> ChatResult:
-        if evidence is not None:
-            relay = Relay()
-            text = relay.take(message)
-            report = self.guard.check(text, context=evidence, tool_call=relay.calls_tool)
-            checked = relay.finish(report.text, self._metadata(report, relay))
-            edited = ["response_metadata", *(("content", "additional_kwargs") if report.text != text else ())]
-            message = message.model_copy(update={name: getattr(checked, name) for name in edited})
-        return ChatResult(generations=[ChatGeneration(message=message)])
-
-    def _metadata(self, report: Report, relay: Relay) -> dict[str, Any]:
-        return as_metadata(report, list(relay.untouched), redact=self.redact)
+    def _reply(self, messages: list[BaseMessage], stop: Stop, kwargs: dict[str, Any]) -> Reply:
+        return Reply(
+            self, messages, {**with_settings(None, kwargs), **({} if stop is None else {"stop": stop})}
+        )

@@ -7,7 +7,7 @@ inherits. So every step of the inner model runs in a context where that variable
 
 import asyncio
 import contextvars
-from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Generator
 from typing import Any, TypeVar
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -21,15 +21,8 @@ T = TypeVar("T")
 class IsolatedCall:
     """One call of a model."""
 
-    def __init__(
-        self,
-        model: Runnable,
-        messages: list[BaseMessage],
-        configurable: Mapping[str, Any],
-        kwargs: dict[str, Any],
-    ) -> None:
-        config: RunnableConfig = {"callbacks": [], "configurable": dict(configurable)}
-        self._model, self._args, self._kwargs = model, (messages, config), kwargs
+    def __init__(self, model: Runnable, messages: list[Any], config: RunnableConfig) -> None:
+        self._model, self._args = model, (messages, config | RunnableConfig(callbacks=[]))
         self._context = contextvars.copy_context()
         self._context.run(var_child_runnable_config.set, None)
         for variable, value in list(self._context.items()):
@@ -37,13 +30,16 @@ class IsolatedCall:
                 self._context.run(variable.set, None)
 
     def invoke(self) -> BaseMessage:
-        return self._context.run(self._model.invoke, *self._args, **self._kwargs)
+        return self._context.run(self._model.invoke, *self._args)
 
     async def ainvoke(self) -> BaseMessage:
-        return await self._await(self._model.ainvoke(*self._args, **self._kwargs))
+        return await self._await(self._model.ainvoke(*self._args))
 
-    def stream(self) -> Generator[BaseMessage, None, None]:
-        chunks = self._context.run(self._model.stream, *self._args, **self._kwargs)
+    def stream(self, *, whole: bool = False) -> Generator[BaseMessage, None, None]:
+        if whole:
+            yield self.invoke()
+            return
+        chunks = self._context.run(self._model.stream, *self._args)
         try:
             while (chunk := self._context.run(next, chunks, None)) is not None:
                 yield chunk
@@ -51,8 +47,11 @@ class IsolatedCall:
             if isinstance(chunks, Generator):
                 self._context.run(chunks.close)
 
-    async def astream(self) -> AsyncGenerator[BaseMessage, None]:
-        chunks = self._context.run(self._model.astream, *self._args, **self._kwargs)
+    async def astream(self, *, whole: bool = False) -> AsyncGenerator[BaseMessage, None]:
+        if whole:
+            yield await self.ainvoke()
+            return
+        chunks = self._context.run(self._model.astream, *self._args)
         try:
             while (chunk := await self._await(anext(chunks, None))) is not None:
                 yield chunk

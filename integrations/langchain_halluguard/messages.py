@@ -6,9 +6,14 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 
+from halluguard.errors import InputError
 from halluguard.evidence.messages import Message, Role
+from halluguard.hooks import KEY
+from halluguard.models.generators import Chunk
+from halluguard.models.generators.logprobs import TokenReader
 
-KEY = "halluguard"  # of the report in a message's metadata, and of a call's settings in its config
+WRAP_FIRST = "Wrap the chat model itself, and add parsers and `with_structured_output` after that."
+FINISH_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -39,6 +44,48 @@ def translate(messages: Sequence[BaseMessage]) -> list[Message]:
         translated.extend(_documents(message, about))
         translated.append(Message(role, "\n\n".join(_texts(message)), about))
     return translated
+
+
+def chunk_of(message: BaseMessage | str, tokens: TokenReader | None = None) -> Chunk:
+    """A reply as the guard reads it. The parts of one reply share their `tokens`."""
+    if isinstance(message, str):
+        return Chunk(message)
+    if not isinstance(message, BaseMessage):
+        raise InputError(
+            f"Expected a model's message or text, and got a {type(message).__name__}. {WRAP_FIRST}"
+        )
+    about, usage = message.response_metadata, getattr(message, "usage_metadata", None) or {}
+    logprobs = about.get("logprobs")  # only OpenAI's format is known
+    listed = logprobs.get("content") if isinstance(logprobs, Mapping) else None
+    finish = next((str(about[field]).lower() for field in FINISH_FIELDS if about.get(field)), None)
+    return Chunk(
+        str(message.text),
+        (tokens or TokenReader()).read(entry for entry in listed or () if "logprob" in entry),
+        usage.get("input_tokens", 0),
+        usage.get("output_tokens", 0),
+        "length" if finish in ("length", "max_tokens") else "stop" if finish else None,
+    )
+
+
+class Reader:
+    """Reads the parts of one reply."""
+
+    def __init__(self) -> None:
+        self.began = self.calls_tool = False
+        self._tokens = TokenReader()
+
+    def read(self, message: BaseMessage | str) -> Chunk:
+        chunk = chunk_of(message, self._tokens)
+        self.began |= bool(chunk.text)
+        self.calls_tool |= calls_tool(message)
+        return chunk
+
+
+def calls_tool(message: BaseMessage | str) -> bool:
+    calls = ("tool_calls", "tool_call_chunks", "invalid_tool_calls")
+    return not isinstance(message, str) and bool(
+        any(getattr(message, name, None) for name in calls) or message.additional_kwargs.get("function_call")
+    )
 
 
 def blocks_of(message: BaseMessage) -> list[str | dict[str, Any]]:

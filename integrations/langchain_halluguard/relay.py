@@ -1,28 +1,23 @@
 """Taking the text out of a model's chunks, and building chunks again around the text that passed."""
 
-import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
-from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.messages.ai import UsageMetadata, add_ai_message_chunks, add_usage
 
 from halluguard.errors import InputError
-from langchain_halluguard.messages import blocks_of
+from halluguard.hooks import TEXT_FREE
+from langchain_halluguard.messages import FINISH_FIELDS, WRAP_FIRST, blocks_of, calls_tool
 
 Block = dict[str, Any]
 
 _TOOL_CALL = "tool_call"
 _TEXT_TYPES = ("text", "text_delta", "output_text")
 _BLOCK_IDENTITY = ("type", "index", "id")
-# Providers copy the raw text into fields of their own, log-probabilities above all. Only numbers and these
-# names are known not to hold it. Any other field waits for the end, and goes if the text was changed.
-_TEXT_FREE = re.compile(
-    r"model|(?:^|_)id$|reason|thinking|thought|signature|usage|tool_call|function_call|fingerprint|created"
-    r"|^(?:service_tier|output_version|status|object|stop_sequence)$"
-)
 
 
 @dataclass(slots=True)
@@ -59,6 +54,8 @@ class Relay:
         self._held: list[AIMessageChunk] = []
         self._current = _Text("", None, listed=False)
         self._changed = False
+        self._usages: list[UsageMetadata] = []
+        self._ending: dict[str, Any] = {}  # why the latest attempt ended
         self._identity: dict[str, str | None] = {"id": None, "name": None}
 
     @property
@@ -78,11 +75,39 @@ class Relay:
         held: dict[str, Any] = {}
         for name in ("response_metadata", "additional_kwargs"):
             free[name], held[name] = _sort_fields(getattr(chunk, name))
+        self.count(chunk)
+        self._note_ending(chunk)
+        free["response_metadata"] = {
+            k: v for k, v in free["response_metadata"].items() if k not in FINISH_FIELDS
+        }
         if any(held.values()):
             self._held.append(AIMessageChunk(content=empty, **held))
         self._waiting.extend(parts)
-        self._waiting.append(chunk.model_copy(update={"content": empty, "chunk_position": None, **free}))
+        emptied = {"content": empty, "chunk_position": None, "usage_metadata": None}
+        self._waiting.append(chunk.model_copy(update=emptied | free))
         return text
+
+    def take_later(self, message: BaseMessage) -> None:
+        """Note a chunk of a later attempt. Its blocks would collide with the first's, so they stay out."""
+        chunk = as_chunk(message)
+        self.count(chunk)
+        self._note_ending(chunk)
+        if calls_tool(chunk):
+            self.untouched[_TOOL_CALL] = None
+            fields = {
+                k: v for k, v in chunk.additional_kwargs.items() if "tool_call" in k or "function_call" in k
+            }
+            calls = AIMessageChunk("", tool_call_chunks=chunk.tool_call_chunks, additional_kwargs=fields)
+            self._waiting.append(calls)
+
+    def count(self, message: BaseMessage) -> None:
+        """Add a request's usage to that of the reply, which its last chunk reports."""
+        if usage := getattr(message, "usage_metadata", None):
+            self._usages.append(usage)
+
+    def _note_ending(self, chunk: AIMessageChunk) -> None:
+        about = chunk.response_metadata
+        self._ending |= {k: about[k] or self._ending.get(k) for k in FINISH_FIELDS if k in about}
 
     def release(self, shown: str = "") -> AIMessageChunk:
         """A chunk with text that the guard has passed, and with all else that need wait no longer."""
@@ -95,7 +120,9 @@ class Relay:
         parts += self._advance("") if self._changed else self._held
         empty: Any = [] if self._current.listed or any(isinstance(p.content, list) for p in parts) else ""
         last = self._merge([*parts, AIMessageChunk(content=empty, chunk_position="last")])
-        return last.model_copy(update={"response_metadata": {**last.response_metadata, **metadata}})
+        usage = reduce(add_usage, self._usages) if self._usages else None
+        about = {**last.response_metadata, **self._ending, **metadata}
+        return last.model_copy(update={"response_metadata": about, "usage_metadata": usage})
 
     def _advance(self, shown: str) -> list[AIMessageChunk]:
         parts, done = [], 0
@@ -133,10 +160,7 @@ def as_chunk(message: BaseMessage) -> AIMessageChunk:
     if isinstance(message, AIMessageChunk):
         return message
     if not isinstance(message, BaseMessage):
-        raise InputError(
-            f"The inner model gave a {type(message).__name__}, not a message. Wrap the chat model itself, "
-            "and add parsers and `with_structured_output` to the guarded model."
-        )
+        raise InputError(f"The inner model gave a {type(message).__name__}, not a message. {WRAP_FIRST}")
     return AIMessageChunk(**{name: value for name, value in message if name not in ("type", "role")})
 
 
@@ -152,11 +176,11 @@ def _other_kinds(chunk: AIMessageChunk) -> Iterator[str]:
     for block in blocks_of(chunk):
         if isinstance(block, dict) and block.get("type", "text") not in _TEXT_TYPES:
             yield block["type"]
-    if chunk.tool_call_chunks or chunk.additional_kwargs.get("function_call"):
+    if calls_tool(chunk):
         yield _TOOL_CALL
 
 
 def _sort_fields(fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that cannot hold the answer's text, and those that might."""
-    free = {k: v for k, v in fields.items() if isinstance(v, int | float | None) or _TEXT_FREE.search(k)}
+    free = {k: v for k, v in fields.items() if isinstance(v, int | float | None) or TEXT_FREE.search(k)}
     return free, {k: v for k, v in fields.items() if k not in free}

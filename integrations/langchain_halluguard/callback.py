@@ -1,0 +1,205 @@
+"""`GuardCallbackHandler`: verdicts on a chain that stays as it is."""
+
+import asyncio
+import copy
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables.config import ContextThreadPoolExecutor, merge_configs
+
+from halluguard import Guard
+from halluguard.evidence.passages import Evidence, read_evidence
+from halluguard.hooks import KEY, CallSettings, Teller, or_default, require_functions
+from halluguard.models.generators import Chunk, as_generator
+from halluguard.streams import Feed
+from langchain_halluguard.messages import Reader, calls_tool, chunk_of
+from langchain_halluguard.runs import Run, RunTree
+from langchain_halluguard.settings import given_in
+
+Listener = Callable[..., object]
+
+
+class GuardCallbackHandler(RunTree):
+    """Scores each sentence that a chain's models write, against that run's documents and tool results.
+
+        chain.invoke(question, {"callbacks": [GuardCallbackHandler(on_verdict=print)]})
+
+    It observes: the chain's own output and streams carry the raw text, whatever the verdict. It stops the
+    run if the guard has `on_flag="raise"`, or if one of your functions raises. For checked text, read
+    `handler.stream(chain, input)` in place of the chain's stream, or use `GuardedChatModel`.
+
+    `on_verdict`, `on_report` and `on_text` get each `Verdict`, each `Report` and each piece of checked text.
+    One that has a parameter named `run_id` or `metadata` is also given that of the model's run.
+    """
+
+    raise_error = True
+
+    def __init__(
+        self,
+        *,
+        guard: Guard | None = None,
+        context: object = None,
+        generator: object = None,
+        on_verdict: Listener | None = None,
+        on_report: Listener | None = None,
+        on_text: Listener | None = None,
+    ) -> None:
+        super().__init__()
+        require_functions(on_verdict=on_verdict, on_report=on_report, on_text=on_text)
+        self.guard = or_default(guard)
+        self._context = None if context is None else read_evidence(context).passages
+        self._generator = None if generator is None else as_generator(generator)
+        self._listeners = (on_verdict, on_report, on_text)
+        self._outlet: _Outlet | None = None
+
+    def stream(self, chain: Runnable, input: Any, config: RunnableConfig | None = None) -> Iterator[str]:
+        """Run the chain, and yield the checked text of its models. Leaving early stops them."""
+        texts: SimpleQueue[str | None] = SimpleQueue()
+        outlet, pool = _Outlet(texts.put), ContextThreadPoolExecutor(1)
+        try:
+            run = pool.submit(chain.invoke, input, self._config_for(outlet, config))
+            run.add_done_callback(lambda _: texts.put(None))
+            yield from iter(texts.get, None)
+            run.result()
+        finally:
+            outlet.closed = True
+            pool.shutdown(wait=False)
+
+    async def astream(
+        self, chain: Runnable, input: Any, config: RunnableConfig | None = None
+    ) -> AsyncIterator[str]:
+        """`stream`, for `async for`."""
+        texts: asyncio.Queue[str | None] = asyncio.Queue()
+        outlet = _Outlet(partial(asyncio.get_running_loop().call_soon_threadsafe, texts.put_nowait))
+        run = asyncio.create_task(chain.ainvoke(input, self._config_for(outlet, config)))
+        run.add_done_callback(lambda _: texts.put_nowait(None))
+        try:
+            while (text := await texts.get()) is not None:
+                yield text
+            await run
+        finally:
+            run.cancel()
+            await asyncio.gather(run, return_exceptions=True)
+
+    def _config_for(self, outlet: "_Outlet", config: RunnableConfig | None) -> RunnableConfig:
+        handler = copy.copy(self)
+        handler.runs, handler._outlet = {}, outlet
+        return merge_configs(ensure_config(config), {"callbacks": [handler, outlet]})
+
+    def _start_model(self, *args: Any, **kwargs: Any) -> Run:
+        run, metadata = super()._start_model(*args, **kwargs), kwargs.get("metadata") or {}
+        try:
+            settings = CallSettings.read(metadata.get(KEY, given_in(None))).or_context(self._context)
+            # A model inside a retriever writes queries, not answers.
+            if run.model and not any(above.retrieves for above in run.above()):
+                evidence = settings.evidence(run.model.messages())
+                about = {"run_id": kwargs["run_id"], "metadata": metadata}
+                run.watcher = evidence and _Watcher(self, evidence, about, run)
+        except Exception:
+            self._end(kwargs["run_id"])  # LangChain reports no end for a run that could not start
+            raise
+        return run
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
+        if watcher := self._watcher(run_id):
+            watcher.push(watcher.reader.read(getattr(chunk, "message", token)))
+
+    def on_stream_event(self, event: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        """Version 3 of LangChain's events sends text this way, and no tokens."""
+        match event, self._watcher(run_id):
+            case {"delta": {"type": "text-delta", "text": str(text)}}, _Watcher() as watcher:
+                watcher.push(Chunk(text))
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        if (run := self._end(run_id)) and run.watcher:
+            for generation in response.generations[0]:
+                run.watcher.finish(getattr(generation, "message", generation.text))
+
+    def _watcher(self, run_id: UUID) -> "_Watcher | None":
+        run = self.runs.get(str(run_id))
+        return run.watcher if run else None
+
+
+class _Watcher:
+    """One call of a model. Each sentence is checked before the next token is let on."""
+
+    def __init__(self, handler: GuardCallbackHandler, evidence: Evidence, about: dict[str, Any], run: Run):
+        self._guard, self._options = handler.guard, {"context": evidence, "generator": handler._generator}
+        self._on_verdict, self._on_report, self._on_text = (_given(about, f) for f in handler._listeners)
+        in_tool = any(above.tool for above in run.above())  # that text is for the agent, not for the user
+        self._outlet = None if in_tool else handler._outlet
+        self._teller = Teller(self._on_verdict, self._on_report)
+        self._feed: Feed | None = None
+        self.reader = Reader()
+        self._length, self._calls_tool = 0, False
+
+    def push(self, chunk: Chunk) -> None:
+        if not chunk.text:
+            return
+        self._feed = self._feed or self._guard.feed(**self._options, tool_call=lambda: self._calls_tool)
+        self._length += len(chunk.text)
+        with self._teller:
+            text = self._feed.push(chunk)
+        self._teller.progress(self._feed)
+        self._show(text)
+
+    def finish(self, output: BaseMessage | str) -> None:
+        """The call's next reply, of which there may be several. Only the first can have been streamed."""
+        whole, self._calls_tool = chunk_of(output), calls_tool(output)
+        if self._feed:
+            self.push(Chunk(whole.text[self._length :]))
+            with self._teller:
+                text = self._feed.close()
+            self._teller.finish(self._feed.report)
+            self._show(text)
+        elif whole.text:
+            report = self._teller.check(self._guard, whole, **self._options, tool_call=self._calls_tool)
+            self._show(report.text)
+        self._feed, self._teller = None, Teller(self._on_verdict, self._on_report)
+
+    def _show(self, text: str) -> None:
+        if text and self._on_text:
+            self._on_text(text)
+        if text and self._outlet:
+            self._outlet.write(text, self._teller)
+
+
+class _Outlet(BaseCallbackHandler):
+    """Carries one run's checked text to its reader. Its two `tap` methods make an invoked model stream."""
+
+    run_inline = True
+
+    def __init__(self, put: Callable[[str], object]) -> None:
+        self._put = put
+        self._answer: object = None
+        self.closed = False
+
+    def write(self, text: str, answer: object) -> None:
+        self._put(text if self._answer in (None, answer) else f"\n\n{text}")
+        self._answer = answer
+
+    def on_llm_new_token(self, *args: Any, **kwargs: Any) -> None:
+        if self.closed:
+            raise asyncio.CancelledError  # no `Exception`, so that nothing logs it, retries or falls back
+
+    on_chat_model_start = on_llm_start = on_tool_start = on_llm_new_token
+
+    def tap_output_iter(self, run_id: UUID, output: Any) -> Any:
+        return output
+
+    tap_output_aiter = tap_output_iter
+
+
+def _given(about: dict[str, Any], function: Listener | None) -> Listener | None:
+    """The function, with those of the run's details that it names."""
+    if function is None or inspect.isbuiltin(function):
+        return function
+    return partial(function, **{k: about[k] for k in about.keys() & inspect.signature(function).parameters})

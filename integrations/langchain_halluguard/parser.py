@@ -1,0 +1,223 @@
+"""`GuardOutputParser`: `StrOutputParser`, with only checked text coming out."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import ExitStack, aclosing, closing
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackManagerForChainRun
+from langchain_core.messages import BaseMessage
+from langchain_core.output_parsers import BaseOutputParser
+from langchain_core.outputs import Generation, LLMResult
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tracers.context import register_configure_hook
+from pydantic import ConfigDict, InstanceOf
+
+from halluguard import Guard
+from halluguard.drivers import off_loop
+from halluguard.evidence.passages import Evidence, read_evidence
+from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, Teller, or_default, require_functions
+from halluguard.models.generators import Chunk, as_generator
+from langchain_halluguard.messages import Reader, calls_tool, chunk_of
+from langchain_halluguard.runs import ModelCall, Run, RunTree
+from langchain_halluguard.settings import given_in
+
+Input = str | BaseMessage
+Config = RunnableConfig | None
+Manager = CallbackManagerForChainRun | AsyncCallbackManagerForChainRun
+
+
+class GuardOutputParser(BaseOutputParser[str]):
+    """Takes the place of `StrOutputParser`, and checks the text against what the chain's model was given.
+
+        chain = prompt | llm | GuardOutputParser()
+
+    It guards what the chain returns and streams. The model's own events still carry raw text, in
+    `astream_events` and in LangGraph's `messages` stream: to guard those, use `GuardedChatModel`.
+    A parser cannot reach the chain's model, so rewrites and probes need `generator=`.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    guard: InstanceOf[Guard]
+    context: Any = None
+    generator: Any = None
+    on_verdict: OnVerdict | None = None
+    on_report: OnReport | None = None
+
+    def __init__(
+        self,
+        *,
+        guard: Guard | None = None,
+        context: object = None,
+        generator: object = None,
+        on_verdict: OnVerdict | None = None,
+        on_report: OnReport | None = None,
+        name: str | None = None,
+    ) -> None:
+        require_functions(on_verdict=on_verdict, on_report=on_report)
+        fields: dict[str, Any] = {
+            "guard": or_default(guard),
+            "context": None if context is None else read_evidence(context).passages,
+            "generator": None if generator is None else as_generator(generator),
+        }
+        super().__init__(name=name, **fields | {"on_verdict": on_verdict, "on_report": on_report})
+        _recorder()
+
+    @property
+    def _type(self) -> str:
+        return KEY
+
+    def parse(self, text: str) -> str:
+        """Check a text outside any chain, against the parser's `context`."""
+        return self._checked(text, None, None)
+
+    def parse_result(self, result: list[Generation], *, partial: bool = False) -> str:
+        return self._checked(_output(result[0]), None, None)
+
+    def invoke(self, input: Input, config: Config = None, **kwargs: Any) -> str:
+        return self._call_with_config(self._checked, input, config, run_type="parser")
+
+    async def ainvoke(self, input: Input, config: Config = None, **kwargs: Any) -> str:
+        async def checked(input: Input, run_manager: Manager, config: RunnableConfig) -> str:
+            return await off_loop(partial(self._checked, input, run_manager, config))
+
+        return await self._acall_with_config(checked, input, config, run_type="parser")
+
+    # LangChain would read the input a second time, for tracing, while the guard's own thread is reading it.
+    # So it gets only the first chunk, which also keeps it from draining the model after an early exit.
+
+    def transform(self, input: Iterator[Input], config: Config = None, **kwargs: Any) -> Iterator[str]:
+        first = next(input, "")
+
+        def checked(_: object, run_manager: Manager, config: RunnableConfig) -> Iterator[str]:
+            evidence, reader = self._evidence(first, run_manager, config), _Reader()
+            chunks = reader.chunks(first, input)
+            if evidence is None:
+                return (chunk.text for chunk in stack.enter_context(closing(chunks)))
+            stream = self.guard.stream(chunks, **self._options(evidence, reader))
+            return stack.enter_context(closing(self._teller().follow(stream)))
+
+        with ExitStack() as stack:
+            texts: Any = self._transform_stream_with_config(iter([first]), checked, config, run_type="parser")
+            yield next(stack.enter_context(closing(texts)), "")  # a next step fails on a stream with no chunk
+            yield from texts
+
+    async def atransform(
+        self, input: AsyncIterator[Input], config: Config = None, **kwargs: Any
+    ) -> AsyncIterator[str]:
+        first = await anext(input, "")
+
+        async def only_first() -> AsyncIterator[Input]:
+            yield first
+
+        async def checked(_: object, run_manager: Manager, config: RunnableConfig) -> AsyncIterator[str]:
+            evidence, reader = await off_loop(partial(self._evidence, first, run_manager, config)), _Reader()
+            async with aclosing(reader.achunks(first, input)) as chunks:
+                if evidence is None:
+                    texts: AsyncGenerator[str, None] = (chunk.text async for chunk in chunks)
+                else:
+                    texts = self._teller().afollow(
+                        self.guard.astream(chunks, **self._options(evidence, reader))
+                    )
+                async with aclosing(texts):
+                    async for text in texts:
+                        yield text
+
+        run: Any = self._atransform_stream_with_config(only_first(), checked, config, run_type="parser")
+        async with aclosing(run):
+            yield await anext(run, "")
+            async for text in run:
+                yield text
+
+    def _checked(self, input: Input, run_manager: Manager | None, config: Config) -> str:
+        chunk, evidence = chunk_of(input), self._evidence(input, run_manager, config)
+        if evidence is None:
+            return chunk.text
+        options = {"context": evidence, "generator": self.generator, "tool_call": calls_tool(input)}
+        return self._teller().check(self.guard, chunk, **options).text
+
+    def _evidence(self, output: Input, run_manager: Manager | None, config: Config) -> Evidence | None:
+        settings = CallSettings.read(given_in(config)).or_context(self.context)
+        call = _recorder().call_behind(output, run_manager and run_manager.parent_run_id)
+        return settings.evidence(call.messages() if call else [])
+
+    def _options(self, evidence: Evidence, reader: "_Reader") -> dict[str, Any]:
+        return {"context": evidence, "generator": self.generator, "tool_call": lambda: reader.calls_tool}
+
+    def _teller(self) -> Teller:
+        return Teller(self.on_verdict, self.on_report)
+
+
+class _Reader(Reader):
+    """Closes the model's stream when the guard stops reading."""
+
+    def chunks(self, first: Input, rest: Iterator[Input]) -> Generator[Chunk, None, None]:
+        try:
+            yield self.read(first)
+            yield from map(self.read, rest)
+        finally:
+            if isinstance(rest, Generator):
+                rest.close()
+
+    async def achunks(self, first: Input, rest: AsyncIterator[Input]) -> AsyncGenerator[Chunk, None]:
+        try:
+            yield self.read(first)
+            async for message in rest:
+                yield self.read(message)
+        finally:
+            if isinstance(rest, AsyncGenerator):
+                await rest.aclose()
+
+
+class _Recorder(RunTree):
+    """Notes what each model was given and gave, until the run around it ends."""
+
+    run_inline = True
+
+    def _start_model(self, *args: Any, **kwargs: Any) -> Run:
+        run = super()._start_model(*args, **kwargs)
+        assert run.model
+        if not run.parent:  # no parser can be beside it
+            self._end(kwargs["run_id"])
+        for ancestor in run.above():
+            ancestor.calls.append(run.model)
+        return run
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
+        if (run := self.runs.get(str(run_id))) and run.model and run.model.output is None:
+            run.model.output = getattr(chunk, "message", token)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        if (run := self._end(run_id)) and run.model and any(response.generations):
+            run.model.output = _output(response.generations[0][0])
+
+    def call_behind(self, output: Input, parent_run_id: UUID | None) -> ModelCall | None:
+        """The call that gave this output, or else the only one beside the parser. In doubt there is none."""
+        if not (parent := self.runs.get(str(parent_run_id))):
+            return None
+        for run in parent.lineage():
+            calls = list(run.calls)
+            found = [call for call in calls if call.output is output]
+            found = found or [call for call in calls if output in (call.output, _text(call.output))]
+            if found := found or (calls if run is parent and len(calls) == 1 else []):
+                return found[0] if all(call.input == found[0].input for call in found) else None
+        return None
+
+
+@cache
+def _recorder() -> _Recorder:
+    """A parser is handed only the model's output. To hear its input, one handler joins every later run."""
+    recorder = _Recorder()
+    register_configure_hook(ContextVar(KEY, default=recorder), inheritable=True)
+    return recorder
+
+
+def _output(generation: Generation) -> Input:
+    return getattr(generation, "message", generation.text)
+
+
+def _text(output: object) -> object:
+    return output.text if isinstance(output, BaseMessage) else output

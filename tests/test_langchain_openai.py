@@ -1,0 +1,91 @@
+"""The real `ChatOpenAI` through each hook, against llama.cpp."""
+
+import pytest
+from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_openai import ChatOpenAI
+from pydantic import BaseModel
+
+from halluguard import Guard, Repair
+from halluguard.models.generators import Prompt
+from halluguard.testing import ScriptedDetector
+from langchain_halluguard import GuardCallbackHandler, GuardedChatModel, GuardOutputParser, LangChainGenerator
+from tests.langchain_fakes import gathered, merged
+
+pytestmark = pytest.mark.model
+
+ASK = [
+    SystemMessage("The Kestrel bridge opened in 1932. It is 503 metres long."),
+    HumanMessage("Who designed the Kestrel bridge, and what did it cost?"),
+]
+
+
+@pytest.fixture
+def llm(llama_url):
+    return ChatOpenAI(
+        base_url=llama_url, api_key="none", model="smol", temperature=0, max_tokens=40, stream_usage=True
+    )
+
+
+async def test_every_hook_withholds_what_the_model_makes_up(llm):
+    guard, reports, chain = Guard(), [], ChatPromptTemplate(ASK) | llm
+    guarded = GuardedChatModel(llm, guard=guard, on_report=reports.append)
+    replies = [guarded.invoke(ASK), merged(guarded.stream(ASK)), merged(await gathered(guarded.astream(ASK)))]
+    texts = [
+        *(reply.content for reply in replies),
+        "".join((chain | GuardOutputParser(guard=guard, on_report=reports.append)).stream({})),
+        "".join(GuardCallbackHandler(guard=guard, on_report=reports.append).stream(chain, {})),
+    ]
+    for text, report in zip(texts, reports, strict=True):
+        flagged = [verdict.text for verdict in report.sentences if verdict.status == "flagged"]
+        assert (text, report.error) == (report.text, None)
+        assert flagged
+        assert not any(sentence in repr([text, replies]) for sentence in flagged)
+    assert all(reply.usage_metadata["output_tokens"] for reply in replies)
+    assert replies[0].response_metadata["id"].startswith("chatcmpl")
+
+
+def test_shars_sends_the_model_back_and_the_usage_adds_up(llm):
+    verdicts = iter([1.0])
+    detector = ScriptedDetector(lambda sentence, evidence: next(verdicts, 0.0))
+    guard = Guard(
+        detector=detector,
+        on_flag="repair",
+        repair=Repair(strategy="temperature", rewrite=False, max_retries=1),
+    )
+    llm = llm.bind(max_tokens=200, stop=[". "])
+    reply = merged(GuardedChatModel(llm, guard=guard).stream(ASK))
+    usage = reply.response_metadata["halluguard"]["usage"]
+    assert usage["calls"] == 2
+    assert (
+        reply.usage_metadata["input_tokens"]
+        == usage["prompt_tokens"]
+        > llm.invoke(ASK).usage_metadata["input_tokens"]
+    )
+
+
+def test_tokens_reach_a_detector_that_reads_them(llm):
+    detector = ScriptedDetector()
+    detector.needs_logprobs = True
+    reply = merged(GuardedChatModel(llm, guard=Guard(detector=detector)).stream(ASK))
+    first = detector.batches[0][0]
+    assert "".join(token.text for token in first.tokens).strip() == first.text
+    assert reply.response_metadata["logprobs"]["content"]
+
+
+class Bridge(BaseModel):
+    is_long: bool
+
+
+def test_structured_output_is_parsed_and_has_a_report(llm):
+    result = GuardedChatModel(llm).with_structured_output(Bridge, include_raw=True).invoke(ASK)
+    assert isinstance(result["parsed"], Bridge)
+    report = result["raw"].response_metadata["halluguard"]
+    assert [verdict["status"] for verdict in report["sentences"]] == ["passed_through"]
+    assert isinstance(list(GuardedChatModel(llm).with_structured_output(Bridge).stream(ASK))[-1], Bridge)
+
+
+def test_samples_keep_to_their_own_limit_and_not_to_the_response_format(llm):
+    generator = LangChainGenerator(llm.bind(response_format=Bridge))
+    replies = generator.sample([Prompt.asking("Describe a river.", temperature=1.0, max_tokens=4)] * 2)
+    assert [(reply.output_tokens, reply.finish) for reply in replies] == [(4, "length")] * 2
