@@ -135,10 +135,11 @@ def test_attached_text_is_evidence():
 
 @pytest.mark.parametrize("is_chat_model", [True, False])
 class TestTemplates:
-    def test_only_the_question_is_not_evidence(self, is_chat_model):
+    @pytest.mark.parametrize("question", [WRONG, f"{RETURNS} {WRONG}", "free"])
+    def test_only_the_question_is_not_evidence(self, is_chat_model, question):
         llm = guarded(ANSWER, is_chat_model=is_chat_model)
         template = PromptTemplate(f"{{query_str}} {DELIVERY} {{context_str}}")
-        assert str(query_engine(llm, RETURNS, text_qa_template=template).query(WRONG)) == SHOWN
+        assert str(query_engine(llm, RETURNS, text_qa_template=template).query(question)) == SHOWN
 
     def test_a_users_earlier_words_are_not_evidence(self, is_chat_model):
         llm = guarded("Hello!", ANSWER, is_chat_model=is_chat_model)

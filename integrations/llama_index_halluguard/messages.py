@@ -90,16 +90,15 @@ def _template_parts(text: str, caller: Caller, *, last: bool) -> list[Message]:
     question = caller.arguments.get("query_str")
     if caller.template is None or not question or text == question:
         return []
-    documents = []
-    for name in _CONTEXT_ARGUMENTS:
-        if (value := caller.arguments.get(name)) and str(value) in text:
-            text = text.replace(str(value), "", 1)
-            chunks = value if isinstance(value, list) else [value]
-            documents += [Message("document", _unmarked(str(chunk))) for chunk in chunks]
-    if not documents:
+    values = [v for name in _CONTEXT_ARGUMENTS if (v := caller.arguments.get(name)) and str(v) in text]
+    if not values:
         return []
-    if question not in caller.template.get_template(caller.llm):  # or a "no" would go from "no refunds"
-        text = text.replace(question, "")
+    # The longest goes first, as it may quote another. A "no" must not go from the template's "no refunds".
+    own_words = caller.template.get_template(caller.llm)
+    for filled in sorted([question, *map(str, values)], key=len, reverse=True):
+        text = text if filled in own_words else text.replace(filled, "")
+    chunks = [chunk for value in values for chunk in (value if isinstance(value, list) else [value])]
+    documents = [Message("document", _unmarked(str(chunk))) for chunk in chunks]
     return [*documents, Message("system", text), *([Message("user", question)] if last else [])]
 
 
