@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 
 from halluguard import Guard, HallucinationError, tracing
-from halluguard.testing import ScriptedDetector
+from halluguard.testing import ScriptedDetector, ScriptedGenerator
 
 ANSWER = "The frame is steel. Returns take 90 days."
 CONTEXT = "The frame is steel. Returns take 30 days."
@@ -58,6 +58,14 @@ async def test_a_stream_belongs_to_the_span_that_made_it(provider, spans):
     assert "".join(streams[0]) == "".join([text async for text in streams[1]])
     found = [(span.name, span.parent.span_id) for span in spans()[1:]]
     assert found == [("halluguard.stream", request.context.span_id)] * 2
+
+
+def test_all_the_attempts_of_a_generation_share_one_span(spans):
+    model = ScriptedGenerator(ANSWER, " Returns take 30 days.")
+    assert "".join(guard().generate("How long?", generator=model, context=CONTEXT)) == CONTEXT
+    (span,) = spans()
+    assert (span.name, span.attributes["halluguard.stopped"]) == ("halluguard.generate", "finished")
+    assert span.attributes["halluguard.usage.calls"] == len(model.prompts) + len(model.sampled)
 
 
 def test_each_row_of_a_batch_has_its_span(spans):
