@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from halluguard.detectors.base import Call, Score, Scorer, Steps
@@ -11,7 +13,7 @@ from halluguard.models.checker import Checker
 from halluguard.models.embedder import embedder
 from halluguard.models.pair import Judgement
 from halluguard.report import Claim
-from halluguard.text.reading import read
+from halluguard.text.reading import parts, read
 from halluguard.text.sentence import Sentence
 
 _DECISIVE_ODDS = 20.0  # how far a decisive exact check multiplies the odds of a fault
@@ -31,6 +33,11 @@ class SupportScorer(Scorer):
         self._briefer, self._checker = Briefer(evidence, embedder()), checker
 
     def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
+        groups = list(map(parts, sentences))
+        scores = iter((yield from self._score_each([part for group in groups for part in group])))
+        return [_worst(list(islice(scores, len(group)))) for group in groups]
+
+    def _score_each(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
         embedder()([read(sentence).text for sentence in sentences])  # side by side; each search finds its own
         briefs = [self._briefer.brief(sentence) for sentence in sentences]
         judgements = yield [Call(self._checker, brief.pair) for brief in briefs]
@@ -71,6 +78,15 @@ class SupportScorer(Scorer):
         nearest = " ".join(self._briefer.index.snippets[brief.snippets[0]].text.split())
         quote = nearest if len(nearest) <= _QUOTE_CHARACTERS else nearest[:_QUOTE_CHARACTERS] + "…"
         return f'{reason}; the nearest source says "{quote}"'
+
+
+def _worst(scores: list[Score]) -> Score:
+    """A long table row is as risky as its worst part."""
+    return replace(
+        max(scores, key=lambda score: score.risk or 0),
+        claims=tuple(claim for score in scores for claim in score.claims),
+        has_claim=any(score.has_claim for score in scores),
+    )
 
 
 def _suspect_spans(claim: str, judgement: Judgement) -> list[tuple[int, int]]:

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from halluguard.errors import ModelError
 from halluguard.models.hub import Repository
@@ -39,9 +42,26 @@ class Manifest:
             fields = json.loads((folder / MANIFEST).read_bytes())
             if fields["format"] > FORMAT:
                 raise ModelError(f"{folder} was written by a newer halluguard. Upgrade to load it.")
-            return cls(**fields)
+            manifest = cls(**fields)
+            if not manifest._is_sound():
+                raise ValueError
         except (ValueError, TypeError, KeyError):
             raise ModelError(f"{folder / MANIFEST} is damaged. Copy the folder again, or retrain.") from None
+        try:
+            safe_open(folder / WEIGHTS, framework="numpy")  # reads the header, and checks the file's length
+        except SafetensorError:
+            raise ModelError(f"{folder / WEIGHTS} is damaged. Copy the folder again, or retrain.") from None
+        return manifest
+
+    def _is_sound(self) -> bool:
+        return (
+            isinstance(self.base, str)
+            and isinstance(self.revision, str | None)
+            and isinstance(self.rank, int | None)
+            and 0 <= self.threshold <= 1
+            and 0 < self.slope < math.inf
+            and math.isfinite(self.intercept)
+        )
 
 
 def fingerprint(folder: Path, *names: str) -> str:

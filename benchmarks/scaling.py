@@ -1,0 +1,110 @@
+"""How processor time grows when the input is ten times the size. Linear growth gives a ratio of 10 or less.
+
+    python -m benchmarks.scaling [CHARACTERS]
+
+First the default guard, on ordinary text. Then the rules alone, which are where a pattern could backtrack,
+on text that repeats one awkward unit.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from random import Random
+
+from halluguard import Guard
+from halluguard.detectors.exact import Facts
+from halluguard.evidence.messages import Message, read_messages
+from halluguard.evidence.records import record_snippets
+from halluguard.evidence.snippets import prose_snippets
+from halluguard.rows.cells import split_at_pipes
+from halluguard.testing import ScriptedDetector
+from halluguard.text.quantities import find_quantities
+from halluguard.text.reading import plain
+
+AWKWARD = [
+    *"a1 \n\t.,*_`[(<>|#\"'\\${-/@:😀\u0301\xa0",
+    *("1,", "1.", "1 ", "1-", "a.", "a-", "a@", "a_", "A ", "$1 ", "[1]", "one ", "one and ", "May 1 "),
+    *("- ", "> ", "1. ", "- a\n", "| a ", "|a|\n", "|-", "# a\n", "a:\n", "```\n", "**a", "<think>", "<b>"),
+    *("It is 90. ", "Hi, ", "http://a/", "www.", "\\frac{", "\\(a", "1\xa0000", '{"a":', "Context: ", "a? "),
+]
+_GUARD = Guard(detector=ScriptedDetector("90"))
+
+
+def _answer(text: str) -> object:
+    return _GUARD.check(text, context="Evidence.")
+
+
+def _stream(text: str) -> object:
+    return list(_GUARD.stream((text[at : at + 50] for at in range(0, len(text), 50)), context="Evidence."))
+
+
+def _evidence(text: str) -> object:
+    snippets = record_snippets(f'["{plain(text)}"]') or prose_snippets(text)
+    return Facts(["\n".join(snippet.text for snippet in snippets)]).check("It costs $12 in total.")
+
+
+def _prompt(text: str) -> object:
+    evidence = read_messages([Message("user", text)])
+    return _GUARD.check("Sure! It is 90.", context=evidence, prompt=text), Facts(["Evidence."], text)
+
+
+READERS: dict[str, Callable[[str], object]] = {
+    "answer": _answer,
+    "stream": _stream,
+    "evidence": _evidence,
+    "prompt": _prompt,
+    "quantities": find_quantities,
+    "cell": split_at_pipes,
+}
+
+
+def repeated(unit: str, characters: int) -> str:
+    return unit * (characters // len(unit))
+
+
+def _seconds(run: Callable[[], object]) -> float:
+    start = time.process_time()
+    run()
+    return time.process_time() - start
+
+
+def _facts(count: int, random: Random) -> list[str]:
+    """New sentences each time, so that nothing is answered from a cache."""
+    goods = ("chair", "lamp", "kettle", "bicycle", "mirror", "tent", "printer", "sofa")
+    return [
+        f"The {random.choice(goods)} in aisle {random.randrange(10**4)} costs ${random.randrange(10**3)}."
+        for _ in range(count)
+    ]
+
+
+def _ordinary() -> None:
+    guard, random = Guard(), Random(0)
+
+    def run(sentences: int, facts: int) -> float:
+        evidence = _facts(facts, random)
+        return _seconds(partial(guard.check, " ".join(evidence[:sentences]), context=" ".join(evidence)))
+
+    run(10, 100)
+    usual = sum(run(10, 100) for _ in range(3)) / 3
+    for name, sizes in (("answer", (100, 100)), ("evidence", (10, 1000)), ("both", (100, 1000))):
+        print(f"default guard, {name} ten times the size: {run(*sizes) / usual:.1f}")
+
+
+def main(characters: str = "2000") -> None:
+    _ordinary()
+    for name, reader in READERS.items():
+        ratios = []
+        for unit in AWKWARD:
+            small, large = (repeated(unit, int(characters) * times) for times in (1, 10))
+            usual = min(_seconds(partial(reader, small)) for _ in range(2))
+            if (seconds := _seconds(partial(reader, large))) > 0.01:  # less is noise
+                ratios.append((seconds / usual, seconds, unit))
+        worst = ", ".join(
+            f"{ratio:.1f} for {unit!r} ({s:.2f} s)" for ratio, s, unit in sorted(ratios)[:-4:-1]
+        )
+        print(f"{name}: {worst or 'all under 0.01 s'}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
