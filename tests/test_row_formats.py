@@ -64,6 +64,9 @@ RAGAS = renamed(prompt="user_input", context="retrieved_contexts")
 DEEPEVAL = renamed(prompt="input", context="retrieval_context", response="actual_output")
 FILES = {
     "lines.json": json_lines(ROWS),
+    "loose.jsonl": json_lines([{**ROWS[0], "label": "1", "spans": [[35.0, 42.0]]}, ROWS[1]]),
+    "typed.csv": table(write=lambda value: json.dumps(value).replace("\\n", "\n")),
+    "spaced.csv": table(write=lambda value: json.dumps(value, separators=(",\xa0", ":"))),
     "list.json": json.dumps(ROWS),
     "indented.jsonl": "\ufeff\n" + json.dumps(ROWS, indent=2).replace("\n", "\r\n"),
     "jq.json": "\n".join(json.dumps(row, indent=2) for row in ROWS),
@@ -74,6 +77,7 @@ FILES = {
     "python.csv": table(write=repr),
     "numpy.csv": table(write=lambda value: str(np.array(value))),
     "array.csv": table(write=lambda value: repr(np.array(value, dtype=object if value else None))),
+    "arrays.csv": table(write=lambda value: str([np.array(v) if isinstance(v, list) else v for v in value])),
     "excel.csv": "\ufeff" + table(delimiter=";", name=str.upper) + ";;;;;\r\n\r\n",
     "declared.csv": "sep=|\r\n" + table(delimiter="|"),
     "titled.csv": "Answer,,\nExported today; by hand\n\n" + table(quoting=csv.QUOTE_ALL),

@@ -5,6 +5,7 @@ import unicodedata
 import pytest
 
 from halluguard import Guard
+from halluguard.testing import ScriptedDetector
 from halluguard.text.quantities import find_quantities
 from halluguard.text.reading import LONGEST, parts, plain, read
 from halluguard.text.splitter import split
@@ -22,6 +23,7 @@ def decomposed(text):
         ("It seats 1\u202f200 or 12\xa0000\xa0000.", "It seats 1,200 or 12,000,000."),
         ("🎉 Take 👨\u200d👩\u200d👧 it⚠️now ✅", "Take it now ✅"),
         (decomposed("Zoë’s ﬁrst café."), "Zoë's first café."),
+        ("It is \x1b[32m21 ℃\x1b[0m\0.", "It is 21 °C."),
         ("It takes 30\r\ndays.", "It takes 30 days."),
         (r"Take $5\,\text{mg}$ at $25^\circ\mathrm{C}$.", "Take 5 mg at 25°C."),
         (r"It is \(1{,}200 \times 15\% = \boxed{180}\).", "It is 1,200 × 15% = 180."),
@@ -72,6 +74,20 @@ def test_a_long_table_row_is_read_in_parts_that_keep_their_columns(cells):
     assert all(answer[p.start : p.end] == p.text and len(read(p).text) <= LONGEST for p in found)
     assert "".join(p.text for p in found).translate({32: "", 124: ""}) == "".join(cells).replace(" ", "")
     assert f"{names[-1]}: " in read(found[-1]).text
+
+
+@pytest.mark.parametrize("gap", ["", " "])
+def test_a_reasoning_block_after_a_sentence_is_not_edited(gap):
+    guard, block = Guard(detector=ScriptedDetector("90")), "<think>It is 90. No.</think>"
+    report = guard.check(f"Maps are free.{gap}{block} It is 90. Tea is hot.", context="a")
+    assert [s.status for s in report.sentences] == ["supported", "passed_through", "flagged", "supported"]
+    assert report.text.startswith(f"Maps are free.{gap}{block}")
+    assert not guard.check("It writes a <think> tag. It is 90.", context="a").ok
+
+
+def test_a_step_after_a_non_breaking_space_leaves_its_mark():
+    report = Guard(detector=ScriptedDetector("90")).check("1.\xa0Wait 90 days.\n2.\xa0Pay Acme.", context="a")
+    assert "[removed]" in report.text
 
 
 SOURCES = [

@@ -18,7 +18,8 @@ _ROLES: dict[Any, Role] = {
 
 def read_chat(messages: Sequence[Any], context: object = None) -> Evidence:
     """What a reply to these messages may rest on. A `context` that is given is used instead."""
-    found, calls = [], {}
+    found = []
+    calls: dict[str, Any] = {}
     for index, message in enumerate(messages):
         try:
             calls |= {call["id"]: call["function"] for call in message.get("tool_calls") or ()}

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from halluguard.errors import InputError
@@ -10,11 +11,12 @@ from halluguard.evidence.passages import MAX_PASSAGES
 
 _LISTS = ("spans", "sentences")
 _QUOTES = ("must_flag", "must_keep", "paraphrases")
-_LABELS = {"0": 0, "false": 0, "1": 1, "true": 1}
-_ARRAY = re.compile(r"array\((\[.*\])(?:,\s*+dtype=[^()\[\]]++)?\)", re.DOTALL)
-# A value's last token, and any bare space after it. A string's closing quote is optional, to stay linear.
-_VALUE_END = re.compile(
-    r"""('(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?|[\]})]|\d++)(\s++(?=['"\[{(\d]))?""", re.DOTALL
+_TRUTHS = {"false": "0", "true": "1"}
+_JSON = json.JSONDecoder(strict=False)  # a line break typed into a cell is not escaped
+_PYTHON = re.compile(
+    r"""(?P<value>'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?|[\]})]|\d++)"""  # open quotes stay linear
+    r"""(?P<gap>\s++(?=['"\[{(\d]|array))?|array(?=\()|,\s*+dtype=[\w<>'"]++|(?P<comma>,)\s++""",
+    re.DOTALL,
 )
 _OPENS_LIST = re.compile(r"""\[\s*+(?:\{\s*+)?['"]""")
 _TABLE_ROW_OR_PIPE = re.compile(r"^[ \t]*+\|.*\|[ \t\r]*+$|(\|)(?=\S)", re.MULTILINE)
@@ -29,7 +31,8 @@ def read_cell(field: str, text: str) -> Any:
     if not (bare := text.strip()):
         return None
     if field == "label":
-        return _LABELS.get(re.sub(r"[.,]0++$", "", bare.lower()), text)
+        with suppress(ValueError):
+            return float(_TRUTHS.get(bare.lower()) or bare.replace(",", "."))
     if field in ("context", *_LISTS, *_QUOTES):
         if (value := _literal(bare, field)) is not None:
             return value
@@ -45,11 +48,9 @@ def split_at_pipes(text: str) -> list[str]:
 
 def _literal(text: str, field: str) -> list | dict | None:
     """A list or a record, as JSON or as Python or NumPy prints it. None for text that only has brackets."""
-    if array := _ARRAY.fullmatch(text):
-        text = array[1]
-    if not text.startswith(("[", "{")):
+    if not text.startswith(("[", "{", "array([")):
         return None
-    for parse in (json.loads, _python):
+    for parse in (_JSON.decode, _python):
         try:
             value = parse(text)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -65,8 +66,10 @@ def _literal(text: str, field: str) -> list | dict | None:
 
 
 def _python(text: str) -> object:
-    """NumPy prints no commas, and Python would silently join `['a' 'b']` into one string."""
-    source, values = _VALUE_END.subn(lambda end: end[1] + "," * bool(end[2]), text, MAX_PASSAGES)
+    """NumPy prints `array(...)`, or no commas: Python would silently join `['a' 'b']` into one string."""
+    source, values = _PYTHON.subn(
+        lambda token: (token["value"] or "") + "," * bool(token["gap"] or token["comma"]), text, MAX_PASSAGES
+    )
     if values == MAX_PASSAGES:
         raise ValueError("its syntax tree would take gigabytes")
     return ast.literal_eval(source)

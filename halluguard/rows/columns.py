@@ -113,7 +113,7 @@ def _nested(record: Any, path: str) -> Any:
 
 def _tidy(field: str, value: Any) -> Any:
     """Undo what tables do to values: CSV makes all of them text, and pandas makes gaps NaN and 7 into 7.0."""
-    if isinstance(value, Cell):
+    if isinstance(value, Cell) or (field == "label" and isinstance(value, str)):
         return read_cell(field, str(value))
     if isinstance(value, float):
         return None if math.isnan(value) else int(value) if value.is_integer() else value

@@ -76,7 +76,8 @@ def _spans(value: object, length: int) -> tuple[Span, ...] | None:
     spans = []
     for index, span in enumerate(value):
         match span:
-            case [int(start), int(end)] | {"start": int(start), "end": int(end)}:
+            case [start, end] | {"start": start, "end": end} if _is_whole(start) and _is_whole(end):
+                start, end = int(start), int(end)
                 if not 0 <= start < end <= length:
                     raise InputError(
                         f"`spans[{index}]` is [{start}, {end}], which is empty or out of range. "
@@ -88,6 +89,10 @@ def _spans(value: object, length: int) -> tuple[Span, ...] | None:
                     f"`spans[{index}]` is not a pair of whole numbers. Write it as [start, end]."
                 )
     return tuple(spans)
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and value.is_integer())
 
 
 def _sentences(value: object) -> tuple[LabelledSentence, ...] | None:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
 from halluguard.files import MAX_TEXT
@@ -14,7 +14,7 @@ TOO_LONG = (
 _UNDECODED = re.compile(r"[\udc80-\udcff]")
 
 
-def read_lines(file: Any) -> Iterator[str]:
+def read_lines(file: Any) -> Generator[str, None, None]:
     """Each line with its end. Bad bytes, or a line past the limit, spoil only their row: see `fault_in`."""
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape", newline="")
     try:

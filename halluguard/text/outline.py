@@ -13,7 +13,7 @@ Shape = Literal["paragraph", "label", "bullet", "number", "step", "table", "row"
 
 _ANNOUNCES = re.compile(r"\b(?:follow(?:s|ing)|these (?:\w+ )?steps|below|here(?: is| are|['’]s))\b", re.I)
 _BOLD = re.compile(r"\*\*[^*]+\*\*:?|__[^_]+__:?")
-_STEP = re.compile(r"[*_]*(?:step (\d{1,3})\b|(\d{1,2})[.)] )", re.IGNORECASE)
+_STEP = re.compile(r"[*_]*(?:step (\d{1,3})\b|(\d{1,2})[.)][ \xa0])", re.IGNORECASE)
 _BOLD_LEVEL = 7  # a line in bold is a heading below all others
 _MAX_DEPTH = 40
 

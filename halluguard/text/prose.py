@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from halluguard.text import boundaries, markdown
+from halluguard.text import boundaries, markdown, verbatim
 from halluguard.text.cursor import NOT_BLANK, Cursor
 
 # The lengths past which text with no full stop is cut.
@@ -68,6 +68,8 @@ class ProseReader:
     def _ends_without_space(self, char: str) -> bool:
         if not self._stop or not (char.isalpha() or (char == "<" and self._cursor.char(1) != "/")):
             return False
+        if verbatim.closing_tag(self._cursor):
+            return True
         return self._stop[-1] in _WIDE_STOPS or self.text.endswith(("</p>", "</li>", "<br>"))
 
     def _take_space(self) -> bool:

@@ -70,8 +70,8 @@ class Splitter:
     """Feed it chunks, and it returns each piece as soon as the characters after it settle where it ends.
 
     The pieces do not depend on how the text was cut into chunks. Only fenced code, reasoning blocks and JSON
-    are `verbatim`: indented text, HTML and link definitions are prose, so that they are checked. No
-    sentence runs past one of the `seams`: offsets where the text so far has been judged, and a new take begins.
+    are `verbatim`: indented text, HTML and link definitions are prose, so that they are checked. No sentence
+    runs past one of the `seams`: offsets where the text so far has been judged, and a new take begins.
     """
 
     def __init__(self, seams: Container[int] = ()) -> None:
@@ -201,6 +201,8 @@ class Splitter:
             cut, self._spans = reader.cut, tuple(reader.spans)
             self._gap.append((yield from self._blanks()))
             last = last or (yield from self._wait(cursor.at_line_end))
+            # A reasoning block may open after a sentence, and is then read as a line of its own.
+            last = last or (reader.stopped and bool((yield from self._wait(verbatim.closing_tag, cursor))))
         # Only emphasis and quotations run on into the next line: a stray bracket must not hold it together.
         self._spans = () if margin.heading else tuple(s for s in self._spans if s.opener in '*_~"“')
 
