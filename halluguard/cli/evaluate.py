@@ -45,6 +45,7 @@ def evaluate(
     from halluguard import evaluation
     from halluguard.cli.running import check_all, has_default_threshold, load_detector, read_labelled
     from halluguard.cli.tables import print_cases, print_figures
+    from halluguard.cli.wikibio import measure_wikibio, print_wikibio
     from halluguard.evaluation.figures import require_labels
     from halluguard.evaluation.replay import with_drops
     from halluguard.guard import Guard
@@ -64,8 +65,9 @@ def evaluate(
         for row, report in zip(rows, reports, strict=True)
     ]
     found = evaluation.evaluate(rows, reports)
+    paper = measure_wikibio(chosen, rows)
     if as_json:
-        print_json({**found.to_dict(), "errors": problems})
+        print_json({**found.to_dict(), "wikibio": paper and paper.to_dict(), "errors": problems})
     else:
         setting = f"threshold {found.threshold}" if decides else _NO_THRESHOLD
         console().print(plain(f"Detector {found.detector}, {setting}\n"))
@@ -81,6 +83,8 @@ def evaluate(
                 )
         if found.cases:
             print_cases(found.cases, found.kinds)
+        if paper:
+            print_wikibio(paper)
         if problems:
             console().print(f"Rows left out of these figures: {len(problems):,}", style="yellow")
     if html:

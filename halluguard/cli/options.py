@@ -17,7 +17,7 @@ Files = Annotated[
         allow_dash=True,
     ),
 ]
-DetectorName = Annotated[str, typer.Option("--detector", metavar="NAME", help="The detector to use.")]
+DetectorName = Annotated[str, typer.Option("--detector", metavar="NAME", help="support, focus or halluse.")]
 Checker = Annotated[
     Path | None,
     typer.Option(
