@@ -28,12 +28,12 @@ def run_alone(loop: Loop) -> Report:
     return loop.report()
 
 
-def run_steps(steps: Steps[T]) -> T:
+def run_steps(steps: Steps[T], perform: Callable[[list[Call]], list[Any] | Exception] | None = None) -> T:
     """Run a detector's computation to its result, outside any loop."""
     try:
         calls = next(steps)
         while True:
-            reply = _perform(calls)
+            reply = (perform or _perform)(calls)
             calls = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
     except StopIteration as done:
         return done.value
@@ -58,11 +58,11 @@ def run_together(loops: Sequence[Loop]) -> list[Report | Exception]:
                 asked[loop] = request
             else:
                 outcomes[loop] = loop.report()
-        replies = dict(zip(asked, _perform_together(list(asked.values())), strict=True))
+        replies = dict(zip(asked, perform_together(list(asked.values())), strict=True))
     return [outcomes[loop] for loop in loops]
 
 
-def _perform_together(requests: list[list[Call]]) -> list[list[Any] | Exception]:
+def perform_together(requests: list[list[Call]]) -> list[list[Any] | Exception]:
     merged = _perform([call for calls in requests for call in calls])
     if isinstance(merged, Exception):  # let the failure fall only on the answer that caused it
         return [merged] if len(requests) == 1 else [_perform(calls) for calls in requests]

@@ -64,6 +64,7 @@ class Detector(ABC):
     needs_logprobs: bool = False  # whether it reads `Sentence.tokens`, which only a generator can supply
     english_only: bool = True
     sequential: bool = True  # scores depend on what was accepted, so a rejection rescores the rest of a list
+    max_batch: int = 32  # sentences of one answer that are scored at once
 
     @property
     def identity(self) -> str:

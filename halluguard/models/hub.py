@@ -18,9 +18,13 @@ class Repository:
         """The path of one file. At a pinned revision, a cached file costs no request."""
         if Path(self.name).is_dir():
             return str(Path(self.name, filename))
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
         try:
+            # The download call contacts the hub even when it has nothing to fetch.
+            cached = self.revision and try_to_load_from_cache(self.name, filename, revision=self.revision)
+            if cached and isinstance(cached, str):
+                return cached
             return hf_hub_download(self.name, filename, revision=self.revision)
         except Exception as error:
             raise self.unavailable(error) from error

@@ -17,7 +17,7 @@ R = TypeVar("R")
 
 def open_session(path: str | Path, threads: int = 1) -> onnxruntime.InferenceSession:
     """Load a graph. With one thread it runs on its caller's, and `each` supplies those."""
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # in case the application imported it before we set its switch
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # give the cores back after a run

@@ -20,7 +20,6 @@ from halluguard.text.splitter import Piece, Splitter, sentences_of
 from halluguard.text.verbatim import REASONING_TAGS
 
 MAX_ANSWER = 1_000_000  # characters
-_BATCH = 32  # sentences of a finished answer that are scored at once
 _UNFINISHED = "The answer was not read to its end, so this report covers only its beginning."
 
 
@@ -40,7 +39,7 @@ class Loop:
         self._answer, self._context, self._prompt, self._tool_call = answer, context, prompt, tool_call
         self._operation = "stream" if answer is None else "check"
         # Someone is waiting for a stream's next sentence, so it shares its batch with no later one.
-        self._judge = Judge(policy, generator, batch=1 if answer is None else _BATCH)
+        self._judge = Judge(policy, generator, batch=1 if answer is None else policy.detector.max_batch)
         self._meter = Meter(None)
         self._pieces: list[Piece] = []
         self.verdicts: list[Verdict] = []
