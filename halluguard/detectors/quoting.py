@@ -3,9 +3,14 @@
 import json
 import re
 
-_CONTROL = re.compile(r"<(?=[|｜/A-Za-z])|\[(?=/?(?:INST|SYSTEM))")
+_CONTROL = re.compile(r"(?:<(?=[|｜/A-Za-z])|\[(?=/?(?:INST|SYSTEM)))")
+
+
+def inert(text: str) -> str:
+    """The text with a space put into anything that a chat template could take for a control token."""
+    return _CONTROL.sub(r"\g<0> ", text.encode(errors="replace").decode())
 
 
 def quoted(text: str) -> str:
-    """One JSON string, which the text cannot close, and in which no chat template's control token survives."""
-    return _CONTROL.sub(r"\g<0> ", json.dumps(text.encode(errors="replace").decode(), ensure_ascii=False))
+    """One inert JSON string, which the text cannot close."""
+    return json.dumps(inert(text), ensure_ascii=False)

@@ -25,11 +25,11 @@ class Bracket(str):
 
 
 def part(reading: Reading, start: int, end: int | None = None) -> Reading:
-    return Reading(reading.text[start:end], reading.origin[start:end])
+    return Reading(reading.text[start:end], reading.origin[start:end], reading.ends)
 
 
 def without_brackets(reading: Reading) -> tuple[Reading, list[Bracket]]:
-    """The text that is left, and the brackets. A citation such as "[2]" says nothing of the world, and goes."""
+    """The text that is left, and the brackets. A citation such as "[2]" is no claim, and goes."""
     kept, brackets, start = [], [], 0
     for match in _BRACKET.finditer(reading.text):
         kept.append(part(reading, start, match.start()))
@@ -38,7 +38,7 @@ def without_brackets(reading: Reading) -> tuple[Reading, list[Bracket]]:
         start = match.end()
     kept.append(part(reading, start))
     origin = tuple(offset for piece in kept for offset in piece.origin)
-    return Reading("".join(piece.text for piece in kept), origin), brackets
+    return Reading("".join(piece.text for piece in kept), origin, reading.ends), brackets
 
 
 def life_dates(name: str, bracket: Bracket) -> Iterator[Fact]:
@@ -49,7 +49,7 @@ def life_dates(name: str, bracket: Bracket) -> Iterator[Fact]:
                 verb, asked = ("died", f"did {name} die") if group == 3 else ("was born", f"was {name} born")
                 lead = f"{name} {verb} {'on' if len(date.split()) == 3 else 'in'}"
                 questions = (
-                    Question(f"When {asked}?", lead),
-                    Question(f"Fill in the blank: {lead} ___.", lead),
+                    Question(f"When {asked}?"),
+                    Question(f"Fill in the blank: {lead} ___."),
                 )
                 yield Fact(*span, date, f"{lead} {date}.", questions, name)

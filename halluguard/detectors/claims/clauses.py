@@ -16,8 +16,8 @@ SUBJECTS = ("nsubj", "nsubjpass", "csubj", "expl")
 _HELPERS = ("aux", "auxpass")
 _CONTRASTS = ("although", "though", "while", "whereas")
 _REPORTING = frozenset(
-    """say state report claim argue note mention add explain suggest believe show find think emphasize announce
-    tell warn write indicate reveal confirm allege admit insist estimate feel""".split()  # noqa: SIM905
+    """say state report claim argue note mention add explain suggest believe show find think emphasize
+    announce tell warn write indicate reveal confirm allege admit insist estimate feel""".split()  # noqa: SIM905
 )
 _CONDITIONS = ("if", "unless", "when", "whenever", "once", "until", "provided", "assuming", "whether")
 
@@ -130,11 +130,11 @@ class _Sentence:
         tokens = self._phrase(verb, cut)
         fronted = [token for token in tokens if own is not None and token.i < own.i < verb.i]
         report = next((child for child in verb.children if child.dep_ == "ccomp" and child not in cut), None)
-        if report is not None and self._is_reported(report, tokens):
-            source = [*around.subject, *helpers, *self._phrase(verb, [*cut, report]), "that"]
-            if not fronted or report in fronted:
-                yield from self.clause(report, Statement([*around.opening, *source], closing=around.closing))
-                return
+        if report is not None and self._is_reported(report, tokens) and (not fronted or report in fronted):
+            says = [*helpers, *self._phrase(verb, [*cut, report]), "that"]
+            for reported in self.clause(report, Statement()):
+                yield replace(around, predicate=[*says, *reported.pieces])
+            return
         limited = details.is_limited(tokens_of([*around.subject, *helpers])) or report is not None
         for variant in details.variants(verb, tokens, whole=limited):
             first = [token for token in variant if token in fronted]
@@ -222,7 +222,7 @@ class _Sentence:
             for variant in details.variants(main, self._phrase(noun), whole=name == aside):
                 yield replace(frame, subject=self._phrase(name), predicate=[_be(name, main), *variant])
             return
-        noun = (not _after_comma(aside) or host.dep_ == "attr") and _described(host) or host
+        noun = ((not _after_comma(aside) or host.dep_ == "attr") and _described(host)) or host
         subject: list[Piece] = list(self._phrase(noun, [c for c in noun.rights if c.dep_ in ("cc", "conj")]))
         if noun.dep_ in SUBJECTS:
             subject = list(self._phrase(noun))

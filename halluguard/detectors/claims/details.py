@@ -52,48 +52,51 @@ def variants(verb: "Token", tokens: list["Token"], *, whole: bool) -> Iterator[l
     if whole or is_limited(tokens):
         yield list(tokens)
         return
-    members = set(tokens)
-    lists = [items for token in tokens if (items := _items(token, members))]
-    details = _details(verb, tokens)
-    parts = {*details, *(item for items in lists for item in items)}
-
-    def owner(token: "Token") -> "Token":
-        return next((above for above in (token, *token.ancestors) if above in parts), verb)
-
-    owners = {token: owner(token) for token in tokens}
-    holders = {owner(items[0].head) for items in lists}  # their lists' items stand for them
-    for part in (verb, *sorted(parts, key=lambda token: (token in details, token.i))):
-        path = {part, *(() if part in details and _floats(part) else part.ancestors)}
-        kept = {verb, *parts} - (set(details) - path)
-        left_out: set[Token] = set()
-        shared: list[Token] = []
-        for items in lists:
-            if chosen := [item for item in items if item in path]:
-                kept -= set(items) - {chosen[-1]}
-                left_out |= _joints(items)
-                shared += _shared_article(items[0], chosen[-1])
-        lost = parts - kept - path  # and with each goes all that hangs on it, a list's later items aside
-        found = [
-            token
-            for token in tokens
-            if token in shared or (token not in left_out and _stays(owners[token], kept, lost, path, lists))
-        ]
-        says_something = (
-            part != verb
-            or not details
-            or any(t.head == verb and t.i > verb.i and not t.is_punct for t in found)
-        )
-        if part not in holders and says_something:
-            yield list(found)
+    parts = _Parts(verb, tokens)
+    for part in parts.leaves:
+        found = parts.around(part)
+        complete = any(token.head == verb and token.i > verb.i and not token.is_punct for token in found)
+        if complete or part != verb or len(parts.leaves) == 1:  # "she was born" is not worth saying
+            yield found
 
 
-def _stays(
-    part: "Token", kept: set["Token"], lost: set["Token"], path: set["Token"], lists: list[list["Token"]]
-) -> bool:
-    if part not in kept:
-        return False
-    siblings = next((items for items in lists if part in items), [])
-    return part in path or not any(above in lost and above not in siblings for above in part.ancestors)
+class _Parts:
+    """A tree, whose root is the predicate's core, and whose other nodes are details and items of lists."""
+
+    def __init__(self, verb: "Token", tokens: list["Token"]) -> None:
+        members, details = set(tokens), _details(verb, tokens)
+        self._tokens, self._verb = tokens, verb
+        self._lists = {
+            item: items for token in tokens for items in [_items(token, members)] for item in items
+        }
+        self._nodes = {*details, *self._lists}
+        self._parents = {item: self._owner(items[0].head) for item, items in self._lists.items()}
+        holders = set(self._parents.values())  # their items stand for them
+        for detail in details:
+            parent = self._owner(detail.head)
+            self._parents[detail] = (
+                self._owner(parent.head) if parent in details and _floats(detail) else parent
+            )
+        nodes = (verb, *sorted(self._lists, key=lambda item: item.i), *details)
+        self.leaves = [node for node in nodes if node not in holders]
+
+    def around(self, part: "Token") -> list["Token"]:
+        """The tokens of a part and of all that it hangs on. Lists that it is not in stay whole."""
+        path = [part]
+        while path[-1] != self._verb:
+            path.append(self._parents[path[-1]])
+        chosen = [(self._lists[item], item) for item in path if item in self._lists]
+        joints = {token for items, _ in chosen for token in _joints(items)}
+        shared = {token for items, item in chosen for token in _shared_article(items[0], item)}
+
+        def stays(node: "Token") -> bool:
+            untouched = node in self._lists and not any(item in path for item in self._lists[node])
+            return node in path or (untouched and stays(self._parents[node]))
+
+        return [t for t in self._tokens if t in shared or (t not in joints and stays(self._owner(t)))]
+
+    def _owner(self, token: "Token") -> "Token":
+        return next((above for above in (token, *token.ancestors) if above in self._nodes), self._verb)
 
 
 def _floats(detail: "Token") -> bool:

@@ -47,14 +47,10 @@ def entities(statement: Statement, seen: set["Token"]) -> list[list["Token"]]:
 
 
 def _is_asserted(run: list["Token"], statement: Statement) -> bool:
-    """A subject is taken as given, and so is the one who is quoted. A count in either is not."""
-    given = run[0] in tokens_of(statement.subject) or (
-        run[-1].dep_ == "nsubj" and run[0] in tokens_of(statement.opening)
-    )
-    counts = (run[-1].dep_ == "nummod" and run[-1].i < run[-1].head.i) or any(
-        c.lower_ == "of" for c in run[-1].rights
-    )
-    return not given or (run[-1].like_num and counts)
+    """A subject is taken as given, but not a count in it, as in "three people" or "two of the ships"."""
+    last = run[-1]
+    counts = (last.dep_ == "nummod" and last.i < last.head.i) or any(c.lower_ == "of" for c in last.rights)
+    return run[0] not in tokens_of(statement.subject) or (last.like_num and counts)
 
 
 def _runs(tokens: Sequence["Token"], between: Sequence["Token"] = ()) -> list[list["Token"]]:

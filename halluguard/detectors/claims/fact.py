@@ -1,5 +1,6 @@
 """What a claim splitter returns."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -8,7 +9,6 @@ class Question:
     """A probe for one fact."""
 
     text: str
-    lead: str = ""  # the words of the claim before its entity, which an answer completes
     expects: bool | None = None  # for a yes-or-no question, the answer that agrees with the claim
 
 
@@ -22,3 +22,21 @@ class Fact:
     wording: str  # the claim as a short standalone sentence
     questions: tuple[Question, ...] = ()  # best first
     topic: str = ""  # the name that the claim is about, where there is one
+
+
+def whole_words(entity: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(entity)}(?!\w)", re.IGNORECASE)
+
+
+def gives_away(question: str, entity: str) -> bool:
+    return whole_words(entity).search(question) is not None
+
+
+def blanked(wording: str, entity: str) -> Question:
+    """The question of last resort: the claim with a gap wherever its entity stood."""
+    return Question(f"Fill in the blank: {whole_words(entity).sub('___', wording)}")
+
+
+def acquaintance(name: str) -> Question:
+    """Asks for what every claim about a name takes for granted."""
+    return Question(f"Have you heard of {name}?", expects=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from halluguard.detectors.claims.brackets import Bracket, life_dates, part, without_brackets
 from halluguard.detectors.claims.clauses import SUBJECTS, statements
 from halluguard.detectors.claims.entities import entities, has_content
-from halluguard.detectors.claims.fact import Fact
+from halluguard.detectors.claims.fact import Fact, acquaintance
 from halluguard.detectors.claims.questions import questions
 from halluguard.detectors.claims.referents import Referents, name_in
 from halluguard.detectors.claims.statement import Names, Piece, Statement, tokens_of, write
@@ -26,7 +26,8 @@ _LABEL = re.compile(r"[^:.,;\d]{1,50}: (?=\S)")
 
 def split_parsed(sentence: Sentence, prompt: str) -> list[Fact]:
     """The facts of a sentence. Their wordings hold all its content words between them."""
-    referents = Referents(_parse(plain(prompt[-_CONTEXT:]), one_sentence=False))
+    query = plain(prompt[-_CONTEXT:])
+    referents = Referents(_parse(query, one_sentence=False))
     for earlier in dict.fromkeys(filter(None, (sentence.lead_in, *sentence.previous))):
         referents.read(_parse(without_brackets(read(Sentence(0, 0, earlier[:_CONTEXT])))[0].text))
     reading, label = _without_label(read(sentence)) if not sentence.columns else (read(sentence), "")
@@ -40,6 +41,7 @@ def split_parsed(sentence: Sentence, prompt: str) -> list[Fact]:
         else []
     )
 
+    answered = "" if sentence.previous or sentence.kind != "prose" else query
     facts, seen = [], set()
     for statement in _statements(doc, sentence.lead_in):
         statement = _restored(statement, label, brackets[bool(lives) :])
@@ -47,7 +49,11 @@ def split_parsed(sentence: Sentence, prompt: str) -> list[Fact]:
         wording = write(statement.pieces, names)
         wording += "" if wording.rstrip('"”').endswith((".", "!", "?")) else "."
         for entity, span in _spans(statement, reading, seen):
-            asked = questions(statement, entity, names, prompt)
+            asked = (
+                (acquaintance(topic),)
+                if wording == f"{topic}."
+                else questions(statement, entity, names, answered)
+            )
             facts.append(Fact(*span, "", wording, asked, topic))
     return [replace(fact, entity=sentence.text[fact.start : fact.end]) for fact in (*facts, *lives)]
 

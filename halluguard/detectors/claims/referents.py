@@ -29,7 +29,7 @@ class Referents:
 
     def __init__(self, prompt: "Doc") -> None:
         asked = _mentions(prompt)
-        names = [mention for mention in asked if mention.named]
+        names = [m for m in asked if m.named and not _is_speaker(prompt[m.position])]
         self.topic = names[0].text if len(names) == 1 else ""  # the one name that the user asked about
         self._meant: dict[str, str] = {}  # by gender or number, what its pronouns last stood for
         self._earlier = names or [
@@ -52,7 +52,7 @@ class Referents:
 
     def in_full(self, name: str) -> str:
         """ "Curie" is the prompt's "Marie Curie"."""
-        return self.topic if set(name.lower().split()) <= set(self.topic.lower().split()) else name
+        return self.topic if set(name.lower().split()) - {"the"} <= set(self.topic.lower().split()) else name
 
     def _move_on(self, mentions: Sequence[_Mention]) -> None:
         """After a sentence with a subject of its own, pronouns that fit that subject are open again."""
@@ -102,6 +102,10 @@ def name_in(tokens: Sequence["Token"]) -> str:
         and (doc[end] in found or doc[end].ent_iob_ == "I" or doc[end].dep_ in _SUBJECTS)
     ):
         end += 1
+    while end + 1 in members and doc[end].text == "of" and doc[end + 1] in found:
+        end += 2
+        while end in members and doc[end] in found:
+            end += 1
     while start - 1 in members and doc[start - 1].is_title and not doc[start - 1].is_stop:
         start -= 1
     return doc[start:end].text
@@ -128,7 +132,16 @@ def _fits(mention: _Mention, family: str) -> bool:
 
 def _mentions(doc: "Doc") -> list[_Mention]:
     chunks = (chunk for chunk in doc.noun_chunks if chunk.root.pos_ in ("NOUN", "PROPN"))
-    return [mention for chunk in chunks if (mention := _mention(chunk))]
+    found: list[_Mention] = []
+    for mention in filter(None, map(_mention, chunks)):
+        if not (found and found[-1].named and mention.text.removeprefix("the ") in found[-1].text):
+            found.append(mention)  # and not the "Hastings" of "the Battle of Hastings"
+    return found
+
+
+def _is_speaker(name: "Token") -> bool:
+    """The user's own name, as in "I'm Ann" or "my name is Ann"."""
+    return name.dep_ == "attr" and any(t.lower_ in ("i", "my") for c in name.head.lefts for t in c.subtree)
 
 
 def _mention(chunk: "Span") -> _Mention | None:

@@ -1,0 +1,1 @@
+"""Measure HalluSE. See `python -m benchmarks.halluse --help`."""

@@ -1,0 +1,40 @@
+"""Measure HalluSE. Replies are kept in --folder, so a stopped run carries on. Empty it after a change."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.halluse import claims
+from benchmarks.halluse.recording import Recorded
+from benchmarks.halluse.speed import speed
+from benchmarks.halluse.splitters import splitters
+from benchmarks.halluse.subjects import subjects
+from halluguard.models.hub import cache_folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.halluse", description=__doc__)
+    parser.add_argument("what", choices=("claims", "evidence", "splitters", "subjects", "speed"))
+    parser.add_argument("file", nargs="?", type=Path, help="labelled rows, for the first three")
+    parser.add_argument("--rows", type=int, default=300)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--folder", type=Path)
+    given = parser.parse_args()
+    folder = given.folder or cache_folder("halluse-benchmark")
+    model = Recorded(given.model, folder)
+    match given.what:
+        case "subjects":
+            subjects(model, folder)
+        case "speed":
+            speed(given.model)
+        case _ if given.file is None:
+            parser.error(f"{given.what} needs a file of labelled rows")
+        case "claims":
+            claims.closed_book(claims.sample_rows(given.file, given.rows), model, folder)
+        case "evidence":
+            claims.with_evidence(claims.sample_rows(given.file, given.rows), model, injected=given.rows // 3)
+        case "splitters":
+            splitters(given.file, model, given.rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""What batching saves, and what HalluSE adds to generation. Each pair of timings is taken in turn."""
+
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+from halluguard import Guard, Repair
+from halluguard.detectors import HalluSE
+from halluguard.detectors.base import Call
+from halluguard.drivers import run_steps
+from halluguard.evidence.passages import Evidence
+from halluguard.models.generators import Prompt, TransformersGenerator
+from halluguard.text.splitter import split
+
+ANSWERS = (
+    ("Who was Marie Curie?", "Marie Curie was a Polish physicist who won the Nobel Prize in 1903."),
+    ("What is the Louvre?", "The Louvre, a museum in Paris, opened in 1793 and houses the Mona Lisa."),
+)
+REQUESTS = ("Write two short sentences about Paris.", "Write two short sentences about Isaac Newton.")
+MAX_TOKENS = 60
+
+
+def speed(name: str) -> None:
+    loaded = TransformersGenerator(name)
+    HalluSE(loaded).load()
+    Guard(detector=HalluSE(loaded)).check("Rome is the capital of Italy.")
+
+    def fresh() -> TransformersGenerator:
+        """Every run starts with empty caches, and keeps them between its calls."""
+        return TransformersGenerator(loaded.model, loaded.tokenizer, seed=0)
+
+    together = alone = 0.0
+    for prompt, answer in ANSWERS:
+        calls: list[Call] = []
+        together += _seconds(_score, HalluSE(fresh()), prompt, answer, calls)
+        alone += _seconds(_one_at_a_time, calls, fresh())
+    print(f"batched {together:.1f} s, one call at a time {alone:.1f} s: {alone / together:.1f} times faster")
+
+    plain = guarded = 0.0
+    for request in REQUESTS:
+        plain += _seconds(list, fresh().stream(Prompt.asking(request, max_tokens=MAX_TOKENS)))
+        guarded += _seconds(_generate, fresh(), request)
+    print(f"plain {plain:.1f} s, SHARS {guarded:.1f} s: {guarded / plain:.1f} times as long")
+
+
+def _seconds(work: Callable[..., object], *arguments: object) -> float:
+    start = perf_counter()
+    work(*arguments)
+    return perf_counter() - start
+
+
+def _score(detector: HalluSE, prompt: str, answer: str, made: list[Call]) -> None:
+    """Score as a guard would, and note the calls."""
+    steps = (
+        detector.at_threshold(detector.threshold).start(Evidence(prompt=prompt)).score(list(split(answer)))
+    )
+
+    def noting() -> Any:
+        replies = None
+        while True:
+            try:
+                calls = steps.send(replies)  # type: ignore[union-attr]
+            except StopIteration:
+                return
+            made.extend(calls)
+            replies = yield calls
+
+    run_steps(noting())
+
+
+def _one_at_a_time(calls: Sequence[Call], generator: TransformersGenerator) -> None:
+    for call in calls:
+        (generator.sample if isinstance(call.input, Prompt) else call.model)([call.input])
+
+
+class _Lenient(HalluSE):
+    """Probes as at the default threshold, while its guard has a higher one and so rejects nothing."""
+
+    def at_threshold(self, threshold: float | None) -> HalluSE:
+        return super().at_threshold(threshold and HalluSE.threshold)
+
+
+def _generate(generator: TransformersGenerator, request: str) -> None:
+    guard = Guard(detector=_Lenient(), threshold=1, repair=Repair(max_tokens=MAX_TOKENS))
+    with guard.generate(request, generator=generator) as stream:
+        "".join(stream)
+    actions = [sentence.action for sentence in stream.report.sentences]
+    print(f"  {stream.report.text!r}: {actions}, {stream.report.usage}")
