@@ -29,8 +29,8 @@ _TIED_TO_STDIN = 'exec 3<&0; (read -r _ <&3; kill -9 $$) & exec "$@"'
 
 
 def program(name: str) -> str | None:
-    """The path of one of llama.cpp's programs."""
-    return shutil.which(name, path=TOOLS) or shutil.which(name)
+    """The path of one of llama.cpp's programs. PATH comes first: conda-forge's build has no AVX, and is slow."""
+    return shutil.which(name) or shutil.which(name, path=TOOLS)
 
 
 def converted(model: str, quantisation: str = "Q8_0") -> Path:

@@ -23,7 +23,7 @@ from halluguard.models.generators import Chunk, OpenAIGenerator, Prompt
 from halluguard.rows import Row, read_rows
 from halluguard.shars.prompting import answering
 
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+MODEL, QUANTISATION = "HuggingFaceTB/SmolLM2-360M-Instruct", "Q4_0"
 TEMPERATURE, MAX_TOKENS, SLOTS = 0.7, 200, 6
 METHODS: dict[str, dict[str, Any] | None] = {
     "plain": None,
@@ -69,7 +69,7 @@ def write(file: Path, out: Path, wanted: int, threads: int, seconds: float) -> N
     left.sort(key=lambda job: job[0].group)  # so that the server reads each source once
     deadline = time.monotonic() + seconds
     with (
-        serve(MODEL, slots=SLOTS, threads=threads, context=2560) as url,
+        serve(MODEL, slots=SLOTS, threads=threads, context=2560, quantisation=QUANTISATION) as url,
         ThreadPoolExecutor(SLOTS) as pool,
         out.open("a", encoding="utf-8") as answers,
     ):
@@ -86,7 +86,7 @@ def timed(file: Path, wanted: int, threads: int) -> None:
     """One answer at a time. The server reads each prompt once, and that time counts for every method."""
     totals = Counter[str]()
     Guard().detector.load()
-    with serve(MODEL, slots=2, threads=threads) as url:
+    with serve(MODEL, slots=2, threads=threads, quantisation=QUANTISATION) as url:
         for row, seed in islice(prompts(file), wanted):
             start = time.perf_counter()
             OpenAIGenerator(url, MODEL).sample([Prompt(answering(row.evidence), max_tokens=1)])

@@ -1,14 +1,17 @@
-"""Detectors give each sentence a risk."""
+"""Detectors give each sentence a risk. Each is imported when it is first named."""
 
-from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from halluguard.detectors.base import Call, Detector, Score, Scorer, Steps
-from halluguard.detectors.entropy import TokenEntropy
-from halluguard.detectors.focus import Focus
-from halluguard.detectors.halluse import HalluSE
-from halluguard.detectors.remote import Remote
-from halluguard.detectors.support import Support
 from halluguard.errors import InputError
+
+if TYPE_CHECKING:
+    from halluguard.detectors.entropy import TokenEntropy
+    from halluguard.detectors.focus import Focus
+    from halluguard.detectors.halluse import HalluSE
+    from halluguard.detectors.remote import Remote
+    from halluguard.detectors.support import Support
 
 __all__ = [
     "Call",
@@ -24,16 +27,18 @@ __all__ = [
     "by_name",
 ]
 
-_BY_NAME: dict[str, Callable[[], Detector]] = {
-    Support.name: Support,
-    Focus.name: Focus,
-    HalluSE.name: HalluSE,
-    TokenEntropy.name: TokenEntropy,
-}
+_BY_NAME = {"support": "Support", "focus": "Focus", "halluse": "HalluSE", "entropy": "TokenEntropy"}
+_MODULES = {kind: name for name, kind in _BY_NAME.items()} | {"Remote": "remote"}
 
 
 def by_name(name: str) -> Detector:
     """A built-in detector with its default settings."""
     if name not in _BY_NAME:
         raise InputError(f'There is no detector "{name}". Choose from: {", ".join(_BY_NAME)}.')
-    return _BY_NAME[name]()
+    return __getattr__(_BY_NAME[name])()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
