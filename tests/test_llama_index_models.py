@@ -21,6 +21,7 @@ from playwright.sync_api import expect
 from benchmarks import browser
 from halluguard import Guard, Repair
 from halluguard.detectors.entropy import TokenEntropy
+from halluguard.detectors.halluse import HalluSE
 from halluguard.models.generators import Prompt
 from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector
@@ -160,8 +161,6 @@ class TestOpenAILike:
         assert "halluguard" in second.message.additional_kwargs
 
     def test_halluse_probes_the_engines_own_model(self, llm):
-        from halluguard.detectors.halluse import HalluSE
-
         guard = Guard(detector=HalluSE(), threshold=1, on_flag="report")
         llm.max_tokens = 12
         engine = GuardedQueryEngine(query_engine(llm, "Paris is the capital of France."), guard=guard)

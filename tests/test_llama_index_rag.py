@@ -117,6 +117,11 @@ def test_modes_with_no_model(guarded, mode, text):
     assert response.metadata["halluguard"]["ok"]
 
 
+def test_a_model_that_quotes_a_whole_node_is_checked(guarded):
+    (sentence,) = guarded(always(RETURNS), RETURNS).query("Terms?").metadata["halluguard"]["sentences"]
+    assert (sentence["status"], sentence["node_ids"]) == ("supported", ["n0"])
+
+
 def test_drafts_are_left_alone(guarded):
     llm = always(ANSWER)
     assert str(guarded(llm, RETURNS, DELIVERY, response_mode="refine").query("Terms?")) == SHOWN

@@ -68,7 +68,7 @@ class Answer:
             "prompt": settings.prompt or (query if isinstance(query, str) else query.query_str),
             "generator": writer.generator(),
         }
-        self._empty = {EMPTY, *writer.empty_responses()}
+        self._empty, self._only_quotes = {EMPTY, *writer.empty_responses()}, writer.only_quotes()
         self._metadata = dict(response.metadata or {})
 
     def guarded(self) -> RESPONSE_TYPE:
@@ -92,7 +92,7 @@ class Answer:
         """The report on a whole answer."""
         if text in self._empty:
             return self._nothing_found(text)
-        if text and text == "\n\n".join(node.get_content(MetadataMode.LLM) for node in self._nodes):
+        if self._only_quotes and text == "\n\n".join(n.get_content(MetadataMode.LLM) for n in self._nodes):
             return self._passed(text, "The retrieved text itself.")
         if not text.startswith("Response 1: "):
             return self._guard.check(text, **self._options)

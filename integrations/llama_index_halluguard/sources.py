@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from llama_index.core.llms import LLM
 from llama_index.core.prompts import default_prompt_selectors as defaults
 from llama_index.core.prompts.utils import format_string
+from llama_index.core.response_synthesizers.context_only import ContextOnly
 from llama_index.core.schema import NodeWithScore
 
 from llama_index_halluguard.generator import LlamaIndexGenerator
@@ -51,6 +52,9 @@ class Writer:
     def empty_responses(self) -> list[str]:
         """What it says, without asking a model, when nothing was retrieved."""
         return [text for part in _parts(self.component) if (text := getattr(part, "_empty_response", None))]
+
+    def only_quotes(self) -> bool:
+        return any(isinstance(part, ContextOnly) for part in _parts(self.component))
 
     def _own_llm(self) -> LLM | None:
         found = (getattr(part, name, None) for part in _parts(self.component) for name in ("_llm", "llm"))
