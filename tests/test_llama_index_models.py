@@ -161,7 +161,7 @@ class TestOpenAILike:
         assert "halluguard" in second.message.additional_kwargs
 
     def test_halluse_probes_the_engines_own_model(self, llm):
-        guard = Guard(detector=HalluSE(), threshold=1, on_flag="report")
+        guard = Guard(detector=HalluSE(questions=1, samples=2, max_tokens=6), threshold=1, on_flag="report")
         llm.max_tokens = 12
         engine = GuardedQueryEngine(query_engine(llm, "Paris is the capital of France."), guard=guard)
         report = engine.query("What is the capital of France?").metadata["halluguard"]
