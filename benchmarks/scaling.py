@@ -28,6 +28,7 @@ AWKWARD = [
     *("- ", "> ", "1. ", "- a\n", "| a ", "|a|\n", "|-", "# a\n", "a:\n", "```\n", "**a", "<think>", "<b>"),
     *("It is 90. ", "Hi, ", "http://a/", "www.", "\\frac{", "\\(a", "1\xa0000", '{"a":', "Context: ", "a? "),
 ]
+_STEEP = 12
 _GUARD = Guard(detector=ScriptedDetector("90"))
 
 
@@ -91,19 +92,32 @@ def _ordinary() -> None:
         print(f"default guard, {name} ten times the size: {run(*sizes) / usual:.1f}")
 
 
-def main(characters: str = "2000") -> None:
+def _growth(reader: Callable[[str], object], unit: str, characters: int) -> tuple[float, int, str]:
+    """The ratio, and the smaller size.
+
+    A line that outgrows a table row is read another way, which is a step and not a slope. So a steep ratio is
+    taken again, from the larger size.
+    """
+    small, large = (_seconds(partial(reader, repeated(unit, characters * times))) for times in (1, 10))
+    if large < 0.01:  # too quick to time
+        return 0.0, characters, unit
+    if large > _STEEP * small:
+        characters, small, large = (
+            10 * characters,
+            large,
+            _seconds(partial(reader, repeated(unit, characters * 100))),
+        )
+    return large / small, characters, unit
+
+
+def main(characters: str = "4000") -> None:
     _ordinary()
     for name, reader in READERS.items():
-        ratios = []
-        for unit in AWKWARD:
-            small, large = (repeated(unit, int(characters) * times) for times in (1, 10))
-            usual = min(_seconds(partial(reader, small)) for _ in range(2))
-            if (seconds := _seconds(partial(reader, large))) > 0.01:  # less is noise
-                ratios.append((seconds / usual, seconds, unit))
-        worst = ", ".join(
-            f"{ratio:.1f} for {unit!r} ({s:.2f} s)" for ratio, s, unit in sorted(ratios)[:-4:-1]
+        ratio, size, unit = max(_growth(reader, unit, int(characters)) for unit in AWKWARD)
+        worst = (
+            f"at most {ratio:.1f}, for {unit!r} from {size:,} characters" if ratio else "too quick to time"
         )
-        print(f"{name}: {worst or 'all under 0.01 s'}", flush=True)
+        print(f"{name}: {worst}", flush=True)
 
 
 if __name__ == "__main__":
