@@ -93,6 +93,22 @@ def test_the_callback_can_stop_the_run(run, how):
     assert (after, handler.runs, bool(reports)) == ([], {}, how == "policy")
 
 
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+@pytest.mark.parametrize("tokens_too", [True, False])
+def test_the_callback_hears_version_3_events_once(tokens_too):
+    class Provider(Scripted):
+        def _stream(self, messages, stop=None, run_manager=None, **_):
+            for chunk in super()._stream(messages):
+                if tokens_too:
+                    run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+                yield chunk
+
+    reports = []
+    handler = GuardCallbackHandler(guard=zebra(), on_report=reports.append)
+    list(Provider().stream_events(ASK, {"callbacks": [handler]}, version="v3"))
+    assert [(report.answer, report.text) for report in reports] == [(ANSWER, SHOWN)]
+
+
 def test_the_callback_reads_an_agents_tool_results_once():
     handler = GuardCallbackHandler(guard=zebra())
     agent = create_agent(Scripted(script=use_the_tool), [policy])
@@ -296,9 +312,9 @@ async def test_no_state_is_left_after(ending, where):
 
     class Stalling(Pages):
         async def _aget_relevant_documents(self, query, **_):
-            documents = self._get_relevant_documents(query)
+            documents = await stall() if where == "retriever" else self._get_relevant_documents(query)
             held.append(weakref.ref(documents[0]))
-            return await stall() if where == "retriever" else documents
+            return documents
 
     class Stalled(Scripted):
         async def _astream(self, messages, **_):

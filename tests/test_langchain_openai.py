@@ -86,6 +86,19 @@ def test_structured_output_is_parsed_and_has_a_report(llm):
 
 
 def test_samples_keep_to_their_own_limit_and_not_to_the_response_format(llm):
+    llm.model_kwargs["response_format"] = {"type": "json_object"}
     generator = LangChainGenerator(llm.bind(response_format=Bridge))
     replies = generator.sample([Prompt.asking("Describe a river.", temperature=1.0, max_tokens=4)] * 2)
     assert [(reply.output_tokens, reply.finish) for reply in replies] == [(4, "length")] * 2
+    assert not any(reply.text.startswith("{") for reply in replies)
+
+
+def test_halluse_probes_the_wrapped_model(llm):
+    guard = Guard(detector="halluse", threshold=0.5)
+    reply = GuardedChatModel(llm, guard=guard, max_tokens=10, redact=False).invoke(
+        "What is the capital of France?"
+    )
+    report = reply.response_metadata["halluguard"]
+    assert (report["error"], report["risk"] is None) == (None, False)
+    assert report["usage"]["calls"] > 1
+    assert reply.usage_metadata["input_tokens"] > report["usage"]["prompt_tokens"] > 0

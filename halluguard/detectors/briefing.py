@@ -13,7 +13,7 @@ from operator import itemgetter
 from halluguard.detectors.exact import Facts, Finding
 from halluguard.evidence.index import Embed, Index
 from halluguard.evidence.passages import Evidence
-from halluguard.evidence.pasted import only_instructs, take_apart
+from halluguard.evidence.pasted import take_apart
 from halluguard.evidence.snippets import prose_snippets
 from halluguard.models.pair import Mark, Pair
 from halluguard.text.quantity import Quantity
@@ -25,6 +25,11 @@ _PROMPT_CHARACTERS = 200
 _EARLIER_CHARACTERS = 130
 _REPEATED = 0.7  # of a claim's words, by weight
 _OF_THE_USER = re.compile(r"\b(?:yours?|you|user|customer's|the customer)\b", re.I)
+_INSTRUCTS = re.compile(
+    r"(?:please |briefly )?(?:write|summari[sz]e|answer|describe|explain|list|show|give|provide|create|"
+    r"compare|keep|make|use|include|base)\b",
+    re.I,
+)
 _VALUE_MARKS = {
     "same": Mark.VALUE_ELSEWHERE,
     "derived": Mark.VALUE_DERIVED,
@@ -188,7 +193,7 @@ def _asserts(text: str, found: Mapping[str, float], wanted: Mapping[str, float])
     """Whether a sentence of the prompt states most of a claim, and is no question or instruction."""
     if sum(weight for stem, weight in wanted.items() if stem in found) <= _REPEATED * sum(wanted.values()):
         return False
-    return bool(take_apart(text).documents) and not only_instructs(text)
+    return not _INSTRUCTS.match(text) and bool(take_apart(text).documents)
 
 
 def _earlier(sentence: Sentence) -> str:

@@ -78,7 +78,8 @@ class GuardCallbackHandler(RunTree):
     ) -> AsyncIterator[str]:
         """`stream`, for `async for`."""
         texts: asyncio.Queue[str | None] = asyncio.Queue()
-        outlet = _Outlet(partial(asyncio.get_running_loop().call_soon_threadsafe, texts.put_nowait))
+        loop = asyncio.get_running_loop()
+        outlet = _Outlet(lambda text: loop.call_soon_threadsafe(texts.put_nowait, text))
         run = asyncio.create_task(chain.ainvoke(input, self._config_for(outlet, config)))
         run.add_done_callback(lambda _: texts.put_nowait(None))
         try:
@@ -110,13 +111,13 @@ class GuardCallbackHandler(RunTree):
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
         if watcher := self._watcher(run_id):
-            watcher.push(watcher.reader.read(getattr(chunk, "message", token)))
+            watcher.hear("tokens", getattr(chunk, "message", token))
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        """Version 3 of LangChain's events sends text this way, and no tokens."""
+        """Version 3 of LangChain's events sends text this way, with or without tokens."""
         match event, self._watcher(run_id):
             case {"delta": {"type": "text-delta", "text": str(text)}}, _Watcher() as watcher:
-                watcher.push(Chunk(text))
+                watcher.hear("events", text)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         if (run := self._end(run_id)) and run.watcher:
@@ -132,18 +133,23 @@ class _Watcher:
     """One call of a model. Each sentence is checked before the next token is let on."""
 
     def __init__(self, handler: GuardCallbackHandler, evidence: Evidence, about: dict[str, Any], run: Run):
-        self._guard, self._options = handler.guard, {"context": evidence, "generator": handler._generator}
+        self._guard = handler.guard
+        self._options: dict[str, Any] = {"context": evidence, "generator": handler._generator}
         self._on_verdict, self._on_report, self._on_text = (_given(about, f) for f in handler._listeners)
         in_tool = any(above.tool for above in run.above())  # that text is for the agent, not for the user
         self._outlet = None if in_tool else handler._outlet
         self._teller = Teller(self._on_verdict, self._on_report)
         self._feed: Feed | None = None
-        self.reader = Reader()
+        self._reader, self._channel = Reader(), ""
         self._length, self._calls_tool = 0, False
 
-    def push(self, chunk: Chunk) -> None:
-        if not chunk.text:
-            return
+    def hear(self, channel: str, part: BaseMessage | str) -> None:
+        """Some providers send the same text on two channels. The first to speak is the one that counts."""
+        if self._channel in ("", channel) and (chunk := self._reader.read(part)).text:
+            self._channel = channel
+            self._push(chunk)
+
+    def _push(self, chunk: Chunk) -> None:
         self._feed = self._feed or self._guard.feed(**self._options, tool_call=lambda: self._calls_tool)
         self._length += len(chunk.text)
         with self._teller:
@@ -155,7 +161,7 @@ class _Watcher:
         """The call's next reply, of which there may be several. Only the first can have been streamed."""
         whole, self._calls_tool = chunk_of(output), calls_tool(output)
         if self._feed:
-            self.push(Chunk(whole.text[self._length :]))
+            self._push(Chunk(whole.text[self._length :]))
             with self._teller:
                 text = self._feed.close()
             self._teller.finish(self._feed.report)

@@ -71,7 +71,8 @@ class GuardedChatModel(BaseChatModel):
             warnings.warn(f"GuardedChatModel ignores {unknown}. Set them on the inner model.", stacklevel=2)
         kwargs.setdefault("profile", getattr(innermost(inner), "profile", None))
         kwargs.update(inner=inner, unbound=inner, guard=or_default(guard), cache=False)
-        super().__init__(**kwargs | {"redact": redact, "on_verdict": on_verdict, "on_report": on_report})
+        kwargs.update(redact=redact, on_verdict=on_verdict, on_report=on_report)
+        super().__init__(**kwargs)
 
     @property
     def _llm_type(self) -> str:

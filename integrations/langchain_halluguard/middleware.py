@@ -64,7 +64,8 @@ class GuardMiddleware(AgentMiddleware):
             on_report=self._on_report,
         )
         given = {field.name: getattr(request, field.name) for field in fields(request)}
-        return _GuardedRequest(**given | {"model": model})
+        given["model"] = model
+        return _GuardedRequest(**given)
 
     def _tell(self, verdict: Verdict) -> None:
         send_verdict(verdict, redact=self._redact)

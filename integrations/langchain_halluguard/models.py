@@ -18,6 +18,7 @@ from halluguard.models.generators.logprobs import TOP_LOGPROBS
 _LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 # Providers' keywords for tools, for structured output, and for where and how often an answer ends.
 _SHAPES_ANSWER = re.compile(r"tool|function|format|schema|mime|grammar|^(?:strict|text|stop|n)$")
+_FORMAT_FIELDS = ("format", "response_format", "response_schema", "response_mime_type")
 
 
 def innermost(model: Runnable) -> Any:
@@ -48,8 +49,20 @@ def unguarded(model: Runnable) -> Runnable:
 
 def for_samples(model: Runnable, config: RunnableConfig) -> Runnable:
     """Without tools or a response format, and without a cache, from which all samples would agree."""
-    bare = _rebuilt(model, lambda core: core, lambda key: not _SHAPES_ANSWER.search(key), config)
-    return tuned(bare, {"cache": False})
+    return _rebuilt(model, _bare, _is_neutral, config)
+
+
+def _bare(core: Any) -> Runnable:
+    changed: dict[str, Any] = {name: None for name in _FORMAT_FIELDS if getattr(core, name, None)}
+    if keywords := getattr(core, "model_kwargs", None):
+        changed["model_kwargs"] = {key: value for key, value in keywords.items() if _is_neutral(key)}
+    if caches(core):
+        changed["cache"] = False
+    return core.model_copy(update=changed) if changed else core
+
+
+def _is_neutral(keyword: str) -> bool:
+    return not _SHAPES_ANSWER.search(keyword)
 
 
 def for_prompt(model: Runnable, prompt: Prompt, config: RunnableConfig) -> Runnable:
@@ -91,8 +104,6 @@ def _with_fields(settings: dict[str, Any], core: Any) -> Runnable:
     length = next((name for name in _LENGTHS if name in fields), "max_tokens")
     named = {length if key == "max_tokens" else key: value for key, value in settings.items()}
     changed = {key: value for key, value in named.items() if key in fields}
-    if changed.get("cache") is False and not caches(core):
-        del changed["cache"]
     copy = core.model_copy(update=changed) if changed else core
     keywords = {key: value for key, value in named.items() if key not in fields}
     return copy.bind(**keywords) if keywords else copy

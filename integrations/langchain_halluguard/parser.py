@@ -141,7 +141,7 @@ class GuardOutputParser(BaseOutputParser[str]):
 
     def _evidence(self, output: Input, run_manager: Manager | None, config: Config) -> Evidence | None:
         settings = CallSettings.read(given_in(config)).or_context(self.context)
-        call = _recorder().call_behind(output, run_manager and run_manager.parent_run_id)
+        call = _recorder().call_behind(output, run_manager.parent_run_id if run_manager else None)
         return settings.evidence(call.messages() if call else [])
 
     def _options(self, evidence: Evidence, reader: "_Reader") -> dict[str, Any]:

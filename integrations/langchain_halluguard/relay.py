@@ -14,6 +14,9 @@ from halluguard.hooks import TEXT_FREE
 from langchain_halluguard.messages import FINISH_FIELDS, WRAP_FIRST, blocks_of, calls_tool
 
 Block = dict[str, Any]
+Part = (
+    AIMessageChunk | str
+)  # plain text stays a string, as a chunk for each token would cost more than the rest
 
 _TOOL_CALL = "tool_call"
 _TEXT_TYPES = ("text", "text_delta", "output_text")
@@ -28,16 +31,16 @@ class _Text:
     block: Block | None
     listed: bool  # the content was a list
 
-    def whole(self) -> AIMessageChunk:
+    def whole(self) -> Part:
         return self._chunk(self.text, self.block)
 
-    def part(self, text: str) -> AIMessageChunk:
+    def part(self, text: str) -> Part:
         """Other text in the same block. Annotations and the like describe the original, so they stay out."""
         return self._chunk(text, self.block and {k: v for k, v in self.block.items() if k in _BLOCK_IDENTITY})
 
-    def _chunk(self, text: str, block: Block | None) -> AIMessageChunk:
+    def _chunk(self, text: str, block: Block | None) -> Part:
         if block is None:
-            return AIMessageChunk(content=[text] if self.listed else text)
+            return AIMessageChunk(content=[text]) if self.listed else text
         return AIMessageChunk(content=[{**block, "text": text} if text or "text" in block else block])
 
 
@@ -70,21 +73,20 @@ class Relay:
         text = "".join(part.text for part in parts if isinstance(part, _Text))
         self.untouched.update(dict.fromkeys(_other_kinds(chunk)))
         self._identity = {key: known or getattr(chunk, key) for key, known in self._identity.items()}
-        empty: Any = [] if listed else ""
-        free: dict[str, Any] = {}
-        held: dict[str, Any] = {}
-        for name in ("response_metadata", "additional_kwargs"):
-            free[name], held[name] = _sort_fields(getattr(chunk, name))
         self.count(chunk)
         self._note_ending(chunk)
-        free["response_metadata"] = {
-            k: v for k, v in free["response_metadata"].items() if k not in FINISH_FIELDS
-        }
+        self._waiting.extend(parts)
+        empty: Any = [] if listed else ""
+        about = {k: v for k, v in chunk.response_metadata.items() if k not in FINISH_FIELDS}
+        free: dict[str, Any] = {}
+        held: dict[str, Any] = {}
+        for name, fields in (("response_metadata", about), ("additional_kwargs", chunk.additional_kwargs)):
+            free[name], held[name] = _sort_fields(fields)
         if any(held.values()):
             self._held.append(AIMessageChunk(content=empty, **held))
-        self._waiting.extend(parts)
-        emptied = {"content": empty, "chunk_position": None, "usage_metadata": None}
-        self._waiting.append(chunk.model_copy(update=emptied | free))
+        if not text or any(free.values()) or calls_tool(chunk):
+            emptied = {"content": empty, "chunk_position": None, "usage_metadata": None}
+            self._waiting.append(chunk.model_copy(update=emptied | free))
         return text
 
     def take_later(self, message: BaseMessage) -> None:
@@ -97,7 +99,9 @@ class Relay:
             fields = {
                 k: v for k, v in chunk.additional_kwargs.items() if "tool_call" in k or "function_call" in k
             }
-            calls = AIMessageChunk("", tool_call_chunks=chunk.tool_call_chunks, additional_kwargs=fields)
+            calls = AIMessageChunk(
+                content="", tool_call_chunks=chunk.tool_call_chunks, additional_kwargs=fields
+            )
             self._waiting.append(calls)
 
     def count(self, message: BaseMessage) -> None:
@@ -118,14 +122,15 @@ class Relay:
         parts = self._advance(shown)
         self._changed |= bool(self._waiting)
         parts += self._advance("") if self._changed else self._held
-        empty: Any = [] if self._current.listed or any(isinstance(p.content, list) for p in parts) else ""
+        empty: Any = [] if self._current.listed or any(map(_is_listed, parts)) else ""
         last = self._merge([*parts, AIMessageChunk(content=empty, chunk_position="last")])
         usage = reduce(add_usage, self._usages) if self._usages else None
         about = {**last.response_metadata, **self._ending, **metadata}
         return last.model_copy(update={"response_metadata": about, "usage_metadata": usage})
 
-    def _advance(self, shown: str) -> list[AIMessageChunk]:
-        parts, done = [], 0
+    def _advance(self, shown: str) -> list[Part]:
+        parts: list[Part] = []
+        done = 0
         while self._waiting and not self._changed:
             head = self._waiting[0]
             if isinstance(head, AIMessageChunk):
@@ -149,10 +154,16 @@ class Relay:
                 parts.append(head)
         return parts
 
-    def _merge(self, parts: list[AIMessageChunk]) -> AIMessageChunk:
-        if any(isinstance(part.content, list) for part in parts):  # or merging would add "" as a block
-            parts = [part if part.content else part.model_copy(update={"content": []}) for part in parts]
-        return add_ai_message_chunks(*parts).model_copy(update=self._identity)
+    def _merge(self, parts: list[Part]) -> AIMessageChunk:
+        if any(map(_is_listed, parts)):  # order matters, and merging would add "" as a block
+            chunks = [AIMessageChunk(content=part) if isinstance(part, str) else part for part in parts]
+            chunks = [
+                chunk if chunk.content else chunk.model_copy(update={"content": []}) for chunk in chunks
+            ]
+        else:
+            text = "".join(part for part in parts if isinstance(part, str))
+            chunks = [AIMessageChunk(content=text), *(part for part in parts if not isinstance(part, str))]
+        return add_ai_message_chunks(*chunks).model_copy(update=self._identity)
 
 
 def as_chunk(message: BaseMessage) -> AIMessageChunk:
@@ -162,6 +173,10 @@ def as_chunk(message: BaseMessage) -> AIMessageChunk:
     if not isinstance(message, BaseMessage):
         raise InputError(f"The inner model gave a {type(message).__name__}, not a message. {WRAP_FIRST}")
     return AIMessageChunk(**{name: value for name, value in message if name not in ("type", "role")})
+
+
+def _is_listed(part: Part) -> bool:
+    return not isinstance(part, str) and isinstance(part.content, list)
 
 
 def _part(block: str | Block, listed: bool) -> _Text | AIMessageChunk:
