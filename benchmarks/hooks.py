@@ -6,14 +6,12 @@ python -m benchmarks.hooks FILE [ANSWERS]
 import sys
 from collections.abc import Sequence
 from functools import partial
-from random import Random
 from statistics import median
 
 from benchmarks import langchain_hooks, llama_index_hooks
-from benchmarks.langchain_hooks import Work
-from benchmarks.timing import check, seconds
+from benchmarks.timing import Work, check, seconds, shuffled, table
 from halluguard import Guard
-from halluguard.rows import Row, read_rows
+from halluguard.rows import Row
 from halluguard.testing import ScriptedDetector
 
 
@@ -33,17 +31,17 @@ def timed(works: tuple[Work, Work], rows: Sequence[Row]) -> list[tuple[float, fl
 
 
 def main(file: str, count: str = "40") -> None:
-    every = [row for row in read_rows(file) if isinstance(row, Row)]
-    rows, guard = Random(0).sample(every, min(int(count), len(every))), Guard()
+    rows, guard, lines = shuffled(file)[: int(count)], Guard(), []
     check(guard, rows[0])
     # The checker's time varies by more than a hook costs, so that cost is also taken with no checker.
     free = pairs(Guard(detector=ScriptedDetector()))
-    print("| Hook | Directly, ms | End to end | The hook's own ms | As a share |\n" + "| --- " * 5 + "|")
     for name, works in pairs(guard).items():
         times = timed(works, rows)
         direct, added = median(b for _, b in times), median(a / b - 1 for a, b in times)
         own = median(a - b for a, b in timed(free[name], rows * 3))
-        print(f"| `{name}` | {direct * 1000:.0f} | {added:+.1%} | {own * 1000:.1f} | {own / direct:.1%} |")
+        figures = f"{direct * 1000:.0f}", f"{added:+.1%}", f"{own * 1000:.1f}", f"{own / direct:.1%}"
+        lines.append((f"`{name}`", *figures))
+    table(("Hook", "Directly, ms", "Added, end to end", "The hook's own ms", "As a share"), lines)
 
 
 if __name__ == "__main__":

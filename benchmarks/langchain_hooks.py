@@ -1,7 +1,6 @@
 """The LangChain rows of `python -m benchmarks.hooks`. The model replays a row's answer at no cost."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from langchain.agents import create_agent
@@ -10,11 +9,10 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Huma
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
+from benchmarks.timing import Work, tokens
 from halluguard import Guard
 from halluguard.rows import Row
 from langchain_halluguard import GuardCallbackHandler, GuardedChatModel, GuardMiddleware, GuardOutputParser
-
-Work = Callable[[Row], object]
 
 
 class Replay(BaseChatModel):
@@ -28,8 +26,8 @@ class Replay(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=AIMessage(self.answer))])
 
     def _stream(self, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
-        for word in re.findall(r"\s*\S+|\s+", self.answer):
-            yield ChatGenerationChunk(message=AIMessageChunk(word))
+        for token in tokens(self.answer):
+            yield ChatGenerationChunk(message=AIMessageChunk(token))
 
 
 def pairs(guard: Guard) -> dict[str, tuple[Work, Work]]:

@@ -1,6 +1,8 @@
 import asyncio
 import itertools
 import json
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -325,3 +327,14 @@ def test_the_models_error_reaches_the_caller(run):
 
     with pytest.raises(ConnectionError):
         run(guarded(script), ASK)
+
+
+def test_only_the_middleware_needs_more_than_langchain_core():
+    program = """
+import sys
+sys.modules["langchain"] = sys.modules["langgraph"] = None
+from langchain_halluguard import *
+from langchain_halluguard import GuardMiddleware
+"""
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert errors.strip().endswith('pip install ".[agents]"')

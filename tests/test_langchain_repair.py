@@ -109,6 +109,17 @@ def test_a_good_reply_costs_one_request_and_comes_out_as_it_went_in(run):
     )
 
 
+@every_way
+def test_signed_reasoning_survives_a_second_attempt(run):
+    def script(messages, **_):
+        text = "Delivery is free." if carries_on(messages) else "Returns take 30 days. The fee is ZEBRA."
+        thinking = {"type": "thinking", "thinking": "Hmm.", "signature": f"s{len(messages)}", "index": 0}
+        return [AIMessageChunk([thinking]), AIMessageChunk([{"type": "text", "text": text, "index": 1}])]
+
+    thinking, text = run(repairing(script), ASK).content
+    assert (thinking["thinking"], thinking["signature"], text["text"]) == ("Hmm.", "s2", SHOWN)
+
+
 def test_the_limit_on_tokens_reaches_the_first_request():
     llm = repairing(lambda _, max_tokens: f"The limit is {max_tokens}.", max_tokens=50)
     assert llm.invoke(ASK).content == "The limit is 50."
@@ -174,7 +185,7 @@ BOUND = Echo().bind(tools=[], response_format={}, temperature=0.1, max_tokens=1,
         BOUND.with_retry(),
         Scripted(script=lambda *_, **__: 1 / 0).with_fallbacks([BOUND]),
         Echo().configurable_fields(temperature=ConfigurableField("heat")).bind(tools=[], user="me"),
-        guarded(inner=BOUND).bind(tool_choice="any"),
+        guarded(inner=BOUND).bind(tool_choice="any", halluguard={"context": "Named."}),
     ],
 )
 def test_a_sample_has_its_own_settings_and_none_of_the_callers_tools(model):

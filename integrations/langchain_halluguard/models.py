@@ -12,6 +12,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
 
+from halluguard.hooks import KEY
 from halluguard.models.generators import Prompt
 from halluguard.models.generators.logprobs import TOP_LOGPROBS
 
@@ -44,7 +45,11 @@ def caches(model: Runnable) -> bool:
 
 def unguarded(model: Runnable) -> Runnable:
     """Without any guard around it: rewrites and probes are not answers."""
-    return _rebuilt(model, lambda core: unguarded(core.unbound) if hasattr(core, "unbound") else core)
+    return _rebuilt(
+        model,
+        lambda core: unguarded(core.unbound) if hasattr(core, "unbound") else core,
+        lambda key: key != KEY,
+    )
 
 
 def for_samples(model: Runnable, config: RunnableConfig) -> Runnable:
