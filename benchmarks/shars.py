@@ -10,7 +10,7 @@ import json
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, islice
 from pathlib import Path
@@ -19,12 +19,12 @@ from typing import Any
 
 from benchmarks.llama_server import serve
 from halluguard import Guard, Repair
-from halluguard.models.generators import Chunk, OpenAIGenerator, Prompt
+from halluguard.models.generators import Chunk, Generator, OpenAIGenerator, Prompt
 from halluguard.rows import Row, read_rows
 from halluguard.shars.prompting import answering
 
 MODEL, QUANTISATION = "HuggingFaceTB/SmolLM2-360M-Instruct", "Q4_0"
-TEMPERATURE, MAX_TOKENS, SLOTS = 0.7, 200, 6
+TEMPERATURE, MAX_TOKENS, SLOTS = 0.7, 250, 4
 METHODS: dict[str, dict[str, Any] | None] = {
     "plain": None,
     "drop": {"on_flag": "drop", "repair": Repair(max_tokens=MAX_TOKENS)},
@@ -50,16 +50,38 @@ def prompts(file: Path) -> Iterator[tuple[Row, int]]:
     return ((row, seed) for seed in count() for row in rows)
 
 
-def answer(url: str, row: Row, seed: int, method: str) -> dict[str, Any]:
-    model = OpenAIGenerator(url, MODEL, temperature=TEMPERATURE, seed=seed)
-    found: dict[str, Any] = {"group": row.group, "seed": seed, "method": method}
+class SameStart(Generator):
+    """Replays a first reply, so that the methods differ only by what they do about it."""
+
+    def __init__(self, model: Generator, first: list[Chunk]) -> None:
+        self._model, self._first = model, first
+
+    def stream(self, prompt: Prompt) -> Iterable[Chunk]:
+        return self._model.stream(prompt) if prompt.attempt else self._first
+
+    def sample(self, prompts: list[Prompt]) -> list[Chunk]:
+        return self._model.sample(prompts)
+
+
+def writer(url: str, seed: int) -> Generator:
+    return OpenAIGenerator(url, MODEL, temperature=TEMPERATURE, seed=seed, timeout=600)
+
+
+def plain(model: Generator, row: Row) -> list[Chunk]:
+    return list(model.stream(Prompt(answering(row.evidence), max_tokens=MAX_TOKENS)))
+
+
+def answer(model: Generator, row: Row, method: str) -> dict[str, Any]:
     if (settings := METHODS[method]) is None:
-        reply = Chunk.joined(model.stream(Prompt(answering(row.evidence), max_tokens=MAX_TOKENS)))
-        return found | {"text": reply.text, "abstained": False, "calls": 1}
-    stream = Guard(**settings).generate(row.prompt, generator=model, context=row.context)
+        return {"text": Chunk.joined(plain(model, row)).text, "abstained": False, "calls": 1}
+    stream = Guard(**settings).generate(row.prompt or "", generator=model, context=row.context)
     text, report = "".join(stream), stream.report
-    found |= {"text": text, "abstained": report.abstained, "calls": report.usage.calls}
-    return found | {"report": report.to_dict()}
+    return {
+        "text": text,
+        "abstained": report.abstained,
+        "calls": report.usage.calls,
+        "report": report.to_dict(),
+    }
 
 
 def write(file: Path, out: Path, wanted: int, threads: int, seconds: float) -> None:
@@ -75,7 +97,11 @@ def write(file: Path, out: Path, wanted: int, threads: int, seconds: float) -> N
     ):
 
         def every_method(job: tuple[Row, int]) -> list[dict[str, Any]]:
-            return [answer(url, *job, method) for method in METHODS] if time.monotonic() < deadline else []
+            (row, seed), model = job, writer(url, job[1])
+            if time.monotonic() > deadline:
+                return []
+            model = SameStart(model, plain(model, row))
+            return [{"group": row.group, "seed": seed, "method": m} | answer(model, row, m) for m in METHODS]
 
         for found in pool.map(every_method, left):
             answers.writelines(json.dumps(one) + "\n" for one in found)
@@ -89,11 +115,11 @@ def timed(file: Path, wanted: int, threads: int) -> None:
     with serve(MODEL, slots=2, threads=threads, quantisation=QUANTISATION) as url:
         for row, seed in islice(prompts(file), wanted):
             start = time.perf_counter()
-            OpenAIGenerator(url, MODEL).sample([Prompt(answering(row.evidence), max_tokens=1)])
+            writer(url, seed).sample([Prompt(answering(row.evidence), max_tokens=1)])
             reading = time.perf_counter() - start
             for method in Random(row.group).sample(list(METHODS), len(METHODS)):
                 start = time.perf_counter()
-                answer(url, row, seed, method)
+                answer(writer(url, seed), row, method)
                 totals[method] += reading + time.perf_counter() - start  # type: ignore[assignment]
     for method in METHODS:
         print(f"| {method} | {totals[method] / wanted:.1f} s | {totals[method] / totals['plain']:.2f} |")

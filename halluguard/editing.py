@@ -18,6 +18,7 @@ MARKS = {"flagged": "[unsupported]", "unchecked": "[unchecked]"}
 ORPHANED = "It refers to a sentence that was withheld."
 _EMPTIED = "Nothing that it introduces was shown."
 _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
+_MARKED_LINE = re.compile(rf"^[-*+>#.)\d \t]*+{re.escape(REMOVED)}\r?\n", re.MULTILINE)
 _RULE = re.compile(r"[-=*_ \t]{3,}")
 _BLOCK_SYNTAX = re.compile(r"(?:[-*+]|#{1,6}|\d{1,9}[.)])(?:\s|$)|[>|]|```|~~~|[-=*_ ]+$")
 
@@ -31,6 +32,11 @@ def annotated(piece: Piece, verdict: Verdict | None) -> str:
     in_cell = piece.sentence and piece.sentence.kind.startswith("table") and not text.endswith("\\|")
     body = text.removesuffix("|").rstrip(" ") if in_cell else text
     return f"{body} {MARKS[verdict.status]}{text[len(body) :]}{piece.underline}"
+
+
+def unmarked(shown: str) -> str:
+    """Shown text without our marks for holes, which a model that reads it would imitate."""
+    return _MARKED_LINE.sub("", shown).replace(REMOVED, "")
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from halluguard.editing import ORPHANED
+from halluguard.editing import ORPHANED, unmarked
 from halluguard.errors import ModelError
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator, Prompt
@@ -74,7 +74,7 @@ class Generation(Loop):
 
     def _start(self, messages: Sequence[Any]) -> Run:
         repairs, budget = self._policy.on_flag == "repair", self._repair.max_tokens
-        prefix = "".join(self._shown) + self._editor.waiting if repairs else self._transcript.text
+        prefix = unmarked("".join(self._shown)) + self._editor.waiting if repairs else self._transcript.text
         hotter = _TEMPERATURES[min(max(self._drops - 1, 0), len(_TEMPERATURES) - 1)]
         prompt = Prompt(
             messages,
