@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from halluguard.detectors.base import Score
 from halluguard.evidence.passages import Evidence, Passage
@@ -19,6 +19,7 @@ MAX_REQUEST_BYTES = 32 * 2**20
 
 FORGOTTEN = 409  # the status for an answer that the replica does not hold; send it again from its start
 REPLACED = 412  # the status for a request that was meant for other weights
+DIED, OVERLOADED = 500, 503  # from Ray Serve; in the second case no replica saw the request
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,7 @@ def encode(value: object) -> str:
 def decode(kind: type[T], data: str | bytes) -> T:
     """Raises a ValueError, which may quote the data, if it is anything else."""
     try:
-        return _adapter(kind).validate_python(json.loads(data))
+        return _adapter(cast(Any, kind)).validate_python(json.loads(data))
     except RecursionError:
         raise ValueError("The JSON is nested too deeply.") from None
 

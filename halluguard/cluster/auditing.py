@@ -75,7 +75,7 @@ def _find_logs(folder: Path) -> tuple[list[str], list[str]]:
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}. Name a folder of logs.")
 
-    logs, ignored, visited = [], [], set()
+    logs, ignored, visited = list[str](), list[str](), set[str]()
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(parent)) in visited or is_output(Path(parent)):
             folders.clear()

@@ -45,6 +45,8 @@ def connect(address: str | None = None) -> Iterator[None]:
         # These two were read when Ray was imported. Under `uv run`, Ray would install packages for workers.
         stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
         stack.enter_context(patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        # That handler would abort this process 3 s after a SIGTERM, in the middle of its clean-up.
+        stack.enter_context(patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
         stack.callback(ray.shutdown)
         _start(address or "local")
         yield
@@ -68,6 +70,18 @@ def _start(address: str) -> None:
     except (OSError, RuntimeError, ValueError) as error:
         fix = "See its logs under /tmp/ray." if address == "local" else "Run this on one of its machines."
         raise HalluguardError(f"Cannot connect to the Ray at {address!r}: {error}. {fix}") from error
+
+
+@contextmanager
+def quiet(library: str) -> Iterator[None]:
+    """Keep one of Ray's libraries from narrating each step on the terminal."""
+    logger = logging.getLogger(library)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def worker_resources() -> tuple[dict[str, Any], int]:

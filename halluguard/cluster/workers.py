@@ -1,16 +1,15 @@
 """Checking rows with Ray Data: one guard, and so one model, to each worker."""
 
 import json
-import logging
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
 import ray
 
 from halluguard.checking import check_rows
-from halluguard.cluster.connection import worker_resources
+from halluguard.cluster.connection import quiet, worker_resources
 from halluguard.errors import HalluguardError, ModelError
 from halluguard.guard import ANSWERS_AT_ONCE, Guard
 from halluguard.judging import failure_reason
@@ -26,7 +25,7 @@ Reports = dict[str, dict[str, Any]]
 
 def check_on_workers(
     rows: Mapping[str, str], make_guard: Callable[[], Guard], settings: Mapping[str, Any], workers: int | None
-) -> Iterator[Reports]:
+) -> Generator[Reports, None, None]:
     """Yield reports on encoded rows as they are done. A row that kills each worker it is given gets none."""
     resources, room = worker_resources()
     workers, left = workers or room, dict(rows)
@@ -63,19 +62,17 @@ def _running(
         dataset = dataset.map_batches(
             _Worker, fn_constructor_args=arguments, compute=pool, max_task_retries=_RETRIES, **resources
         )
-    logger = logging.getLogger("ray.data")  # it narrates each step on the terminal
-    level = logger.level
-    logger.setLevel(logging.ERROR)
     try:
-        with closing(iter(dataset.iter_batches(batch_size=None, prefetch_batches=0))) as batches:
+        with (
+            quiet("ray.data"),
+            closing(iter(dataset.iter_batches(batch_size=None, prefetch_batches=0))) as batches,
+        ):
             yield batches
     except ray.exceptions.RayError as error:
         raise ModelError(
             f"Ray's workers keep failing ({type(error).__name__}). Give each machine halluguard and enough "
             "memory, and run the audit again. Finished rows are kept."
         ) from error
-    finally:
-        logger.setLevel(level)
 
 
 class _Worker:
