@@ -108,6 +108,16 @@ def test_a_claim_stands_alone_where_its_meaning_is_clear(answer, prompt, expecte
     assert wordings(answer, prompt)[-1].lower() == expected.lower()
 
 
+def test_each_cell_of_a_row_and_the_value_of_a_label_is_a_claim():
+    row = facts("| Plan | Price | Status |\n|---|---|---|\n| Basic | $5 | **retired** |")
+    assert [(fact.entity, fact.wording, fact.questions[0].text) for fact in row] == [
+        ("$5", "Plan: Basic; Price: $5.", 'What is the "Price" of Basic?'),
+        ("retired", "Plan: Basic; Status: retired.", 'What is the "Status" of Basic?'),
+    ]
+    (city,) = facts("## France\n\n- Capital: Paris")
+    assert (city.entity, city.wording) == ("Paris", "France: Capital: Paris.")
+
+
 def test_values_are_asked_for_and_the_rest_is_put_as_yes_or_no():
     (year,) = facts("Curie died in 1934.")
     assert [question.text for question in year.questions] == [

@@ -1,6 +1,7 @@
 """Measure HalluSE. Replies are kept in --folder, so a stopped run carries on. Empty it after a change."""
 
 import argparse
+import os
 from pathlib import Path
 
 from benchmarks.halluse import claims
@@ -8,6 +9,8 @@ from benchmarks.halluse.recording import Recorded
 from benchmarks.halluse.speed import speed
 from benchmarks.halluse.splitters import splitters
 from benchmarks.halluse.subjects import subjects
+from benchmarks.llama_server import serve
+from halluguard.models.generators import OpenAIGenerator
 from halluguard.models.hub import cache_folder
 
 
@@ -23,7 +26,10 @@ def main() -> None:
     model = Recorded(given.model, folder)
     match given.what:
         case "subjects":
-            subjects(model, folder)
+            with serve(
+                given.model, slots=6, threads=os.cpu_count() or 1, context=1024, quantisation="Q4_0"
+            ) as url:
+                subjects(OpenAIGenerator(url, temperature=0, seed=0), folder)
         case "speed":
             speed(given.model)
         case _ if given.file is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -63,7 +64,7 @@ def closed_book(rows: Sequence[Row], model: Recorded, folder: Path) -> None:
     ):
         print(f"{title}: {chosen.sum()} claims")
         for name, risks in signals.items():
-            print(f"  {name}: AUROC {_auroc([rows[i] for i in np.flatnonzero(chosen)], risks[chosen])}")
+            print(f"  {name}: AUROC {_auroc(list(compress(rows, chosen)), risks[chosen])}")
     _costs(rows, reports)
 
 

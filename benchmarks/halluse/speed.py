@@ -7,7 +7,7 @@ from typing import Any
 from halluguard import Guard, Repair
 from halluguard.detectors import HalluSE
 from halluguard.detectors.base import Call
-from halluguard.drivers import run_steps
+from halluguard.drivers import perform_together, run_steps
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators import Prompt, TransformersGenerator
 from halluguard.text.splitter import split
@@ -51,21 +51,13 @@ def _seconds(work: Callable[..., object], *arguments: object) -> float:
 
 def _score(detector: HalluSE, prompt: str, answer: str, made: list[Call]) -> None:
     """Score as a guard would, and note the calls."""
-    steps = (
-        detector.at_threshold(detector.threshold).start(Evidence(prompt=prompt)).score(list(split(answer)))
-    )
+    scorer = detector.at_threshold(detector.threshold).start(Evidence(prompt=prompt))
 
-    def noting() -> Any:
-        replies = None
-        while True:
-            try:
-                calls = steps.send(replies)  # type: ignore[union-attr]
-            except StopIteration:
-                return
-            made.extend(calls)
-            replies = yield calls
+    def perform(calls: list[Call]) -> list[Any] | Exception:
+        made.extend(calls)
+        return perform_together([calls])[0]
 
-    run_steps(noting())
+    run_steps(scorer.score_claims(list(split(answer))), perform)
 
 
 def _one_at_a_time(calls: Sequence[Call], generator: TransformersGenerator) -> None:

@@ -21,7 +21,7 @@ _UNSURE = re.compile(
     r"\b(?:(?:do not|don't|cannot|can't|unable to) (?:know|say|tell|answer|find|determine|provide|have)"
     r"|not (?:sure|known|certain|aware|familiar|enough|mentioned|stated|specified|provided|available)"
     r"|no (?:\w+ )?(?:idea|information|mention|record)|(?:does|do)(?: not|n't) (?:mention|specify|state)"
-    r"|unsure|i'm an ai)\b"
+    r"|unsure|haven't heard|i(?:'m| am) an (?:ai|artificial))\b"
     r"|^\W*(?:unknown|unclear|uncertain|maybe|possibly|perhaps|sometimes|it depends|n/a)\b",
     re.IGNORECASE,
 )
@@ -112,10 +112,11 @@ class Tally:
         return 2 * self._answers.count(_DO_NOT_KNOW) >= len(self._answers)
 
     def _names_entity(self, answer: str) -> bool:
-        denied = (
-            self._question.expects is None and _DENIAL.search(answer) and not _DENIAL.search(self._expected)
-        )
-        return bool(words(self._expected)) and words(self._expected) <= words(answer) and not denied
+        wanted, given = words(self._expected), words(answer)
+        if _DENIAL.search(answer) and not _DENIAL.search(self._expected):
+            return False
+        measure = _numbers(self._expected) not in (wanted, set())  # "6 inches" is not in "6 feet 5 inches"
+        return bool(wanted) and wanted <= given and not (measure and _numbers(answer) - wanted)
 
     def _same(self, first: str, second: str, relations: Relations) -> bool:
         found = {self._relation(first, second, relations), self._relation(second, first, relations)}
@@ -147,5 +148,8 @@ def cluster(answers: Sequence[str], same: Callable[[str, str], bool]) -> list[li
 
 def _numbers_differ(first: str, second: str) -> bool:
     """NLI models are poor at numbers, and often take 1867 for 1868."""
-    a, b = ({word for word in words(text) if word[0].isdigit()} for text in (first, second))
-    return not (a <= b or b <= a)
+    return not (_numbers(first) <= _numbers(second) or _numbers(second) <= _numbers(first))
+
+
+def _numbers(text: str) -> set[str]:
+    return {word for word in words(text) if word[0].isdigit()}

@@ -66,7 +66,7 @@ def split_asked(
         room = 200 + 40 * len(terms(reading.text))
         calls.append(Call(generator.sample, Prompt(messages, temperature=0.0, max_tokens=room)))
     replies = yield calls
-    return [_facts(reply.text, *pair) for reply, *pair in zip(replies, sentences, readings, strict=True)]
+    return list(map(_facts, (reply.text for reply in replies), sentences, readings))
 
 
 def _request(prompt: str, earlier: str, sentence: str) -> dict[str, str]:

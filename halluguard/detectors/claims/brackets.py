@@ -1,10 +1,14 @@
-"""What is set aside before a sentence is parsed, as it would mislead the parser: brackets and a label."""
+"""What is set aside before a sentence is parsed, as it would mislead the parser: brackets."""
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from halluguard.detectors.claims.fact import Fact, Question
 from halluguard.text.reading import Reading
+
+if TYPE_CHECKING:
+    from spacy.tokens import Token
 
 _BRACKET = re.compile(r"(?<=\S) \(([^()]++)\)| ?\[\d++(?:, ?\d++)*+\]")
 _CITATION = re.compile(r"(?:see |from |as \w+ in )?(?:passage|source|document)s? \d[\d, and&]*+", re.I)
@@ -22,6 +26,9 @@ class Bracket(str):
         bracket = super().__new__(cls, f"({inside.text})")
         bracket.inside, bracket.after = inside, after
         return bracket
+
+    def follows(self, token: "Token") -> bool:
+        return token.idx < self.after <= token.idx + len(token)
 
 
 def part(reading: Reading, start: int, end: int | None = None) -> Reading:

@@ -12,13 +12,12 @@ if TYPE_CHECKING:
 
 TIMES = ("DATE", "TIME")
 AMOUNTS = ("MONEY", "PERCENT", "QUANTITY", "CARDINAL")
-COMPLEMENTS = ("dobj", "attr", "acomp", "oprd", "xcomp", "ccomp")
-DENIALS = frozenset({"no", "not", "never", "neither", "nor", "none", "nothing", "nobody", "zero"})
 
 # Words under which a shorter statement would claim more than the longer one.
-_LIMITING = DENIALS | frozenset(
-    """only solely exclusively without except few hardly rarely seldom respectively refuse fail deny avoid
-    prevent ban prohibit forbid lack stop unable incapable doubt""".split()  # noqa: SIM905
+_LIMITING = frozenset(
+    """no not never neither nor none nothing nobody nowhere zero only solely exclusively without except few
+    hardly rarely seldom respectively refuse fail deny avoid prevent ban prohibit forbid lack stop
+    unable incapable doubt""".split()  # noqa: SIM905
 )
 # Words whose list means something only as a whole.
 _JOINT = frozenset(
@@ -66,9 +65,10 @@ class _Parts:
     def __init__(self, verb: "Token", tokens: list["Token"]) -> None:
         members, details = set(tokens), _details(verb, tokens)
         self._tokens, self._verb = tokens, verb
-        self._lists = {
-            item: items for token in tokens for items in [_items(token, members)] for item in items
-        }
+        lists = [items for token in tokens if (items := _items(token, members))]
+        self._nodes = {*details, *(item for items in lists for item in items)}
+        last = {self._owner(items[0].head): items for items in lists}  # of two lists in a part, one is split
+        self._lists = {item: items for items in last.values() for item in items}
         self._nodes = {*details, *self._lists}
         self._parents = {item: self._owner(items[0].head) for item, items in self._lists.items()}
         holders = set(self._parents.values())  # their items stand for them
@@ -164,10 +164,9 @@ def _is_setting(token: "Token", verb: "Token", earlier: list["Token"]) -> bool:
     if token.lower_ not in ("in", "on", "at", "during") or not (thing.ent_type_ or thing.pos_ == "PROPN"):
         return token.i < verb.i
     # "She lived in Paris" needs its place, where "she was born" and "she won it" do not.
-    complete = verb.lemma_ == "die" or any(
-        child.dep_ in ("auxpass", "dobj", "attr") or (child.dep_ == "prep" and verb.i < child.i < token.i)
-        for child in verb.children
-    )
+    passive = verb.lemma_ == "die" or any(child.dep_ == "auxpass" for child in verb.lefts)
+    complete = any(child.dep_ in ("dobj", "attr", "prep") and child.i < token.i for child in verb.rights)
+    complete |= passive and thing.ent_type_ in ("GPE", "LOC", *TIMES)
     return complete or token.head != verb or token.i < verb.i
 
 

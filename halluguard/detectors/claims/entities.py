@@ -16,34 +16,36 @@ def has_content(token: "Token") -> bool:
 
 def is_value(token: "Token") -> bool:
     """Whether it is part of a name, a date or a number."""
-    if token.lower_ == "one" and token.dep_ != "nummod":  # "one of the best"
+    if token.lower_ == "first" or (token.lower_ == "one" and token.dep_ != "nummod"):  # "one of the best"
         return False
-    if token.pos_ == "ADV" and token.ent_type_ == "ORDINAL":  # "first, boil the water"
+    if token.like_num and token.i and token.nbor(-1).lower_ in ("passage", "source", "document", "step"):
         return False
     return bool(token.ent_type_) or token.pos_ in ("PROPN", "NUM") or token.is_currency
 
 
 def entities(statement: Statement, seen: set["Token"]) -> list[list["Token"]]:
-    """Each name and value that no earlier statement had. Failing those a role or thing, or else the verb."""
+    """Each name and value that no earlier statement had, and a role or thing. Failing those, the verb."""
     predicate = tokens_of(statement.predicate)
     new = [token for token in tokens_of(statement.pieces) if token not in seen]
     found = [run for run in _runs(list(filter(is_value, new)), new) if _is_asserted(run, statement)]
-    said = [token for token in predicate if token not in seen] or predicate
-    nouns = [
-        token for token in said if token.pos_ == "NOUN" and not is_value(token) and token.dep_ != "compound"
-    ]
-    if not any(run[0] in predicate for run in found):
-        if nouns:
-            before = {
-                word
-                for child in nouns[0].lefts
-                if child.dep_ in ("compound", "amod")
-                for word in child.subtree
-            }
-            found += _runs([token for token in said if token in before or token == nouns[0]])[-1:]
-        elif words := list(filter(has_content, said)) or [token for token in said if not token.is_punct]:
-            found += _runs([token for token in words if token.dep_ != "neg"] or words)[-1:]
+    said = [token for token in predicate if token not in seen]
+    said = said if any(map(has_content, said)) else predicate
+    if thing := _thing(said):
+        found.append(thing)
+    elif not any(run[0] in predicate for run in found):
+        words = [token for token in said if has_content(token) and token.dep_ != "neg"]
+        found += _runs(words or [token for token in said if not token.is_punct])[-1:]
     return [_trimmed(_whole_words(run, new)) for run in found]
+
+
+def _thing(tokens: Sequence["Token"]) -> list["Token"]:
+    """The first common noun, with the ordinary words that describe it."""
+    for noun in tokens:
+        if noun.pos_ == "NOUN" and noun.dep_ != "compound" and not is_value(noun):
+            describing = (child for child in noun.lefts if child.dep_ in ("compound", "amod"))
+            words = {noun, *(word for child in describing for word in child.subtree if not is_value(word))}
+            return _runs([token for token in tokens if token in words])[-1]
+    return []
 
 
 def _is_asserted(run: list["Token"], statement: Statement) -> bool:

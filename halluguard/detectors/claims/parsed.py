@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
 from halluguard.detectors.claims.brackets import Bracket, life_dates, part, without_brackets
 from halluguard.detectors.claims.clauses import SUBJECTS, statements
 from halluguard.detectors.claims.entities import entities, has_content
-from halluguard.detectors.claims.fact import Fact, acquaintance
+from halluguard.detectors.claims.fact import Fact, Question, acquaintance
 from halluguard.detectors.claims.questions import questions
 from halluguard.detectors.claims.referents import Referents, name_in
 from halluguard.detectors.claims.statement import Names, Piece, Statement, tokens_of, write
@@ -18,7 +19,7 @@ from halluguard.text.reading import Reading, plain, read
 from halluguard.text.sentence import Sentence
 
 if TYPE_CHECKING:
-    from spacy.tokens import Doc
+    from spacy.tokens import Doc, Token
 
 _CONTEXT = 400  # characters of the prompt, or of an earlier sentence, in which a pronoun's meaning is sought
 _LABEL = re.compile(r"[^:.,;\d]{1,50}: (?=\S)")
@@ -26,36 +27,53 @@ _LABEL = re.compile(r"[^:.,;\d]{1,50}: (?=\S)")
 
 def split_parsed(sentence: Sentence, prompt: str) -> list[Fact]:
     """The facts of a sentence. Their wordings hold all its content words between them."""
-    query = plain(prompt[-_CONTEXT:])
+    reading = read(sentence)
+    facts = list(_cells(reading)) if sentence.columns else []
+    facts = facts or list(_facts(sentence, reading, plain(prompt[-_CONTEXT:])))
+    return [replace(fact, entity=sentence.text[fact.start : fact.end]) for fact in facts]
+
+
+def _cells(row: Reading) -> Iterator[Fact]:
+    """Each cell of a table row says something of the first."""
+    runs = groupby(range(len(row.text)), key=lambda at: row.origin[at] is not None)
+    cells = [(offsets[0], offsets[-1] + 1) for is_cell, run in runs if is_cell and (offsets := list(run))]
+    for (_, before), (start, end) in pairwise(cells):
+        column, name = row.text[before:start].strip(";: ") or "value", row.text[slice(*cells[0])]
+        opening = f"{row.text[: cells[0][1]]}; {column}:"
+        asked = (
+            Question(f'What is the "{column}" of {name}?'),
+            Question(f"Fill in the blank: {opening} ___."),
+        )
+        if span := row.span(start, end):
+            yield Fact(*span, "", f"{opening} {row.text[start:end]}.", asked)
+
+
+def _facts(sentence: Sentence, reading: Reading, query: str) -> Iterator[Fact]:
     referents = Referents(_parse(query, one_sentence=False))
     for earlier in dict.fromkeys(filter(None, (sentence.lead_in, *sentence.previous))):
         referents.read(_parse(without_brackets(read(Sentence(0, 0, earlier[:_CONTEXT])))[0].text))
-    reading, label = _without_label(read(sentence)) if not sentence.columns else (read(sentence), "")
+    reading, label = _without_label(reading)
     reading, brackets = without_brackets(reading)
     doc = _parse(reading.text)
     names = referents.read(doc)
-    person = next((ent for ent in doc.ents[:1] if ent.label_ == "PERSON" and ent.start == 0), None)
-    lives = (
-        list(life_dates(person.text, brackets[0]))
-        if person and brackets and brackets[0].after == person.end_char
-        else []
-    )
+    person = doc.ents[0] if doc.ents and (doc.ents[0].label_, doc.ents[0].start) == ("PERSON", 0) else None
+    lives = [
+        fact for b in brackets if person and b.after == person.end_char for fact in life_dates(person.text, b)
+    ]
+    brackets = brackets[bool(lives) :]
 
     answered = "" if sentence.previous or sentence.kind != "prose" else query
-    facts, seen = [], set()
-    for statement in _statements(doc, sentence.lead_in):
-        statement = _restored(statement, label, brackets[bool(lives) :])
-        topic = _topic(statement, names, referents)
-        wording = write(statement.pieces, names)
+    seen: set[Token] = set()
+    for parsed in _statements(doc, sentence.lead_in, label, brackets):
+        statement = _with_brackets(parsed, brackets)
+        topic, wording = _topic(statement, names, referents), write(statement.pieces, names)
         wording += "" if wording.rstrip('"”').endswith((".", "!", "?")) else "."
         for entity, span in _spans(statement, reading, seen):
-            asked = (
-                (acquaintance(topic),)
-                if wording == f"{topic}."
-                else questions(statement, entity, names, answered)
-            )
-            facts.append(Fact(*span, "", wording, asked, topic))
-    return [replace(fact, entity=sentence.text[fact.start : fact.end]) for fact in (*facts, *lives)]
+            is_title = wording == f"{topic}." and not answered
+            asked = (acquaintance(topic),) if is_title else questions(statement, entity, names, answered)
+            yield Fact(*span, "", wording, asked, topic)
+        seen.update(tokens_of(statement.pieces))
+    yield from lives
 
 
 @lru_cache(maxsize=64)  # each sentence comes back as one of the four before the next
@@ -67,9 +85,9 @@ def _parse(text: str, *, one_sentence: bool = True) -> "Doc":
 
 
 def _without_label(reading: Reading) -> tuple[Reading, str]:
-    """Set aside the "Parking:" of "Parking: The hotel has a garage"."""
+    """Set aside the "Parking:" of "Parking: The hotel has a garage", and of "Parking: free"."""
     label = _LABEL.match(reading.text)
-    if label and not _is_clause(_parse(label[0])) and _is_clause(_parse(reading.text[label.end() :])):
+    if label and not _is_clause(_parse(label[0])):
         return part(reading, label.end()), label[0].strip()
     return reading, ""
 
@@ -78,27 +96,28 @@ def _is_clause(doc: "Doc") -> bool:
     return any(token.dep_ in SUBJECTS for token in doc)
 
 
-def _statements(doc: "Doc", lead_in: str) -> list[Statement]:
+def _statements(doc: "Doc", lead_in: str, label: str, brackets: Sequence[Bracket]) -> list[Statement]:
     """The sentence stays whole if taking it apart loses a word or cuts a quotation."""
+    needed = [token for token in doc if has_content(token) or any(b.follows(token) for b in brackets)]
     found = statements(doc)
     told = {token for statement in found for token in tokens_of(statement.pieces)}
     cut = any(sum(t.text in '"“”' for t in tokens_of(statement.pieces)) % 2 for statement in found)
-    if found and not cut and all(token in told for token in filter(has_content, doc)):
-        return found
-    tokens = list(doc[:-1] if len(doc) > 1 and doc[-1].text in ".!:" else doc)
-    heading = plain(lead_in)[-_CONTEXT:].rstrip(":.")
-    return [Statement([f"{heading}:"] if heading and not _is_clause(doc) else [], predicate=tokens)]
+    labels = [label] if label else []
+    if found and not cut and told.issuperset(needed):
+        return [replace(statement, opening=[*labels, *statement.opening]) for statement in found]
+    tokens = list(doc[:-1] if len(doc) > 1 and doc[-1].text in ".!:" and doc[-1] not in needed else doc)
+    heading = "" if _is_clause(doc) else plain(lead_in)[-_CONTEXT:].rstrip(":.")
+    return [Statement([f"{heading}:", *labels] if heading else labels, predicate=tokens)]
 
 
-def _restored(statement: Statement, label: str, brackets: Sequence[Bracket]) -> Statement:
-    def with_brackets(pieces: Sequence[Piece]) -> Iterator[Piece]:
+def _with_brackets(statement: Statement, brackets: Sequence[Bracket]) -> Statement:
+    def restored(pieces: Sequence[Piece]) -> Iterator[Piece]:
         for piece in pieces:
             yield piece
-            if not isinstance(piece, str):
-                yield from (b for b in brackets if piece.idx < b.after <= piece.idx + len(piece))
+            yield from (b for b in brackets if not isinstance(piece, str) and b.follows(piece))
 
-    parts = ([label, *statement.opening], statement.subject, statement.predicate, statement.closing)
-    return Statement(*(list(filter(None, with_brackets(pieces))) for pieces in parts))
+    parts = (statement.opening, statement.subject, statement.predicate, statement.closing)
+    return Statement(*(list(restored(pieces)) for pieces in parts))
 
 
 def _topic(statement: Statement, names: Names, referents: Referents) -> str:
@@ -108,15 +127,12 @@ def _topic(statement: Statement, names: Names, referents: Referents) -> str:
 
 
 def _spans(
-    statement: Statement, reading: Reading, seen: set
-) -> Iterator[tuple[list[Piece], tuple[int, int]]]:
-    """The statement's entities, with their offsets in the sentence. It adds its pieces to `seen`."""
+    statement: Statement, reading: Reading, seen: set["Token"]
+) -> Iterator[tuple[Sequence[Piece], tuple[int, int]]]:
+    """The statement's entities and brackets that are new, with their offsets in the sentence."""
     for entity in dict.fromkeys(map(tuple, entities(statement, seen))):
         if span := reading.span(entity[0].idx, entity[-1].idx + len(entity[-1])):
-            yield list(entity), span
-    for piece in statement.pieces:
-        if isinstance(piece, Bracket) and piece.after not in seen:
-            seen.add(piece.after)
-            if span := piece.inside.span(0, len(piece)):
-                yield [piece], span
-    seen.update(tokens_of(statement.pieces))
+            yield entity, span
+    for bracket in (piece for piece in statement.pieces if isinstance(piece, Bracket)):
+        if not any(map(bracket.follows, seen)) and (span := bracket.inside.span(0, len(bracket))):
+            yield [bracket], span

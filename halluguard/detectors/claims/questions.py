@@ -31,6 +31,7 @@ _ASKS_FOR = {
     "PERCENT": "what percentage",
     "ORDINAL": "which",
 }
+_KINDS = ("place", "year", "date", "nationality", "language")
 _DO = {"VBD": "did", "VBN": "did", "VBZ": "does", "VBP": "do"}
 _QUOTES = ('"', "“", "”")
 
@@ -75,7 +76,7 @@ def _open(statement: Statement, entity: Sequence[Piece], names: Names) -> list[Q
         return [Question(f"Fill in the blank: {write([*before, '(___)', *after], names)}.")]
     asks = _asks_for(tokens_of(entity))
     kind = asks.removeprefix("what ")  # "born in ___" could be a place or a year
-    task = f"Fill in the blank with a {kind}" if kind in ("place", "year", "date") else "Fill in the blank"
+    task = f"Fill in the blank with a {kind}" if kind in _KINDS else "Fill in the blank"
     blank = Question(f"{task}: {write([*before, '___', *after], names)}.")
     before = before[:-1] if before and str(before[-1]).lower() in ("a", "an", "the") else before
     return [Question(write([*before, asks, *after], names).rstrip("?") + "?"), blank]
