@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 from random import Random
@@ -25,16 +26,16 @@ from halluguard.shars.prompting import answering
 
 MODEL, QUANTISATION = "HuggingFaceTB/SmolLM2-360M-Instruct", "Q4_0"
 TEMPERATURE, MAX_TOKENS, SLOTS = 0.7, 250, 4
+_REPAIR = partial(Repair, max_tokens=MAX_TOKENS)
 METHODS: dict[str, dict[str, Any] | None] = {
     "plain": None,
-    "drop": {"on_flag": "drop", "repair": Repair(max_tokens=MAX_TOKENS)},
-    **{
-        f"{strategy}{', no rewriting' * (not rewrite)}": {
-            "repair": Repair(strategy=strategy, rewrite=rewrite, max_tokens=MAX_TOKENS)  # type: ignore[arg-type]
-        }
-        for strategy in ("following", "temperature")
-        for rewrite in (True, False)
-    },
+    "drop": {"on_flag": "drop", "repair": _REPAIR()},
+    "following": {"repair": _REPAIR()},
+    "following, no rewriting": {"repair": _REPAIR(rewrite=False)},
+    "temperature": {"repair": _REPAIR(strategy="temperature")},
+    "temperature, no rewriting": {"repair": _REPAIR(strategy="temperature", rewrite=False)},
+    "drop at 0.15": {"on_flag": "drop", "threshold": 0.15, "repair": _REPAIR()},
+    "following at 0.15": {"threshold": 0.15, "repair": _REPAIR()},
 }
 
 

@@ -81,6 +81,15 @@ def test_streams_and_feeds_rewrite_too():
 
 
 @pytest.mark.model
+@pytest.mark.parametrize(("risk", "shown"), [(0.2, MENDED), (0.3, "")])
+def test_a_piece_of_a_flagged_sentence_must_pass_clearly(risk, shown):
+    strict = Guard(detector=ScriptedDetector({"9,000": 1.0, "1987": risk}), on_flag="repair", fallback="")
+    assert (
+        strict.check(MIXED, context="x", generator=ScriptedGenerator(sample=lambda _: MENDED)).text == shown
+    )
+
+
+@pytest.mark.model
 def test_the_default_detector_finds_the_true_part_of_a_sentence():
     model = ScriptedGenerator(sample=lambda _: MENDED)
     source = "The museum opened in 1987. It shows 4,200 objects."

@@ -12,6 +12,9 @@ from halluguard.text.sentence import Sentence
 from halluguard.text.splitter import Piece, split
 from halluguard.text.words import stems
 
+# Cut into enough pieces, a bad sentence has some that pass by chance. So a piece, and what is made of it,
+# must come under this share of the threshold.
+_SECOND_LOOK = 0.5
 _FAITHFUL = 0.6  # the share of a rewrite's words that must come from the verified claims
 
 
@@ -30,20 +33,21 @@ def rewrite(
     sentence: Sentence, verdict: Verdict, judge: Judge, generator: Generator, prompt: str
 ) -> Steps[Verdict]:
     """The verdict with the attempt added. Its action is "rewrite" if the new sentence passed its check."""
+    assert judge.threshold is not None
+    bar = judge.threshold
     try:
         if not any(claim.wording for claim in verdict.claims):
             pieces = yield from _scored_claims(sentence, judge, generator, prompt)
-            verdict = replace(verdict, claims=(*verdict.claims, *pieces))
-        assert judge.threshold is not None
-        if facts := _verified(verdict.claims, judge.threshold):
-            return (yield from _composed(sentence, verdict, facts, judge, generator))
+            verdict, bar = replace(verdict, claims=(*verdict.claims, *pieces)), bar * _SECOND_LOOK
+        if facts := _verified(verdict.claims, bar, judge.threshold):
+            return (yield from _composed(sentence, verdict, facts, bar, judge, generator))
     except Exception as error:
         judge.failed(error, "Rewriting")
     return verdict
 
 
 def _composed(
-    sentence: Sentence, verdict: Verdict, facts: list[str], judge: Judge, generator: Generator
+    sentence: Sentence, verdict: Verdict, facts: list[str], bar: float, judge: Judge, generator: Generator
 ) -> Steps[Verdict]:
     (reply,) = yield [Call(generator.sample, composing(facts))]
     text = _first_sentence(reply.text)
@@ -52,10 +56,10 @@ def _composed(
     candidate = _standing_in(sentence, text)
     (second,) = yield from judge.aside([candidate])
     second = replace(second, start=0, end=len(text), claims=tuple(_moved(second, -sentence.start)))
-    if second.status == "supported" and _keeps_to(text, facts):
+    if second.status == "supported" and (second.risk or 0) < bar and _keeps_to(text, facts):
         judge.accept(candidate)
         return replace(verdict, action="rewrite", rewrites=(second,))
-    reason = second.reason or "It does not say what the verified claims do."
+    reason = second.reason or "It does not clearly say what the verified claims do."
     return replace(verdict, rewrites=(replace(second, action="drop", reason=reason),))
 
 
@@ -77,10 +81,10 @@ def _scored_claims(sentence: Sentence, judge: Judge, generator: Generator, promp
     ]
 
 
-def _verified(claims: tuple[Claim, ...], threshold: float) -> list[str]:
+def _verified(claims: tuple[Claim, ...], bar: float, threshold: float) -> list[str]:
     """The wordings that passed, less any that mention what was rejected."""
     failed = [claim for claim in claims if claim.wording and claim.risk >= threshold]
-    passed = [claim.wording for claim in claims if claim.wording and claim.risk < threshold]
+    passed = [claim.wording for claim in claims if claim.wording and claim.risk < bar]
     return [
         wording
         for wording in dict.fromkeys(passed)
