@@ -4,7 +4,7 @@ python -m benchmarks.focus speed WIKIBIO_FILE [PASSAGES]
 python -m benchmarks.focus memory WIKIBIO_FILE [TOKENS]
 python -m benchmarks.focus stream WIKIBIO_FILE
 
-Times are of the CPU, with the two sides taking turns. Memory is read from Linux's /proc.
+Times are of the CPU, with the sides taking turns. Memory is read from Linux's /proc.
 """
 
 import multiprocessing
@@ -26,6 +26,7 @@ from halluguard.detectors.focus_method import Method
 from halluguard.detectors.focus_text import encode
 from halluguard.evaluation.wikibio import sentences_of
 from halluguard.models.causal import load_causal
+from halluguard.models.proxies import LocalProxy
 from halluguard.models.proxies.idf import idf_table
 from halluguard.models.proxies.vocabulary import Vocabulary
 from halluguard.rows import Row, read_rows
@@ -37,8 +38,8 @@ PROMPT = "These are Wikipedia passages:"
 Side = Callable[[list[str], str], list[float]]  # from sentences and a prompt, their scores
 
 
-def fast() -> Side:
-    focus = Focus(method=Method())
+def fast(dtype: torch.dtype | None = None) -> Side:
+    focus = Focus(LocalProxy(DEFAULT_PROXY, device="cpu", dtype=dtype), method=Method())
     return lambda texts, prompt: [
         s.score or 0 for s in focus.scores(" ".join(texts), prompt=prompt).sentences
     ]
@@ -51,16 +52,21 @@ def plain() -> Side:
 
 
 def speed(rows: list[Row], passages: int = 20) -> None:
-    sides, seconds, scores = [plain(), fast()], np.zeros(2), [list[float](), list[float]()]
+    sides = {"plain": plain(), "fast": fast(), "fast in float32": fast(torch.float32)}
+    seconds, scores = dict.fromkeys(sides, 0.0), {name: list[float]() for name in sides}
     for number, row in enumerate(rows[: passages + 1]):
         texts = [sentence.text for sentence in split(" ".join(s.text for s in sentences_of(row)))]
-        for index, side in enumerate(sides):
+        for name, side in sides.items():
             took, found = _timed(partial(side, texts, row.prompt))
-            seconds[index] += took * (number > 0)  # the first passage warms up
-            scores[index] += found
-    print(f"Seconds a passage: plain {seconds[0] / passages:.3f}, fast {seconds[1] / passages:.3f}")
-    print(f"{seconds[0] / seconds[1]:.1f} times faster")
-    print(f"Median difference of sentence scores: {np.median(abs(np.divide(*scores) - 1)):.1%}")
+            seconds[name] += took * (number > 0)  # the first passage warms up
+            scores[name] += found
+    for name, total in seconds.items():
+        error = np.median(abs(np.divide(scores[name], scores["plain"]) - 1))
+        print(
+            f"{name}: {total / passages:.3f} s a passage, {seconds['plain'] / total:.1f} times as fast, ",
+            end="",
+        )
+        print(f"median difference in sentence scores {error:.2%}")
 
 
 def memory(rows: list[Row], tokens: int = 4000) -> None:

@@ -85,7 +85,7 @@ class Focus(Detector):
         return None if self._corpus is None else Corpus(Path(self._corpus).expanduser())
 
     @cached_property
-    def identity(self) -> str:  # type: ignore[override]
+    def identity(self) -> str:
         if self._mixes:
             fingerprint = hashlib.sha256(json.dumps(_mix()).encode()).hexdigest()[:8]
             return f"{self.name}:{Path(DEFAULT_PROXY.name).name}:mix@{fingerprint}"
@@ -124,7 +124,7 @@ class Focus(Detector):
         from halluguard.detectors.focus_reader import FocusScorer
 
         if mixed:
-            return FocusScorer(focus_mix.reader(self.proxy, evidence), partial(focus_mix.to_score, _mix()))
+            return FocusScorer(focus_mix.reader(self.proxy, evidence), focus_mix.Mix(_mix(), evidence))
         reader = focus_paper.reader(self.proxy, evidence, [self.method], self.corpus)
         return FocusScorer(reader, partial(focus_paper.to_score, self.method))
 

@@ -1,7 +1,7 @@
 """The formulas of "Enhancing Uncertainty-Based Hallucination Detection with Stronger Focus"."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,17 +9,12 @@ from torch import Tensor
 
 from halluguard.detectors.base import Score
 from halluguard.detectors.focus_method import Method, Scores, SentenceScores, TokenScore, risk_of
-from halluguard.detectors.focus_reader import Reader, Rule
-from halluguard.detectors.focus_text import Encoded, Span, sources
+from halluguard.detectors.focus_reader import NOTHING_TO_READ, Reader, Rule, surprise
+from halluguard.detectors.focus_text import Encoded, sources
 from halluguard.evidence.passages import Evidence
 from halluguard.models.proxies.base import Proxy, Segment
 from halluguard.models.proxies.idf import Corpus, idf_table
-from halluguard.report import Claim
 from halluguard.text.sentence import Sentence
-
-NOTHING_TO_READ = Score(None, "It has no text that the proxy could read.")
-
-_LEAST_LOGPROB = -100.0  # a model may rule a token out altogether, and a score must stay finite
 
 
 class Paper(Rule[tuple[Encoded, list[SentenceScores]]]):
@@ -40,14 +35,13 @@ class Paper(Rule[tuple[Encoded, list[SentenceScores]]]):
         return scored, _keywords(encoded, self._propagating[0]) if self._propagating else None
 
     def measure(self, logprobs: Tensor, written: Tensor) -> np.ndarray:
-        surprise, _ = uncertainty(logprobs, written, entropy=False)
         columns = [self._token_scores(method, logprobs, written) for method in self._methods]
-        return torch.stack([surprise, *columns], 1).cpu().double().numpy()
+        return torch.stack([surprise(logprobs, written), *columns], 1).cpu().double().numpy()
 
     def _token_scores(self, method: Method, logprobs: Tensor, written: Tensor) -> Tensor:
         """Steps 3 to 5."""
         if method.tags or method.candidates or method.idf:
-            own = logprobs.gather(1, written[:, None]).clamp(min=_LEAST_LOGPROB)
+            own = -surprise(logprobs, written)[:, None]
             ids = torch.arange(logprobs.shape[1], device=logprobs.device).expand_as(logprobs)
             if method.candidates and method.rho:
                 # Few tokens pass, so the rest of the work is on a narrow table.
@@ -60,8 +54,7 @@ class Paper(Rule[tuple[Encoded, list[SentenceScores]]]):
                 known = torch.cat([written[:, None], ids], 1).clamp(max=len(self._log_idf) - 1)
                 logprobs = logprobs + self._log_idf.to(ids.device)[known]
             logprobs, written = logprobs.log_softmax(1), torch.zeros_like(written)
-        surprise, entropy = uncertainty(logprobs, written, entropy=method.entropy)
-        return surprise + entropy.exp() if method.entropy else surprise  # e ** nats is 2 ** bits
+        return surprise(logprobs, written) + (_perplexity(logprobs) if method.entropy else 0)
 
     def judge(
         self, encoded: Encoded, readings: list[list[Segment]], carried: list[np.ndarray] | None
@@ -81,17 +74,14 @@ class Paper(Rule[tuple[Encoded, list[SentenceScores]]]):
         return (encoded, results), kept
 
 
-def uncertainty(logprobs: Tensor, written: Tensor, *, entropy: bool = True) -> tuple[Tensor, Tensor]:
-    """Each row's surprise at the token written, and its entropy or zero, in nats."""
-    surprise = -logprobs.gather(1, written[:, None])[:, 0].clamp(min=_LEAST_LOGPROB, max=0)
-    if not entropy:
-        return surprise, torch.zeros_like(surprise)
+def _perplexity(logprobs: Tensor) -> Tensor:
+    """2 to the power of each row's entropy in bits."""
     finite = logprobs.clamp(min=-60.0)  # below this, products are denormal and slow, or 0 times infinity
-    return surprise, -(finite.exp() * finite).sum(1)
+    return (finite.exp() * -finite).sum(1).exp()
 
 
 def _keywords(encoded: Encoded, method: Method) -> list[int]:
-    return encoded.within(encoded.keywords) if method.keywords else list(encoded.spans)
+    return encoded.keyword_tokens if method.keywords else list(encoded.spans)
 
 
 def _counted(encoded: Encoded, method: Method) -> list[int]:
@@ -158,23 +148,10 @@ def to_score(method: Method, result: tuple[Encoded, list[SentenceScores]]) -> Sc
         return NOTHING_TO_READ
     indices = _counted(encoded, method)
     scores = {index: token.score for index, token in zip(indices, found.tokens, strict=True)}
-    claims = claims_of(
-        encoded, encoded.keywords, lambda own: risk_of(method.pool([scores[i] for i in own]) or 0)
+    claims = tuple(
+        encoded.claim(span, risk_of(method.pool([scores[index] for index in own]) or 0))
+        for span, own in encoded.keywords.items()
     )
     worst = max(claims, key=lambda claim: claim.risk, default=None)
     reason = f'the proxy is least sure of "{worst.text}"' if worst else "the proxy is unsure of it"
     return Score(risk_of(found.score), reason, claims)
-
-
-def claims_of(encoded: Encoded, spans: list[Span], risk: Callable[[list[int]], float]) -> tuple[Claim, ...]:
-    """A claim for each span, with a risk worked out from the indices of its tokens."""
-    owners: dict[int, list[int]] = {}
-    for index, span in encoded.spans.items():
-        for offset in range(*span):
-            owners.setdefault(offset, []).append(index)
-    at, text = encoded.sentence.start, encoded.sentence.text
-    return tuple(
-        Claim(at + start, at + end, text[start:end], risk(own))
-        for start, end in spans
-        if (own := sorted({index for offset in range(start, end) for index in owners.get(offset, ())}))
-    )

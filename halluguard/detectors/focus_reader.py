@@ -16,13 +16,17 @@ from halluguard.text.sentence import Sentence
 
 T = TypeVar("T")
 
+NOTHING_TO_READ = Score(None, "It has no text that the proxy could read.")
+
 _SENTENCES_AT_ONCE = 32
+_MOST_SURPRISE = 100.0  # a model may rule a token out altogether, and a score must stay finite
 
 
 class Rule(ABC, Generic[T]):
     """What to ask of a proxy about a sentence, and what to make of its reply."""
 
     tags = False
+    watches = False  # whether it wants each head's attention to the first context
 
     @abstractmethod
     def select(self, encoded: Encoded) -> tuple[list[int], list[int] | None]:
@@ -42,6 +46,7 @@ class _Track(NamedTuple):
 
     beginning: Segment
     last: Segment
+    watched: slice | None = None
     latest: tuple[Segment, ...] = ()  # the segments of the last sentence that have scored tokens
 
 
@@ -56,8 +61,12 @@ class Reader(Generic[T]):
 
     def __init__(self, proxy: Proxy, rule: Rule[T], contexts: Sequence[str], question: str) -> None:
         self._proxy, self._rule = proxy, rule
-        parts = (beginnings(proxy, passages, question, tags=rule.tags) for passages in contexts)
-        self._state = _State([[_Track(start, start) for start in starts] for starts in parts])
+        self._state = _State([])
+        for number, passages in enumerate(contexts):
+            starts, watch = beginnings(proxy, passages, question, tags=rule.tags), rule.watches and not number
+            self._state.contexts.append(
+                [_Track(s, s, slice(proxy.opening.end - 1, s.end - 1) if watch else None) for s in starts]
+            )
         self._drafts: deque[tuple[Sentence, _State]] = deque()  # the state that accepting each would give
         self._unread: list[Sentence] = []  # accepted without being the next draft
 
@@ -99,7 +108,7 @@ class Reader(Generic[T]):
             raise ModelError("The proxy gave a probability that is not a number. Run it in float32.")
         results, carried = [], self._state.carried
         for encoded, contexts in plan:
-            readings = [list(min(tracks, key=_surprise).latest) for tracks in contexts]
+            readings = [list(min(tracks, key=_total_surprise).latest) for tracks in contexts]
             result, carried = self._rule.judge(encoded, readings, carried)
             results.append(result)
             self._drafts.append((encoded.sentence, _State(contexts, carried, first=False)))
@@ -115,9 +124,9 @@ class Reader(Generic[T]):
             if last.end + len(ids) > self._proxy.window:
                 last = self._slide(track.beginning, last)
             own = None if linked is None else _part(linked, start, size)
-            last = Segment(last, ids, _part(scored, start, size), self._rule.measure, own)
+            last = Segment(last, ids, _part(scored, start, size), self._rule.measure, own, track.watched)
             latest += [last] if last.scored else []
-        return _Track(track.beginning, last, tuple(latest))
+        return track._replace(last=last, latest=tuple(latest))
 
     def _slide(self, beginning: Segment, last: Segment) -> Segment:
         """Start again with the latest text, up to half the room, so that the total work stays linear."""
@@ -139,6 +148,11 @@ class FocusScorer(Scorer, Generic[T]):
         self._reader.accept(sentence)
 
 
+def surprise(logprobs: Tensor, written: Tensor) -> Tensor:
+    """At the token written in each row, in nats."""
+    return (-logprobs.gather(1, written[:, None])[:, 0]).clamp(0, _MOST_SURPRISE)
+
+
 def _part(indices: list[int], start: int, size: int) -> list[int]:
     return [index - start for index in indices if start <= index < start + size]
 
@@ -147,6 +161,6 @@ def _segments(plan: list[tuple[Encoded, list[list[_Track]]]]) -> list[Segment]:
     return [part for _, contexts in plan for tracks in contexts for track in tracks for part in track.latest]
 
 
-def _surprise(track: _Track) -> float:
+def _total_surprise(track: _Track) -> float:
     """Of the parts of a long context, the one that makes a sentence likeliest is taken as its source."""
     return sum(segment.values[:, 0].sum() for segment in track.latest)

@@ -9,11 +9,13 @@ from halluguard.evidence.passages import Evidence, Passage
 from halluguard.evidence.records import record_snippets
 from halluguard.models.proxies.base import Proxy, Segment
 from halluguard.models.proxies.vocabulary import Vocabulary
+from halluguard.report import Claim
 from halluguard.text.keywords import Keyword, find_keywords, with_tags
 from halluguard.text.reading import Reading, read
 from halluguard.text.sentence import Sentence
 
 MAX_TOKENS = 65_536  # of evidence and question; the proxy's keys and values for all of them stay in memory
+MAX_SENTENCE = 30_000  # characters; only a table row can be so long
 _MAX_CHARACTERS = 12 * MAX_TOKENS  # refused without being tokenised
 _TOO_LONG = (
     f"The evidence and the prompt are over {MAX_TOKENS:,} tokens, the most that Focus reads. Pass only what "
@@ -33,18 +35,25 @@ class Encoded:
     sentence: Sentence
     ids: tuple[int, ...]
     spans: dict[int, Span]  # by index in `ids`, the tokens that were written: no tags, and no white space
-    keywords: list[Span]
+    keywords: dict[Span, list[int]]  # each with the indices of its tokens
 
-    def within(self, spans: Sequence[Span]) -> list[int]:
-        """The indices of the tokens that overlap any of these spans."""
-        inside = {offset for span in spans for offset in range(*span)}
-        return [index for index, span in self.spans.items() if not inside.isdisjoint(range(*span))]
+    @property
+    def keyword_tokens(self) -> list[int]:
+        return sorted({index for own in self.keywords.values() for index in own})
+
+    def claim(self, span: Span, risk: float) -> Claim:
+        start, end = span
+        return Claim(
+            self.sentence.start + start, self.sentence.start + end, self.sentence.text[start:end], risk
+        )
 
 
 def encode(
     sentences: Sequence[Sentence], vocabulary: Vocabulary, *, tags: bool, first: bool
 ) -> list[Encoded]:
     """`first` says that the first of these opens the answer."""
+    if any(len(sentence.text) > MAX_SENTENCE for sentence in sentences):
+        raise InputError(f"Focus reads no sentence or table row over {MAX_SENTENCE:,} characters. Split it.")
     readings = [replace(reading, text=_valid(reading.text)) for reading in map(read, sentences)]
     found = find_keywords([reading.text for reading in readings])
     return [
@@ -70,18 +79,24 @@ def _encode(
     shown = replace(reading, text=separator + tagged.text, origin=(None,) * len(separator) + tuple(origin))
     ids, offsets = vocabulary.encode(shown.text, after="\n" if first else "a")
     spans = {index: span for index, offset in enumerate(offsets) if (span := shown.span(*offset))}
-    places = [span for keyword in keywords if (span := reading.span(keyword.start, keyword.end))]
-    return Encoded(sentence, tuple(ids), spans, places)
+    places = (span for keyword in keywords if (span := reading.span(keyword.start, keyword.end)))
+    owners = {offset: place for place in places for offset in range(*place)}
+    tokens: dict[Span, list[int]] = {}
+    for index, span in spans.items():
+        for place in dict.fromkeys(owners[offset] for offset in range(*span) if offset in owners):
+            tokens.setdefault(place, []).append(index)
+    return Encoded(sentence, tuple(ids), spans, tokens)
 
 
 def sources(evidence: Evidence) -> str:
     """The passages as one text. They are sorted, so that the order they came in cannot change a verdict."""
     if len(evidence.prompt) + sum(len(passage.text) for passage in evidence.passages) > _MAX_CHARACTERS:
         raise InputError(_TOO_LONG)
-    return "\n\n".join(sorted({_passage(passage) for passage in evidence.passages if not passage.blank}))
+    return "\n\n".join(sorted({as_text(passage) for passage in evidence.passages if not passage.blank}))
 
 
-def _passage(passage: Passage) -> str:
+def as_text(passage: Passage) -> str:
+    """Its metadata, and then its text."""
     about = json.dumps({str(k): v for k, v in passage.metadata.items()}, default=str, skipkeys=True)
     return "\n".join(filter(None, (_as_lines(about), _as_lines(passage.text))))
 

@@ -36,9 +36,11 @@ class Segment:
     scored: Sequence[int] = ()  # the indices in `ids` of the tokens to measure
     measure: Measure | None = None
     linked: Sequence[int] | None = None  # the tokens that attention to is wanted; None wants no attention
+    watched: slice | None = None  # positions, for each head's attention to them as a whole
     end: int = field(init=False)  # the number of tokens up to here
     values: np.ndarray = field(init=False)  # the proxy fills it in: a row for each scored token
     attention: np.ndarray = field(init=False)  # [scored, linked tokens from the root to here]
+    shares: np.ndarray = field(init=False)  # [layers * heads], the mean share that goes to `watched`
     state: Any = None  # what the proxy keeps, so as not to read the segment again
 
     def __post_init__(self) -> None:
@@ -61,8 +63,12 @@ class Segment:
         """Those of `inputs`."""
         return range(self.end - len(self.ids) - 1, self.end - 1)
 
-    def record(self, logprobs: Tensor, attention: Tensor | None = None) -> None:
-        """Take the scored tokens' rows: of log-probabilities, and of attention to every position so far."""
+    def record(
+        self, logprobs: Tensor, attention: Tensor | None = None, shares: Sequence[Tensor] = ()
+    ) -> None:
+        """Take the scored tokens' log-probabilities and rows of attention, and each layer's shares."""
+        if shares:
+            self.shares = torch.cat(list(shares)).cpu().numpy()
         if self.measure:
             written = torch.tensor([self.ids[index] for index in self.scored], device=logprobs.device)
             self.values = self.measure(logprobs, written)

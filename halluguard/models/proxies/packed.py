@@ -61,7 +61,9 @@ class Packed:
         ).logits[0, : len(rows)]
         for segment, own in zip(batch, logits.split([len(part.scored) for part in batch]), strict=True):
             if segment.scored:
-                segment.record(own.log_softmax(-1, dtype=torch.float32), slots[segment].pooled)
+                segment.record(
+                    own.log_softmax(-1, dtype=torch.float32), slots[segment].pooled, slots[segment].shares
+                )
             segment.state = slots[segment].layers
 
 
@@ -72,6 +74,8 @@ class _Slot:
         self.span = slice(start, start + len(segment.ids))
         self.layers: list[tuple[Tensor, Tensor]] = []  # keys and values, filled in as the pass goes
         self.pooled: Tensor | None = None  # the most attention that any head has paid
+        self.shares: list[Tensor] = []
+        self._watched = segment.watched
         self._chain = [part.state or slots[part].layers for part in segment.chain()[:-1]] + [self.layers]
         wanted = segment.scored and segment.linked is not None
         self._rows = torch.tensor(segment.scored, device=device) if wanted else None
@@ -93,6 +97,8 @@ class _Slot:
         if reach and seen > reach:
             scores += scores.new_full((length, seen), -torch.inf).tril(seen - length - reach)
         weights = scores.softmax(-1)
+        if self._watched:
+            self.shares.append(weights[:, :, self._watched].sum(-1).mean(-1, dtype=torch.float32))
         if self._rows is not None:
             most = weights.index_select(1, self._rows).amax(0)
             self.pooled = most if self.pooled is None else torch.maximum(self.pooled, most)

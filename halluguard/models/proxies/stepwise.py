@@ -40,7 +40,7 @@ class Stepwise:
 
     def _read(self, segment: Segment, ids: list[int], cache: Any, *, record: bool) -> Any:
         rows = [index - len(segment.ids) for index in segment.scored] if record else []
-        attend = bool(rows) and segment.linked is not None
+        attend = bool(rows) and (segment.linked is not None or segment.watched is not None)
         output = self._model(
             input_ids=torch.tensor([ids], device=self._model.device),
             logits_to_keep=-min(rows, default=-1),
@@ -50,12 +50,16 @@ class Stepwise:
         )
         if rows:
             layers = [layer for layer in output.get("attentions") or () if getattr(layer, "ndim", 0) == 4]
-            pooled = [_widened(layer[0, :, rows].amax(0), segment.positions.stop) for layer in layers]
+            own = [_widened(layer[0, :, -len(segment.ids) :], segment.positions.stop) for layer in layers]
+            pooled = torch.stack([layer[:, rows].amax(0) for layer in own]).amax(0) if own else None
+            shares = [
+                layer[:, :, segment.watched].float().sum(-1).mean(-1) for layer in own if segment.watched
+            ]
             logprobs = output.logits[0, rows].log_softmax(-1, dtype=torch.float32)
-            segment.record(logprobs, torch.stack(pooled).amax(0) if attend and pooled else None)
+            segment.record(logprobs, pooled, shares)
         return output[self._cache] if self.cached else None
 
 
 def _widened(rows: torch.Tensor, width: int) -> torch.Tensor:
     """A layer with a sliding window has columns for the latest positions only."""
-    return torch.nn.functional.pad(rows, (width - rows.shape[1], 0))
+    return torch.nn.functional.pad(rows, (width - rows.shape[-1], 0))
