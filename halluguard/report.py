@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+VERSION = 2  # of `to_dict`; version 1 has no such key, and no `answer`, `stopped`, `usage` or `rewrites`
+
 Status = Literal["supported", "flagged", "no_claim", "passed_through", "unchecked"]
 Action = Literal["keep", "rewrite", "drop"]
 Stop = Literal["finished", "max_tokens", "max_drops", "max_retries", "max_repeats", "max_calls", "error"]
@@ -105,7 +107,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data that `json.dumps` accepts, whatever the passages' metadata holds."""
-        return {"ok": self.ok, "risk": self.risk, **_plain(self)}
+        return {"version": VERSION, "ok": self.ok, "risk": self.risk, **_plain(self)}
 
 
 def _plain(value: Any) -> Any:
