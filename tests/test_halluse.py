@@ -34,7 +34,7 @@ def compared(request, monkeypatch):
 
 
 def question(prompt):
-    return prompt.messages[-1]["content"].rpartition("\n")[2]
+    return prompt.messages[-1]["content"].rpartition("\nQ: ")[2].partition("\n")[0]
 
 
 class Model(ScriptedGenerator):
@@ -173,7 +173,7 @@ def test_evidence_is_quoted_whole_in_any_order_and_cannot_leave_its_quotes():
         assert not Guard(detector=HalluSE(model)).check(BORN, context=context).ok
         seen.append(model.sampled[0].messages[-1]["content"])
     assert seen[0] == seen[1] and passages[1] in seen[0]
-    assert "<|" not in seen[0] and seen[0].count("\n") == 2
+    assert "<|" not in seen[0] and seen[0].count("\n") == 3
 
 
 def test_a_model_that_obeys_an_order_to_reply_supported_passes_nothing():

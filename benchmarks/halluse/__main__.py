@@ -1,7 +1,6 @@
 """Measure HalluSE. Replies are kept in --folder, so a stopped run carries on. Empty it after a change."""
 
 import argparse
-import os
 from pathlib import Path
 
 from benchmarks.halluse import claims
@@ -20,15 +19,14 @@ def main() -> None:
     parser.add_argument("file", nargs="?", type=Path, help="labelled rows, for the first three")
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--threads", type=int, default=1, help="of the llama.cpp server")
     parser.add_argument("--folder", type=Path)
     given = parser.parse_args()
     folder = given.folder or cache_folder("halluse-benchmark")
     model = Recorded(given.model, folder)
     match given.what:
         case "subjects":
-            with serve(
-                given.model, slots=6, threads=os.cpu_count() or 1, context=1024, quantisation="Q4_0"
-            ) as url:
+            with serve(given.model, slots=6, threads=given.threads, context=1024, quantisation="Q4_0") as url:
                 subjects(OpenAIGenerator(url, temperature=0, seed=0), folder)
         case "speed":
             speed(given.model)

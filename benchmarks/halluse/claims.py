@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import compress
+from itertools import compress, permutations
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -15,7 +15,7 @@ from halluguard import Guard
 from halluguard.detectors import HalluSE
 from halluguard.detectors.claims import Fact
 from halluguard.detectors.claims.parsed import split_parsed
-from halluguard.detectors.halluse_entropy import cluster, entropy, words
+from halluguard.detectors.halluse_entropy import cluster, entropy
 from halluguard.detectors.halluse_probes import Prober
 from halluguard.drivers import run_steps
 from halluguard.evaluation.metrics import auroc
@@ -36,9 +36,9 @@ def sample_rows(file: Path, count: int) -> list[Row]:
     every = [row for row in read_rows(str(file)) if isinstance(row, Row)]
     aside = {row.group for row in every[-SET_ASIDE:]}
     Random(0).shuffle(every)
-    rows = list({row.group: row for row in every if row.group not in aside}.values())
-    false = [row for row in every if row.label and row.group not in aside]
-    false = list({row.group: row for row in false}.values())
+    usable = [row for row in every if row.group not in aside]
+    rows = {row.group: row for row in usable}.values()
+    false = list({row.group: row for row in usable if row.label}.values())
     taken = {row.group for row in false[: count // 2]}
     true = [row for row in rows if not row.label and row.group not in taken]
     return [row for pair in zip(false, true, strict=False) for row in pair][:count]
@@ -47,15 +47,11 @@ def sample_rows(file: Path, count: int) -> list[Row]:
 def closed_book(rows: Sequence[Row], model: Recorded, folder: Path) -> None:
     reports = _check(rows, model, [() for _ in rows])
     facts = [split_parsed(Sentence(0, len(row.response), row.response), "") for row in rows]
-    journal = Journal(folder / "baselines.jsonl")
-    signals = {"HalluSE": _risks(reports)}
-    for name, measure in (
-        ("plain semantic entropy", lambda index: _semantic_entropy(facts[index], model)),
-        ("P(True)", lambda index: _chance_false(rows[index].response, model)),
-        ("token entropy", lambda index: _token_entropy(rows[index].response, model)),
-    ):
-        keys = (f"{model.name} {name} {row.id}" for row in rows)
-        signals[name] = np.array([journal.get(key, partial(measure, i)) for i, key in enumerate(keys)])
+    signals = {
+        "HalluSE": _risks(reports),
+        "plain semantic entropy": np.array(_semantic_entropies(facts, model)),
+        **from_logits(rows, model, folder),
+    }
     is_open = np.array([any(f.questions[0].expects is None for f in some) for some in facts])
     for title, chosen in (
         ("all", is_open | True),
@@ -125,42 +121,56 @@ def _shown(found: Estimate | None) -> str:
     return f"{100 * found.value:.1f} ({100 * found.low:.1f} to {100 * found.high:.1f})" if found else "none"
 
 
-def _semantic_entropy(facts: Sequence[Fact], model: Recorded) -> float:
+def _semantic_entropies(claims: Sequence[Sequence[Fact]], model: Recorded) -> list[float]:
     """HalluSE's own answers, clustered by entailment both ways, and never set against the claim."""
     detector = HalluSE()
     prober = Prober(model, Evidence(), detector.samples, detector.max_tokens)
+    asked = list(dict.fromkeys(question for facts in claims for fact in facts for question in fact.questions))
+    answers = {
+        question: [f"{question.text} {reply if question.expects is None else reply[:2]}" for reply in replies]
+        for question, replies in zip(asked, run_steps(prober.ask(asked, "")), strict=True)
+    }
+    pairs = {(a, b): None for q in asked if q.expects is None for a, b in permutations(set(answers[q]), 2)}
+    entailed = {
+        pair for pair, found in zip(pairs, relations(list(pairs)), strict=True) if found == "entailment"
+    }
 
-    def same(question: str, first: str, second: str) -> bool:
-        a, b = f"{question} {first}", f"{question} {second}"
-        return words(first) == words(second) or set(relations([(a, b), (b, a)])) == {"entailment"}
+    def same(first: str, second: str) -> bool:
+        return first.lower() == second.lower() or {(first, second), (second, first)} <= entailed
 
-    def of(fact: Fact) -> float:
-        replies = run_steps(prober.ask(fact.questions, ""))
-        found = (
-            cluster(some, partial(same, q.text)) for q, some in zip(fact.questions, replies, strict=True)
+    scatter = {question: entropy(list(map(len, cluster(some, same)))) for question, some in answers.items()}
+    return [max((fmean(map(scatter.__getitem__, f.questions)) for f in facts), default=0) for facts in claims]
+
+
+def from_logits(rows: Sequence[Row], model: Recorded, folder: Path) -> dict[str, np.ndarray]:
+    journal = Journal(folder / "baselines.jsonl")
+    batches = [[row.response for row in rows[start : start + BATCH]] for start in range(0, len(rows), BATCH)]
+    return {
+        name: np.concatenate(
+            [journal.get(f"{model.name} {name} {b}", partial(measure, b, model)) for b in batches]
         )
-        return fmean(entropy([len(members) for members in clusters]) for clusters in found)
-
-    return max(map(of, facts), default=0.0)
-
-
-def _chance_false(claim: str, model: Recorded) -> float:
-    logits = _logits(f"True or false? {claim}", "", model)[-1]
-    options = [model.live.tokenizer.encode(word, add_special_tokens=False)[0] for word in ("True", "False")]
-    return float(logits[options].softmax(-1)[1])
+        for name, measure in (("P(True)", _chances_false), ("token entropy", _token_entropies))
+    }
 
 
-def _token_entropy(claim: str, model: Recorded) -> float:
-    """The mean over the claim's tokens, as if the model had written it."""
-    return float(torch.special.entr(_logits("State a fact.", claim, model)[:-1].softmax(-1)).sum(-1).mean())
+def _chances_false(claims: Sequence[str], model: Recorded) -> list[float]:
+    tokenizer = model.live.tokenizer
+    system = {"role": "system", "content": "Answer True or False."}
+    chats = [[system, {"role": "user", "content": claim}] for claim in claims]
+    prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, return_dict=False)
+    options = [tokenizer.encode(word, add_special_tokens=False)[0] for word in ("True", "False")]
+    return [float(logits[-1, options].softmax(-1)[1]) for logits in _logits(prompts, model)]
+
+
+def _token_entropies(claims: Sequence[str], model: Recorded) -> list[float]:
+    """The mean over a claim's tokens after its first, as if the model had written it."""
+    found = _logits(model.live.tokenizer(list(claims)).input_ids, model)
+    return [float(torch.special.entr(logits[:-1].softmax(-1)).sum(-1).mean()) for logits in found]
 
 
 @torch.inference_mode()
-def _logits(request: str, reply: str, model: Recorded) -> torch.Tensor:
-    """For each token of the reply, and for the one after it."""
-    tokenizer = model.live.tokenizer
-    messages = [{"role": "system", "content": "Be truthful."}, {"role": "user", "content": request}]
-    opening = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
-    written = tokenizer.encode(reply, add_special_tokens=False)
-    ids = torch.tensor([opening + written], device=model.live.model.device)
-    return model.live.model(ids, logits_to_keep=len(written) + 1).logits[0].float()
+def _logits(texts: list[list[int]], model: Recorded) -> list[torch.Tensor]:
+    """Padding at the end needs no mask, as no token sees a later one."""
+    ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, texts)), batch_first=True)
+    logits = model.live.model(ids.to(model.live.model.device)).logits
+    return [row[: len(text)].float() for row, text in zip(logits, texts, strict=True)]

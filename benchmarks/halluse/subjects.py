@@ -16,7 +16,7 @@ Anton Veshnyakovsky, Harold Pembridge, Marcus Delacroix-Obi, Edith Marlowe Finch
 the Brennick Tower, Kazumigawa, the Ombrelo River, the Great Arch of Tolvania, Quantivex Systems,
 the Copper Herons, The Salt Merchant of Ilvermoor, the Varnish Rebellion, Xelthar Prime,
 Aldcroft University"""
-MAX_TOKENS = 80
+MAX_TOKENS = 60
 
 
 def subjects(model: Generator, folder: Path, known: str = KNOWN, invented: str = INVENTED) -> None:
