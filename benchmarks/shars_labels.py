@@ -32,20 +32,21 @@ def shown(answer: Answer) -> list[str]:
     return [" ".join(s.text.split()) for s in split(answer["text"]) if s.text not in (FALLBACK, REMOVED)]
 
 
-def by_source(file: Path, answers: Path) -> list[tuple[Row, list[Answer], list[str]]]:
+def by_source(file: Path, answers: Path) -> dict[int, tuple[Row, list[Answer], list[str]]]:
     """Each source that has answers, with those, and their distinct sentences in the sheet's order."""
     grouped = defaultdict(list)
     for line in answers.read_text(encoding="utf-8").splitlines():
         grouped[(answer := json.loads(line))["group"]].append(answer)
-    found = []
-    for row in (row for row in sources(file) if row.group in grouped):
-        texts = sorted({text for answer in grouped[row.group] for text in shown(answer)})
-        found.append((row, grouped[row.group], Random(0).sample(texts, len(texts))))
+    found = {}
+    for number, row in enumerate(sources(file)):
+        if written := grouped[row.group]:
+            texts = sorted({text for answer in written for text in shown(answer)})
+            found[number] = row, written, Random(0).sample(texts, len(texts))
     return found
 
 
 def sheet(file: Path, answers: Path) -> None:
-    for number, (row, _, texts) in enumerate(by_source(file, answers)):
+    for number, (row, _, texts) in by_source(file, answers).items():
         facts = [" ".join(s.text.split()) for passage in row.context for s in split(passage.text)]
         print(f"\n# {number}: {row.prompt}")
         print(" ".join(f"[{index}] {fact}" for index, fact in enumerate(facts)))
@@ -64,7 +65,7 @@ def table(file: Path, answers: Path, labels: Path) -> None:
     lines = (line.split() for line in labels.read_text(encoding="utf-8").splitlines() if line.strip())
     given = {int(number): dict(pair.split("=") for pair in pairs) for number, *pairs in lines}
     results: dict[str, list[list[float]]] = defaultdict(list)
-    for number, (row, written, texts) in enumerate(by_source(file, answers)):
+    for number, (row, written, texts) in by_source(file, answers).items():
         label = {text: given[number][str(index)] for index, text in enumerate(texts)}
         for answer in written:
             marks = [label[text] for text in dict.fromkeys(shown(answer))]  # a repeat counts once
