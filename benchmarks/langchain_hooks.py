@@ -27,7 +27,7 @@ class Replay(BaseChatModel):
 
     def _stream(self, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
         for token in tokens(self.answer):
-            yield ChatGenerationChunk(message=AIMessageChunk(token))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=token))
 
 
 def pairs(guard: Guard) -> dict[str, tuple[Work, Work]]:

@@ -29,7 +29,7 @@ _TIED_TO_STDIN = 'exec 3<&0; (read -r _ <&3; kill -9 $$) & exec "$@"'
 
 
 def program(name: str) -> str | None:
-    """The path of one of llama.cpp's programs. PATH comes first: conda-forge's build has no AVX, and is slow."""
+    """The path of one of llama.cpp's programs. PATH comes first, as conda-forge's build lacks AVX."""
     return shutil.which(name) or shutil.which(name, path=TOOLS)
 
 

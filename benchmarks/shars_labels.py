@@ -35,8 +35,8 @@ def shown(answer: Answer) -> list[str]:
 def by_source(file: Path, answers: Path) -> dict[int, tuple[Row, list[Answer], list[str]]]:
     """Each source that has answers, with those, and their distinct sentences in the sheet's order."""
     grouped = defaultdict(list)
-    for line in answers.read_text(encoding="utf-8").splitlines():
-        grouped[(answer := json.loads(line))["group"]].append(answer)
+    for answer in map(json.loads, answers.read_text(encoding="utf-8").splitlines()):
+        grouped[answer["group"]].append(answer)
     found = {}
     for number, row in enumerate(sources(file)):
         if written := grouped[row.group]:

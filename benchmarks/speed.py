@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import median, quantiles
 
-from benchmarks.timing import check, check_many, per_answer, seconds, stream, table, tokens
+from benchmarks.timing import Work, check, check_many, per_answer, seconds, stream, table, tokens
 from halluguard import Guard
 from halluguard.rows import Row
 
@@ -17,7 +17,7 @@ def whole(guard: Guard, rows: Sequence[Row]) -> None:
 
     from benchmarks.baselines import token_classifier
 
-    works = {
+    works: dict[str, Work] = {
         "A, fp32": token_classifier(torch.float32),
         "A, bf16": token_classifier(torch.bfloat16),
         "`check`": partial(check, guard),

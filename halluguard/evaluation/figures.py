@@ -128,7 +128,8 @@ def measure(pairs: Sequence[Pair]) -> Figures:
         correct_untouched=draw.share(~a.lost[~a.bad], a.answers[~a.bad]),
     )
     if any(report.threshold is None for _, report in pairs):
-        return replace(figures, **dict.fromkeys(_NEED_A_THRESHOLD))
+        unknown: dict[str, Any] = dict.fromkeys(_NEED_A_THRESHOLD)
+        return replace(figures, **unknown)
     return figures
 
 

@@ -78,8 +78,15 @@ class OnnxRuntime:
 
 
 _runtimes: WeakSet[OnnxRuntime] = WeakSet()
+
+
+def _before_fork() -> None:
+    for runtime in _runtimes:
+        runtime.forget_threads()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=lambda: [runtime.forget_threads() for runtime in _runtimes])
+    os.register_at_fork(before=_before_fork)
 
 
 def _exported(checker: Path) -> Path:
