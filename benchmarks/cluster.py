@@ -12,16 +12,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
 
+from benchmarks.timing import shuffled, table
 from halluguard import Guard, Report
 from halluguard.cluster import audit, connect, serve
 from halluguard.detectors import Remote, Support
-from halluguard.rows import Row, read_rows
 
 CLIENTS = 8
 ANSWERS_A_DAY = 1_000_000
@@ -81,11 +80,9 @@ def streamed(guard: Guard, row: Fields) -> Report:
 
 def samples(file: str, answers: int, count: int) -> Iterator[list[Fields]]:
     """Lists of rows, no two with the same evidence, so that no process has seen a passage before."""
-    every = [row for row in read_rows(file) if isinstance(row, Row)]
-    Random(0).shuffle(every)
     rows = [
         {"response": row.response, "context": [passage.text for passage in row.context], "prompt": row.prompt}
-        for row in {row.group: row for row in every}.values()
+        for row in {row.group: row for row in shuffled(file)}.values()
     ]
     if len(rows) < answers * count:
         sys.exit(f"{file} has {len(rows)} sources, and {answers * count} are needed. Ask for fewer answers.")
@@ -119,13 +116,14 @@ def main(file: str, answers: str = "64", rounds: str = "1") -> None:
                 alone = partial(concurrently, partial(check, local), rows)
                 compare(f"Server, {check.__name__}", taken, [report.to_dict() for report in found], alone)
 
-    print(
-        f"| {cores:.0f} cores | Answers a second | One process | Ratio | Cores for {ANSWERS_A_DAY:,} a day |"
-    )
+    lines = []
     for name, pairs in seconds.items():
         pace, single = (int(answers) * len(pairs) / sum(times) for times in zip(*pairs, strict=True))
         needed = ANSWERS_A_DAY / 86_400 / pace * cores
-        print(f"| {name} | {pace:.1f} | {single:.1f} | {pace / single:.2f} | {needed:.1f} |")
+        lines.append([name, f"{pace:.1f}", f"{single:.1f}", f"{pace / single:.2f}", f"{needed:.1f}"])
+    table(
+        [f"{cores:.0f} cores", "Answers a second", "One process", "Ratio", "Cores for a million a day"], lines
+    )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -125,7 +126,10 @@ def test_the_real_checker_gives_the_reports_of_a_single_process(tmp_path):
     rows = [{"id": n, "response": ANSWER.replace("90", n), "context": CONTEXT} for n in ("30", "90")]
     expected = alone(Guard(), rows)
     assert not expected["90"]["ok"]
-    assert by_id(audit(write_logs(tmp_path / "logs", rows), tmp_path / "out", workers=1).reports) == expected
+    command = ["check", write_logs(tmp_path / "logs", rows), "--out", tmp_path / "out", "--workers", "1"]
+    joining = ["--address", ray.get_runtime_context().gcs_address]
+    assert subprocess.run([sys.executable, "-m", "halluguard.cli", *command, *joining]).returncode == 1
+    assert by_id(tmp_path / "out" / "reports.jsonl") == expected
     with serve(Support, port=0) as url:
         streams = [Guard(detector=d).stream([ANSWER], context=CONTEXT) for d in (Remote(url), Support())]
         assert "".join(streams[0]) == "".join(streams[1])
