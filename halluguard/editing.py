@@ -1,9 +1,10 @@
 """Turning verdicts into the text that the user sees, so that what is left reads well and does not mislead."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Literal
 
 from halluguard.report import Verdict
@@ -19,6 +20,7 @@ ORPHANED = "It refers to a sentence that was withheld."
 _EMPTIED = "Nothing that it introduces was shown."
 _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
 _MARKED_LINE = re.compile(rf"^[-*+>#.)\d \t]*+{re.escape(REMOVED)}\r?\n", re.MULTILINE)
+_FORMULA_ENDS = {"$$": "$$", "\\[": "\\]"}  # by the line that opens a display formula
 _RULE = re.compile(r"[-=*_ \t]{3,}")
 _BLOCK_SYNTAX = re.compile(r"(?:[-*+]|#{1,6}|\d{1,9}[.)])(?:\s|$)|[>|]|```|~~~|[-=*_ ]+$")
 
@@ -57,6 +59,7 @@ class Editor:
         self._verdicts = verdicts  # the loop's list: the editor sets each action
         self._held: list[_Entry] = []
         self._newest: _Entry | None = None  # the latest sentence
+        self._formula: _Entry | None = None  # the line that opened it
         self._alive: set[int] = set()  # the lines and numbered lists under which something is shown
         self._antecedents = Antecedents(prompt)
         self._page = _Page()
@@ -66,9 +69,9 @@ class Editor:
         """The lead-ins and layout that will be shown with whatever is shown next."""
         return "".join(entry.piece.source for entry in self._held if entry.fate != "drop")
 
-    def orphans(self, text: str, piece: Piece, dropped: Iterable[Piece]) -> bool:
+    def orphans(self, text: str, piece: Piece, dropped: Sequence[Piece]) -> bool:
         """Whether a piece with this text would lose what it refers to, if these were dropped before it."""
-        antecedents = deepcopy(self._antecedents)
+        antecedents = deepcopy(self._antecedents) if dropped else self._antecedents
         for earlier in dropped:
             if earlier.sentence and _in_prose(earlier):
                 antecedents.dropped(earlier.sentence.text)
@@ -83,7 +86,7 @@ class Editor:
         if piece.continues:
             return piece.source
         if index is None or piece.sentence is None:
-            self._held.append(_Entry(piece, "layout"))
+            self._add_layout(_Entry(piece, "layout"))
             return ""
         verdict, in_prose = self._verdicts[index], _in_prose(piece)
         passes = verdict.action == "rewrite" or (verdict.ok and verdict.action == "keep")
@@ -112,6 +115,19 @@ class Editor:
     def finish(self) -> str:
         """The rest of the text, once the answer has ended."""
         return self._release_childless(()) + self._release(len(self._held))
+
+    def _add_layout(self, entry: _Entry) -> None:
+        """The lines around a display formula go with it."""
+        opener, sign = self._formula, entry.piece.margin.strip("> \t")
+        if opener is None:
+            self._formula = entry if sign in _FORMULA_ENDS else None
+        elif sign == _FORMULA_ENDS[opener.piece.margin.strip("> \t")]:
+            self._formula = None
+            inside = list(takewhile(lambda held: held is not opener, reversed(self._held)))
+            if len(inside) < len(self._held) and any(held.fate == "drop" for held in inside):
+                for held in (opener, *inside, entry):
+                    held.fate = "drop"
+        self._held.append(entry)
 
     def _release_childless(self, parents: tuple[int, ...]) -> str:
         """A lead-in that the model itself gave no children has lost nothing, and stays."""

@@ -48,6 +48,11 @@ def failure_reason(error: Exception, what: str = "The detector") -> str:
     return f"{what} failed ({type(error).__name__}: {error}). Fix that, and check again."
 
 
+def standing_in(sentence: Sentence, text: str) -> Sentence:
+    """Other words in a sentence's place."""
+    return replace(sentence, end=sentence.start + len(text), text=text, tokens=())
+
+
 class Judge:
     """Hands out verdicts in order, scoring up to `batch` sentences at once.
 
@@ -102,7 +107,7 @@ class Judge:
                 self._unscored.append(sentence)
 
     def verdict(self, sentence: Sentence) -> Steps[Verdict]:
-        """The verdict on the next of the expected sentences."""
+        """The verdict on the next of the expected sentences. Call `accept` before asking for another."""
         if sentence.start in self._settled:
             return self._settled.pop(sentence.start)
         if not self._scores:
@@ -110,7 +115,6 @@ class Judge:
         self._unscored.popleft()
         verdict = self._decide(sentence, self._scores.popleft())
         if verdict.ok:
-            self.accept(sentence)
             self._batch = min(self._batch + 1, self._max_batch)
         elif self._policy.detector.sequential:
             # The remaining scores took this sentence as accepted. Smaller batches keep the waste linear.
@@ -128,9 +132,12 @@ class Judge:
             for claim, score in zip(claims, (yield from _checked(result, len(claims))), strict=True)
         ]
 
-    def accept(self, sentence: Sentence) -> None:
+    def accept(self, sentence: Sentence, verdict: Verdict) -> None:
+        """Tell the detector of a sentence that it passed, or of the rewrite that stands in its place."""
+        if verdict.action == "rewrite":
+            sentence, verdict = standing_in(sentence, verdict.shown), verdict.rewrites[-1]
         try:
-            if isinstance(self._scorer, Scorer):
+            if isinstance(self._scorer, Scorer) and verdict.ok and verdict.risk is not None:
                 self._scorer.accept(sentence)
         except Exception as error:
             self._scorer = error

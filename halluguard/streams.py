@@ -27,8 +27,11 @@ def _drive(run: Run, upstream: Upstream) -> Generator[str, None, None]:
                 reply = upstream.read()
             elif isinstance(request, Write):
                 upstream.close()
-                upstream = Upstream(request.generator.stream(request.prompt), _GENERATOR_AHEAD)
-                upstream.start()
+                try:
+                    upstream = Upstream(request.generator.stream(request.prompt), _GENERATOR_AHEAD)
+                    upstream.start()
+                except Exception as error:
+                    reply = error
             else:
                 yield request
     finally:
@@ -45,8 +48,11 @@ async def _adrive(run: Run, upstream: AsyncUpstream) -> AsyncGenerator[str, None
                 reply = await upstream.read()
             elif isinstance(request, Write):
                 await upstream.close()
-                upstream = AsyncUpstream(request.generator.astream(request.prompt), _GENERATOR_AHEAD)
-                upstream.start()
+                try:
+                    upstream = AsyncUpstream(request.generator.astream(request.prompt), _GENERATOR_AHEAD)
+                    upstream.start()
+                except Exception as error:
+                    reply = error
             else:
                 yield request
     finally:

@@ -7,30 +7,48 @@ reader's code, so a span held open around it would adopt work that is not ours.
 import logging
 import os
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, get_args
 
 from opentelemetry import trace
-from opentelemetry.context import Context
+from opentelemetry.context import Context, attach, create_key, detach, get_value, set_value
 from opentelemetry.context import get_current as current_context
 
 from halluguard.report import Report, Status, Verdict
 
-__all__ = ["current_context", "record"]
+__all__ = ["current_context", "muted", "record"]
 
 CAPTURE_TEXT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"  # the switch that other LLM libraries use
 MAX_EVENTS = 128  # the SDK's default limit, past which it would discard events whatever they say
 
 logger = logging.getLogger("halluguard")
 _tracer = trace.get_tracer("halluguard")
+_MUTED = create_key("halluguard.muted")
 
 
-def record(report: Report, *, operation: str, started_ns: int, context: Context | None) -> None:
-    """Emit the span of an answer that began at `time.time_ns()`, under the caller's `current_context()`."""
+@contextmanager
+def muted() -> Iterator[None]:
+    """Answers that begin in this block get no span."""
+    token = attach(set_value(_MUTED, True))
+    try:
+        yield
+    finally:
+        detach(token)
+
+
+def record(report: Callable[[], Report], *, operation: str, started_ns: int, context: Context | None) -> None:
+    """Emit the span of an answer that began at `time.time_ns()`, under the caller's `current_context()`.
+
+    The report is built only if the span is recorded.
+    """
+    if get_value(_MUTED, context):
+        return
     try:
         span = _tracer.start_span(f"halluguard.{operation}", context, start_time=started_ns)
         try:
             if span.is_recording():
-                _describe(span, report)
+                _describe(span, report())
         finally:
             span.end()
     except Exception as error:  # a broken exporter must not cost the user an answer

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import threading
 from itertools import cycle, repeat
 
 import pytest
@@ -360,3 +361,153 @@ def test_whatever_the_takes_exactly_the_kept_sentences_are_shown_and_chunking_ch
 def test_a_model_that_starts_over_at_every_restart_loses_and_repeats_nothing(answer):
     report, _ = generate(lambda _: answer, max_retries=100, max_drops=100, max_repeats=100)
     assert re.findall(r"(?:GOOD|BAD)\d+", report.text) == re.findall(r"GOOD\d+", answer)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "costs $2. ",
+        "...costs $2. ",
+        "sts $2. ",
+        f"$1. {JAM} ",
+        "Sure, here you go:\n\n",
+        "Of course! I'll continue from where I left off.\n\n",
+        "Continuing: ",
+        "(continued) ",
+        f"Here's the rest of the answer: {JAM} ",
+        f"Happy to help! {TEA} {JAM} ",
+        f"<think>\nThey want more.\n</think>\n\n{TEA} {JAM} ",
+        "<think>More.</think>\n",
+    ],
+)
+def test_last_words_preambles_and_thoughts_are_no_part_of_a_continuation(opening):
+    assert generate(f"{TEA} {BAD} {JAM} Salt", opening + RICE)[0].text == f"{TEA} {JAM} {RICE}"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        " Prices continue to rise.",
+        " Continuing students pay $2.",
+        "\n\nThe rest of the prices:\n- Rice costs $3.",
+        "\n\nAt the stall:\n- Jam costs $2.",
+        "\n- $2.",
+        " Thanks!",
+    ],
+)
+def test_new_text_is_not_taken_for_an_echo(rest):
+    assert generate(f"{TEA} {BAD} {JAM} Salt", rest)[0].text == f"{TEA} {JAM}{rest}"
+
+
+def test_the_echo_of_a_late_step_is_removed():
+    steps = f"1. {TEA}\n2. {BAD}\n3. {JAM}"
+    assert generate(f"{steps}\n4. x", f"3. {JAM}\n\nEnjoy!")[0].text.endswith(f"]\n3. {JAM}\n\nEnjoy!")
+
+
+@pytest.mark.parametrize("starts_over", [True, False])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        f"```\nif x {{\n  if y {{\n    z()\n  }}\n}}\n```\n{TEA}\n```\nw()\n```\n{JAM}",
+        f"```python\nx()\n```\n{TEA}\n```python\ny()\n```\n{JAM}",
+        '{"tea": 1, "jam": [2, 2], "rice": "3"}',
+        f"Shop:\n- Open late\n\nStall:\n- {JAM}\n- Open late\n- {RICE}",
+        f"<think>\nTea.\nJam.\n</think>\n{TEA} {JAM}",
+    ],
+)
+def test_wherever_a_stream_is_cut_nothing_is_lost_or_doubled(answer, starts_over):
+    guard = Guard(detector=ScriptedDetector())
+    for at in range(len(answer)):
+        model = ScriptedGenerator([answer[:at], CUT], lambda p: answer[0 if starts_over else len(p.prefix) :])
+        stream = guard.generate("?", generator=model, context="x")
+        assert ("".join(stream), stream.report.ok) == (answer, True), at
+
+
+@pytest.mark.parametrize("on_flag", [None, "drop"])
+def test_cuts_count_only_while_nothing_gets_through(on_flag):
+    lines = ["```", *(f"\nstep({n})" for n in range(5)), f"\n```\n{RICE}"]
+    lines += [f"\nTea costs ${n}." for n in range(5)]
+    report, _ = generate(*([f"{line}\nM", CUT] for line in lines), f"\n{JAM}", on_flag=on_flag)
+    assert report.text == f"{''.join(lines)}\n{JAM}"
+
+
+def test_a_cut_reply_that_calls_a_tool_is_not_asked_for_again():
+    model = ScriptedGenerator([f"{TEA} Ja", CUT], JAM)
+    stream = Guard(detector=ScriptedDetector()).generate("?", generator=model, context="x", tool_call=True)
+    with pytest.raises(Interrupted):
+        list(stream)
+    assert (stream.report.text, len(model.prompts)) == (TEA, 1)
+
+
+def test_a_model_that_insists_on_its_ending_is_asked_once():
+    report, prompts = generate(lambda _: f"{TEA} {BAD} Thanks!")
+    assert (report.text, len(prompts), report.stopped) == (f"{TEA} Thanks!", 2, "finished")
+
+
+def test_a_pronoun_still_goes_if_the_model_writes_its_sentence_again():
+    answer = "Ann Lee founded Acme. Bea Ray paid $99. The shop sells tea. She leads sales."
+    assert generate(lambda _: answer)[0].text == "Ann Lee founded Acme. The shop sells tea."
+
+
+def test_the_same_words_about_another_thing_are_no_repeat():
+    plans = (
+        "The Ranger costs $1. It comes with free delivery. The Zephyr costs $2. It comes with free delivery."
+    )
+    assert generate(f"{BAD} {TEA} x", f" {plans}")[0].text == f"{TEA} {plans}"
+
+
+class Listening(Detector, Scorer):
+    name, threshold = "listening", 0.5
+
+    def start(self, evidence):
+        self.context = []
+        return self
+
+    def score(self, sentences):
+        self.context += [text for sentence in sentences for text in (sentence.lead_in, *sentence.previous)]
+        return [Score(float("$9" in sentence.text)) for sentence in sentences]
+
+    def accept(self, sentence):
+        self.context.append(sentence.text)
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        ["The Ranger is small. The Zephyr costs $99. It has 4 doors.", f" {JAM}"],
+        [f"{BAD} Green tea costs $1 a cup. More", f" A cup costs $1. {JAM}"],
+        [f"{TEA}\n\nFor $99 you get:\n- {JAM}\n- x", f"- {RICE}"],
+    ],
+)
+def test_a_sequential_detector_learns_only_what_was_shown(replies):
+    detector = Listening()
+    report, _ = generate(*replies, detector=detector)
+    assert JAM in detector.context and all(text in report.text for text in detector.context)
+
+
+def test_the_token_budget_holds_for_a_generator_that_ignores_it():
+    report, _ = generate(lambda _: (f"Tea costs ${n}0. " for n in cycle(range(9))), max_tokens=10)
+    assert (report.stopped, len(report.sentences)) == ("max_tokens", 4)
+
+
+def test_text_that_spent_the_budget_is_not_thrown_away():
+    def slow(_):
+        yield Chunk(f"{BAD} {TEA} J", output_tokens=7)
+        shown.wait(5)
+        yield Chunk(JAM[1:], output_tokens=3, finish="length")
+
+    shown, model = threading.Event(), ScriptedGenerator(slow)
+    guard = Guard(detector=ScriptedDetector("$9"), repair=Repair(max_tokens=10, rewrite=False))
+    stream = guard.generate("?", generator=model, context="x", tool_call=lambda: False)
+    for _ in stream:
+        shown.set()
+    assert (stream.report.text, len(model.prompts)) == (f"{TEA} {JAM}", 1)
+
+
+def test_a_generator_that_fails_before_it_streams_is_reported_too():
+    model = ScriptedGenerator()
+    model.stream = lambda _: 1 / 0
+    stream = Guard(detector=ScriptedDetector()).generate("?", generator=model, context="x")
+    with pytest.raises(ZeroDivisionError):
+        list(stream)
+    assert (stream.report.stopped, stream.report.ok) == ("error", False)

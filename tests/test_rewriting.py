@@ -95,3 +95,26 @@ def test_the_default_detector_finds_the_true_part_of_a_sentence():
     source = "The museum opened in 1987. It shows 4,200 objects."
     assert Guard(on_flag="repair").check(MIXED, context=source, generator=model).text == MENDED
     assert "1987" in str(model.sampled) and "9,000" not in str(model.sampled)
+
+
+@pytest.mark.parametrize("opening", ["Sure! ", "Here is the sentence: ", "**Combined sentence:** "])
+def test_a_preamble_is_no_part_of_a_rewrite(opening):
+    assert check(f"{MIXED} {NEXT}", opening + MENDED)[0].text == f"{MENDED} {NEXT}"
+
+
+@pytest.mark.parametrize("reply", ["It is.", f"**{MENDED} Really.**"])
+def test_a_rewrite_that_says_nothing_or_leaves_a_mark_open_is_not_shown(reply):
+    assert check(f"{MIXED} {NEXT}", reply)[0].text == NEXT
+
+
+def test_a_rewrite_does_not_say_again_what_was_shown():
+    answer = f"{MENDED} {MIXED} {NEXT} Entry is free on Mondays."
+    model = ScriptedGenerator(lambda _: answer, sample=lambda _: answer)
+    written = "".join(guard().generate("?", generator=model, context="x"))
+    assert written == check(answer)[0].text == answer.replace(f"{MIXED} ", "")
+    assert [prompt.prefix for prompt in model.prompts] == ["", f"{MENDED} {NEXT}"]
+
+
+def test_what_a_rewrite_left_out_is_no_repeat():
+    model = ScriptedGenerator(f"{MIXED} x", " The museum shows objects.", sample=lambda _: MENDED)
+    assert "".join(guard().generate("?", generator=model, context="x")).endswith("shows objects.")

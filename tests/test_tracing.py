@@ -7,9 +7,11 @@ import pytest
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.trace import StatusCode
+from opentelemetry.trace import NoOpTracer, StatusCode
 
 from halluguard import Guard, HallucinationError, tracing
+from halluguard.evaluation.replay import with_drops
+from halluguard.rows import parse_row
 from halluguard.testing import ScriptedDetector, ScriptedGenerator
 
 ANSWER = "The frame is steel. Returns take 90 days."
@@ -127,3 +129,16 @@ guard.check("It is red.", context="It is red.")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert done.stdout.count('"halluguard.check"') == 1
+
+
+def test_a_replay_of_recorded_scores_has_no_span(spans):
+    report = guard(on_flag="report").check(ANSWER, context=CONTEXT)
+    assert with_drops(parse_row({"response": ANSWER, "context": CONTEXT}, "row"), report).text != ANSWER
+    assert len(spans()) == 1
+
+
+def test_no_report_is_built_for_a_span_that_nobody_records(monkeypatch):
+    monkeypatch.setattr(tracing, "_tracer", NoOpTracer())
+    built = []
+    tracing.record(lambda: built.append(True), operation="check", started_ns=0, context=None)
+    assert not built

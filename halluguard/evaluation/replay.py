@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from halluguard import tracing
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector, Score, Scorer
 from halluguard.evidence.passages import Evidence
@@ -39,9 +40,10 @@ class Replay(Detector, Scorer):
         flagged = sum((score.risk or 0) >= threshold for score in self._scores.values())
         if flagged not in self._reports:
             guard = Guard(detector=self, threshold=threshold)
-            self._reports[flagged] = guard.check(
-                self.row.response, context=self.row.context, prompt=self.row.prompt
-            )
+            with tracing.muted():  # the answer had its span when it was scored
+                self._reports[flagged] = guard.check(
+                    self.row.response, context=self.row.context, prompt=self.row.prompt
+                )
         return self._reports[flagged]
 
 

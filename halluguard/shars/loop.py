@@ -13,6 +13,7 @@ from halluguard.models.generators.base import Generator
 from halluguard.policy import FAILURE_FALLBACK, Policy
 from halluguard.report import Report, Stop, Verdict
 from halluguard.shars.meter import Meter
+from halluguard.shars.repeats import Said
 from halluguard.shars.requests import Asking, Read, Run
 from halluguard.shars.rewriting import can_rewrite, rewrite
 from halluguard.shars.tokens import Tokens
@@ -20,6 +21,7 @@ from halluguard.text.splitter import Piece, Splitter, sentences_of
 from halluguard.text.verbatim import REASONING_TAGS
 
 MAX_ANSWER = 1_000_000  # characters
+REPEATED = "It repeats what was already said."
 _UNFINISHED = "The answer was not read to its end, so this report covers only its beginning."
 
 
@@ -41,6 +43,7 @@ class Loop:
         # Someone is waiting for a stream's next sentence, so it shares its batch with no later one.
         self._judge = Judge(policy, generator, batch=1 if answer is None else policy.detector.max_batch)
         self._meter = Meter(None)
+        self._said = Said()
         self._pieces: list[Piece] = []
         self.verdicts: list[Verdict] = []
         self._shown: list[str] = []
@@ -60,7 +63,7 @@ class Loop:
             if self._abstained:
                 yield from self._show(self._fallback())
         finally:
-            tracing.record(self.report(), operation=self._operation, started_ns=started, context=self._trace)
+            tracing.record(self.report, operation=self._operation, started_ns=started, context=self._trace)
 
     def report(self) -> Report:
         """The report so far. It is `ok` only once the whole answer has passed."""
@@ -97,7 +100,12 @@ class Loop:
             pieces = list(map(tokens.attach, pieces))
         self._judge.expect(piece.sentence for piece in pieces if piece.sentence and not piece.continues)
         for piece in pieces:
-            yield from self._release(piece, (yield from self._judged(piece)))
+            index = yield from self._judged(piece)
+            if piece.sentence and index is not None:
+                verdict = self.verdicts[index]
+                if verdict.action == "rewrite" and self._said.repeats(piece.sentence, verdict, reworded=True):
+                    self.verdicts[index] = replace(verdict, action="drop", reason=REPEATED)
+            yield from self._accept(piece, index)
 
     def _judged(self, piece: Piece) -> Asking[int | None]:
         """Record an expected piece, and return the index of its verdict if it has one."""
@@ -111,6 +119,15 @@ class Loop:
         self._pieces.append(piece)
         self.verdicts.append(verdict)
         return len(self.verdicts) - 1
+
+    def _accept(self, piece: Piece, index: int | None) -> Run:
+        """Go on from this piece. Only now does it become the detector's context, if it passed."""
+        verdict = None if index is None else self.verdicts[index]
+        if piece.sentence and verdict:
+            self._judge.accept(piece.sentence, verdict)
+        if piece.sentence and self._generator:
+            self._said.keep(piece.sentence, verdict)
+        yield from self._release(piece, index)
 
     def _release(self, piece: Piece, index: int | None) -> Run:
         on_flag, verdict = self._policy.on_flag, None if index is None else self.verdicts[index]

@@ -4,18 +4,20 @@ import re
 from dataclasses import replace
 
 from halluguard.detectors.base import Call, Steps
-from halluguard.judging import Judge
+from halluguard.judging import Judge, standing_in
 from halluguard.models.generators.base import Generator
 from halluguard.report import Claim, Verdict
 from halluguard.shars.prompting import composing
 from halluguard.text.sentence import Sentence
-from halluguard.text.splitter import Piece, split
+from halluguard.text.smalltalk import makes_no_claim
+from halluguard.text.splitter import Piece, Splitter
 from halluguard.text.words import stems
 
 # Cut into enough pieces, a bad sentence has some that pass by chance. So a piece, and what is made of it,
 # must come under this share of the threshold.
 _SECOND_LOOK = 0.5
 _FAITHFUL = 0.6  # the share of a rewrite's words that must come from the verified claims
+_INTRODUCTION = re.compile(r"^[^:\d]{0,40}\b(?:sentence|rewrit\w+|here you go)\b[^:\d]{0,20}:[*_]* ", re.I)
 
 
 def can_rewrite(piece: Piece) -> bool:
@@ -53,11 +55,9 @@ def _composed(
     text = _first_sentence(reply.text)
     if not text or (reply.finish == "length" and reply.text.rstrip().endswith(text)):
         return verdict
-    candidate = _standing_in(sentence, text)
-    (second,) = yield from judge.aside([candidate])
+    (second,) = yield from judge.aside([standing_in(sentence, text)])
     second = replace(second, start=0, end=len(text), claims=tuple(_moved(second, -sentence.start)))
     if second.status == "supported" and (second.risk or 0) < bar and _keeps_to(text, facts):
-        judge.accept(candidate)
         return replace(verdict, action="rewrite", rewrites=(second,))
     reason = second.reason or "It does not clearly say what the verified claims do."
     return replace(verdict, rewrites=(replace(second, action="drop", reason=reason),))
@@ -71,7 +71,7 @@ def _scored_claims(sentence: Sentence, judge: Judge, generator: Generator, promp
     wordings = list(dict.fromkeys(fact.wording for fact in facts or ()))
     if len(wordings) < 2:
         return []
-    verdicts = yield from judge.aside([_standing_in(sentence, wording) for wording in wordings])
+    verdicts = yield from judge.aside([standing_in(sentence, wording) for wording in wordings])
     risks = {v.text: v.risk for v in verdicts if v.risk is not None and v.status != "no_claim"}
     start = sentence.start
     return [
@@ -97,20 +97,21 @@ def _mentions(text: str, entity: str) -> bool:
 
 
 def _first_sentence(reply: str) -> str:
-    """Without any reasoning, preamble, list marker or quotation marks around it."""
-    found = (s.text for s in split(reply) if s.kind in ("prose", "item") and not s.text.endswith(":"))
-    text = " ".join(next(found, "").split())
+    """Without any reasoning, preamble, list marker or quotation marks, and with no emphasis left open."""
+    splitter = Splitter()
+    pieces = (*splitter.feed(reply), *splitter.close())
+    found = [p.sentence for p in pieces if p.sentence and not (p.open_before or p.open_after)]
+    found = [s for s in found if s.kind in ("prose", "item") and not s.text.rstrip("*_").endswith(":")]
+    first = min(found, key=lambda sentence: makes_no_claim(sentence, ""), default=None)
+    text = _INTRODUCTION.sub("", " ".join(first.text.split())) if first else ""
     return text[1:-1] if re.fullmatch(r'["“][^"“”]+["”]', text) else text
 
 
 def _keeps_to(text: str, facts: list[str]) -> bool:
     """A model may answer with something else that the evidence happens to back, such as our own example."""
     written, given = stems(text), stems(" ".join(facts))
-    return sum(written[stem] for stem in written.keys() & given.keys()) >= _FAITHFUL * sum(written.values())
-
-
-def _standing_in(sentence: Sentence, text: str) -> Sentence:
-    return replace(sentence, end=sentence.start + len(text), text=text, tokens=())
+    shared = sum(written[stem] for stem in written.keys() & given.keys())
+    return shared > 0 and shared >= _FAITHFUL * sum(written.values())
 
 
 def _moved(verdict: Verdict, by: int) -> list[Claim]:

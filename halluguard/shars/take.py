@@ -34,8 +34,10 @@ class Take:
 
     def has_more(self) -> Asking[bool]:
         """Whether anything but white space is still to be read."""
-        while not (more := any(map(str.strip, self._ahead))) and not self.ended:
+        more = any(map(str.strip, self._ahead))
+        while not more and not self.ended:
             yield from self._fetch()
+            more = bool(self._ahead and self._ahead[-1].strip())
         return more
 
     def _fetch(self) -> Run:

@@ -1,9 +1,12 @@
 """Splitting an answer that is written in several takes, as if it had been written in one."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from halluguard.text.splitter import Piece, Splitter
+
+_VISIBLE = re.compile(r"\S")
 
 
 class Transcript:
@@ -15,7 +18,7 @@ class Transcript:
 
     def __init__(self) -> None:
         self.pieces: list[Piece] = []
-        self._pending = ""  # fed, but in none of those pieces
+        self._fed, self._split = "", 0  # the latest text, and how much of that is in those pieces
         self._splitter = Splitter()
         self._seams: set[int] = set()
         self._known = ""  # the earlier text, until a new splitter has been fed it
@@ -27,11 +30,11 @@ class Transcript:
 
     @property
     def has_pending(self) -> bool:
-        return bool(self._pending.strip())
+        return _VISIBLE.search(self._fed, self._split) is not None
 
     def feed(self, text: str | None) -> Iterator[Piece]:
         """Take more text, or None at the end. A piece is part of the transcript once it has been yielded."""
-        self._pending += text or ""
+        self._fed, self._split = self._fed[self._split :] + (text or ""), 0
         known, self._known = self._known, ""
         pieces = self._splitter.feed(known + (text or "")) + (self._splitter.close() if text is None else [])
         self._replayed += len(known)
@@ -40,15 +43,16 @@ class Transcript:
             self._replayed = max(replayed - length, 0)
             if length > replayed:
                 self.pieces.append(_tail(piece, length - replayed) if replayed else piece)
-                self._pending = self._pending[length - replayed :]
+                self._split += length - replayed
                 yield self.pieces[-1]
 
     def restart(self, withdrawn: int, text: str, first: Piece | None) -> str:
         """Take back the last pieces, and return a new take's opening with the right white space before it."""
         keep = len(self.pieces) - withdrawn
-        after = "".join(piece.source for piece in self.pieces[keep:]) + self._pending
+        after = "".join(piece.source for piece in self.pieces[keep:]) + self._fed[self._split :]
         del self.pieces[keep:]
-        self._known, self._pending, self._replayed = self.text, "", 0
+        self._known, self._replayed = self.text, 0
+        self._fed, self._split = "", 0
         self._seams = {seam for seam in self._seams if seam < len(self._known)} | {len(self._known)}
         self._splitter = Splitter(self._seams)
         return self._joined(_blanks(after), text, first) if self.pieces else text.lstrip()

@@ -74,9 +74,10 @@ class Splitter:
     runs past one of the `seams`: offsets where the text so far has been judged, and a new take begins.
     """
 
-    def __init__(self, seams: Container[int] = ()) -> None:
+    def __init__(self, seams: Container[int] = (), highest_number: int = 0) -> None:
         self._cursor = Cursor(seams)
         self._outline = Outline()
+        self._outline.highest_number = highest_number  # of any list items before this text
         self._ready: list[Piece] = []
         self._gap: list[str] = []
         self._previous: deque[str] = deque(maxlen=4)
