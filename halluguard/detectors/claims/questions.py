@@ -85,6 +85,8 @@ def _open(statement: Statement, entity: Sequence[Piece], names: Names) -> list[Q
 def _asks_for(entity: Sequence["Token"]) -> str:
     if entity[-1].ent_type_ == "DATE" and not any(token.is_title for token in entity):
         return "what year" if [token.shape_ for token in entity] == ["dddd"] else "what period"
+    if entity[-1].ent_type_ == "LANGUAGE" and entity[-1].dep_ == "amod":  # "an English poet"
+        return _ASKS_FOR["NORP"]
     return _ASKS_FOR.get(entity[-1].ent_type_, "what")
 
 
