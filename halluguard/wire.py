@@ -33,6 +33,7 @@ class Description:
     needs_logprobs: bool
     english_only: bool
     sequential: bool
+    max_batch: int
     threshold_varies: bool  # whether `threshold_for` looks at the evidence
 
 
@@ -81,8 +82,7 @@ def portable(evidence: Evidence) -> Evidence:
 
 
 def _portable(passage: Passage) -> Passage:
-    named = {str(key): value for key, value in passage.metadata.items()}
-    return replace(passage, metadata=json.loads(json.dumps(named, default=str, skipkeys=True)))
+    return replace(passage, metadata=json.loads(passage.about or "{}"))
 
 
 def _plain(value: Any) -> object:

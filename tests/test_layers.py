@@ -6,13 +6,13 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "halluguard"
 LAYERS = [
     {"report", "errors"},
-    {"files", "tracing"},
+    {"files", "imports", "tracing"},
     {"models", "evidence", "text"},
     {"detectors", "calibration", "wire"},
     {"shars", "judging", "editing", "policy", "testing"},
     {"drivers", "streams", "upstream"},
     {"guard"},
-    {"cluster", "pages", "training", "evaluation", "rows", "checking", "hooks"},
+    {"cluster", "pages", "training", "evaluation", "rows", "checking", "hooks", "attempts"},
     {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

@@ -292,3 +292,10 @@ def test_the_application_needs_no_ray_and_loads_no_model(server):
         "assert not {'ray', 'torch', 'onnxruntime', 'tokenizers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_served_detector_gets_no_more_sentences_at_once_than_it_asks_for(server):
+    served = ScriptedDetector("$90")
+    served.max_batch = 1
+    Guard(detector=server.run(served)).check(ANSWER, context=CONTEXT)
+    assert {len(batch) for batch in served.batches} == {1}

@@ -181,7 +181,7 @@ def test_a_workbook_and_a_missing_extra_name_the_fix(read, monkeypatch):
     with pytest.raises(InputError, match="CSV UTF-8"):
         read(b"PK\x03\x04", "rows.xlsx")
     data = parquet(ROWS)
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(InputError, match=r'pip install "\.\[parquet\]"'):
         read(data)
 
@@ -193,3 +193,11 @@ def test_a_damaged_file_gives_rows_or_our_errors(tmp_path_factory, name, at, los
     path = tmp_path_factory.getbasetemp() / name
     path.write_bytes(data[: 4 + at] + added + data[4 + at + lost :])
     assert all(isinstance(row, Row | RowError) for row in read_rows(path))
+
+
+def test_a_stray_first_line_loses_no_row_of_a_log(read):
+    stray, *rows = read(
+        b"Starting up\n" + "".join(json.dumps(row) + "\n" for row in ROWS).encode(), "app.log"
+    )
+    assert isinstance(stray, RowError)
+    assert content(rows) == EXPECTED

@@ -1,14 +1,14 @@
 """What `check` is given: files of rows, or plain answers with their evidence in other files."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from halluguard.errors import InputError
 from halluguard.evidence.passages import Passage
 from halluguard.files import TEXT_SUFFIXES, read_documents, read_text
-from halluguard.rows import Row, RowError, parse_row, read_rows
+from halluguard.rows import Row, RowError, read_rows
+from halluguard.rows.columns import Columns
+from halluguard.rows.json_rows import opens_with_a_row
 
 
 def read_answers(
@@ -34,16 +34,7 @@ def _rows(file: Path, may_be_text: bool, columns: Mapping[str, str]) -> Iterator
     name, text = "stdin" if file == Path("-") else str(file), read_text(file)
     if not text.strip():
         yield RowError(name, "There is no text. Give the answer to check.")
-    elif _opens_with_a_row(text, columns):  # as an answer, JSON would pass unchecked
+    elif opens_with_a_row(text, Columns(columns)):  # as an answer, JSON would pass unchecked
         yield RowError(name, "With --context this is read as one answer. Save rows as a .jsonl file.")
     else:
         yield Row(text, id=name, where=name)
-
-
-def _opens_with_a_row(text: str, columns: Mapping[str, str]) -> bool:
-    try:
-        value, _ = json.JSONDecoder().raw_decode(text.lstrip())
-        parse_row(value[0] if value and isinstance(value, list) else value, labels=False, columns=columns)
-    except (InputError, ValueError, RecursionError):
-        return False
-    return True

@@ -1,7 +1,6 @@
 """`halluguard train`."""
 
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +10,7 @@ import typer
 from halluguard.cli.options import AsJson, ColumnNames, column_mapping
 from halluguard.cli.terminal import console, plain, print_json, progress
 from halluguard.errors import InputError
+from halluguard.imports import require_extra
 from halluguard.training.settings import Level, Method, Settings
 
 if TYPE_CHECKING:
@@ -73,8 +73,7 @@ def train(
 
     A fifth of the sources is held out for that. The same command resumes an interrupted run.
     """
-    if not all(map(find_spec, ("accelerate", "matplotlib"))):
-        raise InputError('Training needs an extra. In a checkout of halluguard, run: pip install ".[train]"')
+    require_extra("train", "Training", "accelerate", "matplotlib")
     if full and not base:
         raise InputError("--full trains a pretrained model from the start. Name one with --base.")
     if method == Method.CROSS_ENTROPY and (translate or instruct):

@@ -92,11 +92,6 @@ def worker_resources() -> tuple[dict[str, Any], int]:
     return {"num_cpus": 1}, max(1, int(min(found.get("CPU", 0), found.get("memory", 0) / 2**30)))
 
 
-def require_count(name: str, value: object) -> None:
-    if type(value) is not int or value < 1:
-        raise InputError(f"`{name}` must be a whole number, 1 or more.")
-
-
 def make_here(make: Callable[[], T], kind: type[T], name: str) -> T:
     """Try a function in this process, and make sure that it can be sent to the workers."""
     fix = f"Pass a function that makes a new {kind.__name__}, such as a lambda that calls its class."

@@ -40,6 +40,7 @@ class Service:
             detector.needs_logprobs,
             detector.english_only,
             detector.sequential,
+            detector.max_batch,
             threshold_varies=type(detector).threshold_for is not Detector.threshold_for,
         )
 

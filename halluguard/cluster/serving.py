@@ -17,10 +17,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from halluguard import wire
-from halluguard.cluster.connection import connect, make_here, quiet, require_count, worker_resources
+from halluguard.cluster.connection import connect, make_here, quiet, worker_resources
 from halluguard.cluster.service import Service
 from halluguard.detectors import Detector, Support
 from halluguard.errors import InputError, ModelError
+from halluguard.models.generators.settings import require_count
 
 NAME = "halluguard"
 AT_ONCE = 32  # requests in a replica; their model calls share batches

@@ -69,6 +69,7 @@ class Remote(Detector):
         served = self._link.describe()
         self.name, self.english_only, self.sequential = served.name, served.english_only, served.sequential
         self.needs_evidence, self.needs_logprobs = served.needs_evidence, served.needs_logprobs
+        self.max_batch = served.max_batch
         return served
 
 

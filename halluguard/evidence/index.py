@@ -1,8 +1,7 @@
 """Find the snippets of evidence that bear on a sentence, by rare words, by value and by meaning."""
 
-import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -63,7 +62,7 @@ class Index:
         body = [] if passage.blank else record_snippets(passage.text) or prose_snippets(passage.text)
         if not passage.metadata.keys().isdisjoint(("tool", "arguments")):  # or it reads as one more argument
             body = [replace(snippet, label=f"result {snippet.label}".strip()) for snippet in body]
-        about = _metadata_snippets(passage.metadata)
+        about = _metadata_snippets(passage)
         first = len(self.snippets)
         self.snippets += about + body
         self.owners += [number] * (len(about) + len(body))
@@ -170,8 +169,6 @@ def _shares(wanted: Sequence[Wanted]) -> np.ndarray:
     return weights / max(weights.sum(), 1.0)
 
 
-def _metadata_snippets(metadata: Mapping[str, object]) -> list[Snippet]:
+def _metadata_snippets(passage: Passage) -> list[Snippet]:
     """Metadata lies outside the passage's text, so its snippets have an empty span."""
-    fields = {str(key): value for key, value in metadata.items()}
-    found = record_snippets(json.dumps(fields, default=str, skipkeys=True)) if fields else None
-    return [replace(snippet, start=0, end=0) for snippet in found or ()]
+    return [replace(snippet, start=0, end=0) for snippet in record_snippets(passage.about) or ()]

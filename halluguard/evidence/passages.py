@@ -35,6 +35,12 @@ class Passage:
         """True for white space, and for what an empty result is serialised to: `[]`, `{}`, `null`."""
         return _NOTHING.fullmatch(self.text) is not None
 
+    @property
+    def about(self) -> str:
+        """The metadata, whatever it holds, as a JSON object. Empty if there is none."""
+        named = {str(key): value for key, value in self.metadata.items()}
+        return json.dumps(named, ensure_ascii=False, default=str, skipkeys=True) if named else ""
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:

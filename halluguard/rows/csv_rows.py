@@ -12,20 +12,20 @@ from halluguard.rows.columns import Columns
 from halluguard.rows.lines import TOO_LONG, fault_in
 from halluguard.rows.row import Record, RowError
 
-_HEADER_LINES = 30  # titles and notes may come first
+HEADER_LINES = 30  # titles and notes may come first
 _HEADER_CHARACTERS = 100_000
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\W*+', re.IGNORECASE)
 _BAD_QUOTE = 'A quote in this row is not closed, or not doubled. Write a quote inside a cell as "".'
 _NO_HEADER = (
     "There is no `response` column, and the file is not JSON. Name the column with --column response=NAME, "
-    "or for an answer in plain text add --context FILE."
+    "or for an answer in plain text use `halluguard check FILE --context DOCUMENT`."
 )
 
 
 def csv_records(lines: Iterator[str], name: str, columns: Columns) -> Iterator[Record]:
     """Rows are numbered as a spreadsheet shows them."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
-    top = list(islice(lines, _HEADER_LINES))
+    top = list(islice(lines, HEADER_LINES))
     declared = _SEPARATOR_LINE.fullmatch(top[0])
     top = top[bool(declared) :]
     try:

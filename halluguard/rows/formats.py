@@ -6,14 +6,15 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from itertools import chain, repeat
+from itertools import chain, islice, repeat, tee
 from typing import Any
 
 from halluguard.errors import InputError
 from halluguard.files import Source
+from halluguard.imports import require_extra
 from halluguard.rows.columns import Columns
-from halluguard.rows.csv_rows import csv_records
-from halluguard.rows.json_rows import json_records
+from halluguard.rows.csv_rows import HEADER_LINES, csv_records
+from halluguard.rows.json_rows import json_records, opens_with_a_row
 from halluguard.rows.lines import read_lines
 from halluguard.rows.row import Record, RowError
 
@@ -24,7 +25,7 @@ _DAMAGED = "The file is damaged or cut short. Copy it again."
 
 
 def read_records(path: Source, columns: Columns) -> Iterator[Record]:
-    """The decoded rows of one file. Where its name does not give the format, its first character does."""
+    """The decoded rows of one file. Where its name does not give the format, its first lines do."""
     name = "stdin" if str(path) == "-" else str(path)
     with ExitStack() as stack:
         file = _open(path, stack)
@@ -56,19 +57,22 @@ def _text_records(lines: Iterator[str], name: str, columns: Columns) -> Iterator
     for blanks, first in enumerate(lines):
         if first.strip():
             stem = name.lower().removesuffix(".gz")
-            is_json = stem.endswith(_JSON) or (first.lstrip()[0] in "{[" and not stem.endswith(_CSV))
+            if stem.endswith((*_JSON, *_CSV)):
+                is_json = stem.endswith(_JSON)
+            else:  # a log may open with a line that is no row, which must not lose the rest
+                lines, ahead = tee(lines)
+                is_json = first.lstrip()[0] in "{[" or any(
+                    opens_with_a_row(line, columns) for line in islice(ahead, HEADER_LINES)
+                )
             every = chain(repeat("\n", blanks), [first], lines)
             return (json_records if is_json else csv_records)(every, name, columns)
     return iter(())
 
 
 def _parquet_records(file: Any, name: str, columns: Columns) -> Iterator[Record]:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError(
-            'Parquet needs an extra. In a checkout of halluguard, run: pip install ".[parquet]"'
-        ) from None
+    require_extra("parquet", "Parquet", "pyarrow")
+    import pyarrow.parquet
+
     if not file.seekable():
         file = io.BytesIO(file.read())  # Parquet is read from its end
     try:

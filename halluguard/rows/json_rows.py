@@ -35,6 +35,15 @@ def json_records(lines: Iterator[str], name: str, columns: Columns) -> Iterator[
         first = False
 
 
+def opens_with_a_row(text: str, columns: Columns) -> bool:
+    """Whether the text begins with JSON that has an answer's column: a row, or a list of rows."""
+    try:
+        value, _ = _DECODER.raw_decode(text.lstrip())
+    except (ValueError, RecursionError):
+        return False
+    return bool(_answers(value[0] if value and isinstance(value, list) else value, columns))
+
+
 def _goes_on(line: str, name: str) -> bool:
     """Whether a file's first line opens a value of several lines. In JSON Lines it is rather cut short."""
     if name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):

@@ -13,6 +13,7 @@ import torch
 import transformers
 
 from halluguard.detectors.values import says_the_same
+from halluguard.errors import ModelError
 from halluguard.models.devices import best_device, best_dtype
 from halluguard.models.embedder import embedder
 from halluguard.models.hub import Repository, cache_folder
@@ -148,11 +149,15 @@ def _generate(name: str, prompts: list[str]) -> list[str]:
 @cache
 def _load(name: str) -> tuple[Any, Any]:
     try:
-        translates = transformers.AutoConfig.from_pretrained(name).is_encoder_decoder
+        translates = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False).is_encoder_decoder
         kind = transformers.AutoModelForSeq2SeqLM if translates else transformers.AutoModelForCausalLM
-        model = kind.from_pretrained(name, dtype=best_dtype(best_device()))
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        model = kind.from_pretrained(
+            name, dtype=best_dtype(best_device()), use_safetensors=True, trust_remote_code=False
+        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:
+        if "safetensors" in str(error) or "trust_remote_code" in str(error):
+            raise ModelError(f"{name} needs pickled weights or its own code. Name another model.") from error
         raise Repository(name).unavailable(error) from error
     tokenizer.padding_side = "right" if translates else "left"
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token

@@ -4,11 +4,11 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache, lru_cache
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from halluguard.errors import InputError
+from halluguard.imports import lazy_names
 from halluguard.models.generators.base import Chunk, Generator, Interrupted, Prompt
 
 if TYPE_CHECKING:
@@ -29,14 +29,10 @@ __all__ = [
 ]
 
 _MODULES = {"OpenAIGenerator": "openai", "TransformersGenerator": "transformers", "VLLMGenerator": "vllm"}
+__getattr__ = lazy_names(__name__, _MODULES)
+
 _loading = threading.Lock()
 _wrapped: WeakKeyDictionary[Any, Generator] = WeakKeyDictionary()
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def as_generator(model: Any) -> Generator:

@@ -44,7 +44,7 @@ class Sampling:
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, int) or value < least:
+    if type(value) is not int or value < least:
         raise InputError(f"`{name}` is {value!r}. Pass a whole number from {least} up.")
 
 
