@@ -2,13 +2,15 @@ import json
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 from typer.testing import CliRunner
 
-from halluguard import detectors
+from halluguard import Excerpt, detectors
 from halluguard.calibration import Calibration
 from halluguard.cli import app
+from halluguard.detectors import Score
 from halluguard.errors import ModelError
 from halluguard.evidence.passages import read_evidence
 from halluguard.testing import ScriptedDetector
@@ -262,3 +264,38 @@ def test_a_detector_with_no_default_threshold_is_measured_and_calibrated_closed_
     assert "no default threshold" in run("eval", LABELLED, "--no-context", "--html", "page.html").stdout
     assert run("calibrate", [GOOD] * 50, "--no-context").exit_code == 0
     assert all(evidence.blank for evidence in detector.evidence)
+
+
+def test_version_and_short_help(run):
+    assert run("--version").output == f"halluguard {version('halluguard')}\n"
+    assert "--context" in run("check", None, "-h").output
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        (["--context", "policy.md", "reply.md"], "Put FILE before --context"),
+        (["--answer", " ", "--context", "policy.md"], "--answer is empty"),
+    ],
+)
+def test_a_missing_answer_is_never_ok(run, tmp_path, options, fix):
+    for name in ("policy.md", "reply.md"):
+        (tmp_path / name).write_text("Maps are free.")
+    result = run("check", None, *options)
+    assert result.exit_code == 2
+    assert fix in result.stderr
+
+
+def test_eval_says_when_there_are_too_few_answers_for_its_intervals(run):
+    assert "too narrow" in run("eval", LABELLED).output
+    assert "too narrow" not in run("eval", LABELLED * 10).output
+
+
+def test_missing_evidence_is_explained_in_the_commands_own_terms(run):
+    assert "--context" in run("check", None, "--answer", "Maps are free.").output
+
+
+def test_a_flagged_sentence_is_shown_beside_the_excerpt_most_like_it(run, script):
+    texts = ("Members may borrow 8 books.", "Returns take 30 days.")
+    script[:] = [{"90": Score(0.9, evidence=tuple(Excerpt(0, 0, len(text), text) for text in texts))}]
+    assert "context[0]: Returns take 30 days." in run("check", [BAD]).output

@@ -1,8 +1,9 @@
 """The `halluguard` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import logging
 import os
 import traceback
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -50,7 +51,27 @@ app = typer.Typer(
     help="Check each sentence an LLM writes against its sources, before the user sees it.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"halluguard {version('halluguard')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(demo)
 app.command(cls=_WithContextFiles)(check)
 app.command(cls=_WithContextFiles)(generate)
@@ -62,4 +83,6 @@ app.command()(serve)
 
 def main() -> None:
     """Run the command line."""
+    # The commands print each failure in full, so the guard's own warning of it would only be noise.
+    logging.getLogger("halluguard").addFilter(lambda record: record.module != "judging")
     app(prog_name="halluguard")

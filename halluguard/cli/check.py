@@ -75,7 +75,10 @@ def check(
 
     files, columns = files or [], column_mapping(column)
     if bool(files) == (answer is not None):
-        raise InputError("Give either a FILE of answers, or one answer with --answer TEXT.")
+        hint = " Put FILE before --context, which takes every file after it." * bool(context and not files)
+        raise InputError(f"Give either a FILE of answers, or one answer with --answer TEXT.{hint}")
+    if answer is not None and not answer.strip():
+        raise InputError("--answer is empty. Give the text to check.")
     make_guard = partial(
         load_guard,
         *(detector, checker and checker.resolve(), proxy, model),  # a cluster's workers start elsewhere

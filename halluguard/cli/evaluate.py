@@ -22,6 +22,7 @@ from halluguard.cli.terminal import COULD_NOT_RUN, console, plain, print_json
 from halluguard.files import check_target
 
 _NO_THRESHOLD = "no default threshold. For what is caught and lost, add --threshold or --calibration."
+_TOO_FEW = "With under {} good or bad answers, the intervals may be too narrow. Add answers."
 
 
 def evaluate(
@@ -47,6 +48,7 @@ def evaluate(
     from halluguard.cli.tables import print_cases, print_figures
     from halluguard.cli.wikibio import measure_wikibio, print_wikibio
     from halluguard.evaluation.figures import require_labels
+    from halluguard.evaluation.fitting import MIN_OF_EACH_CLASS
     from halluguard.evaluation.replay import with_drops
     from halluguard.guard import Guard
 
@@ -77,6 +79,9 @@ def evaluate(
             print_figures("all", found.overall)
             if not found.overall.sentences:
                 console().print("Only whole answers are labelled. Give `spans` to measure sentences.")
+            bad = found.overall.bad_answers
+            if 0 < min(bad, found.overall.answers - bad) < MIN_OF_EACH_CLASS:
+                console().print(_TOO_FEW.format(MIN_OF_EACH_CLASS), style="yellow")
             if unchecked := found.overall.unchecked_sentences:
                 console().print(
                     f"Unchecked sentences, counted as flagged with risk 1: {unchecked:,}", style="yellow"

@@ -7,10 +7,13 @@ from rich.table import Table
 from rich.text import Text
 
 from halluguard.cli.terminal import plain
-from halluguard.report import Report, Verdict
+from halluguard.judging import NO_EVIDENCE
+from halluguard.report import Excerpt, Report, Verdict
+from halluguard.text.words import stems
 
 EXCERPT_LENGTH = 200
 
+_NO_EVIDENCE = "There is no evidence to check it against. Give the row a `context`, or add --context FILE."
 _STYLES = {"supported": "green", "flagged": "red", "unchecked": "yellow"}
 
 
@@ -30,14 +33,21 @@ def draw_verdicts(report: Report, files: Sequence[Path] = ()) -> Table:
         risk = "" if verdict.risk is None else f"{verdict.risk:.2f}"
         table.add_row(Text(status, style), risk, _sentence(verdict, report.threshold, style))
         if knock_on or not verdict.ok:
-            table.add_row("", "", plain(verdict.reason, "italic"))
+            reason = _NO_EVIDENCE if verdict.reason == NO_EVIDENCE else verdict.reason
+            table.add_row("", "", plain(reason, "italic"))
         if verdict.status == "flagged" and verdict.evidence:
-            nearest = verdict.evidence[0]
+            nearest = _likest(verdict)
             text = nearest.text[:EXCERPT_LENGTH] + "..." * (len(nearest.text) > EXCERPT_LENGTH)
             own = nearest.passage - len(files)
             source = files[nearest.passage] if own < 0 else f"context[{own}]"
             table.add_row("", "", plain(f"{source}: {text}", "dim"))
     return table
+
+
+def _likest(verdict: Verdict) -> Excerpt:
+    """There is room for one excerpt, and the first may have been chosen for a heading or the question."""
+    wanted = stems(verdict.text)
+    return max(verdict.evidence, key=lambda found: sum(wanted.get(stem, 0) for stem in stems(found.text)))
 
 
 def _sentence(verdict: Verdict, threshold: float | None, style: str) -> Text:
