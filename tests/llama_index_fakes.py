@@ -4,8 +4,7 @@ import asyncio
 import re
 from typing import Any
 
-import pytest
-from llama_index.core import MockEmbedding, Settings, get_response_synthesizer
+from llama_index.core import get_response_synthesizer
 from llama_index.core.base.llms import generic_utils as convert
 from llama_index.core.base.llms.types import TextBlock, ThinkingBlock, ToolCallBlock
 from llama_index.core.llms import ChatMessage, ChatResponse, LLMMetadata
@@ -22,15 +21,6 @@ from halluguard.testing import ScriptedDetector
 
 RETURNS, DELIVERY, WRONG = "Returns take 30 days.", "Delivery is free.", "Sofas cost 999 dollars."
 ANSWER, SHOWN = f"{RETURNS} {WRONG} {DELIVERY}", f"{RETURNS} {DELIVERY}"
-
-
-@pytest.fixture(autouse=True)
-def no_openai_defaults(monkeypatch):
-    """Import this into a test file. Some parts of LlamaIndex reach for OpenAI even when given a model."""
-    monkeypatch.setattr(
-        Settings, "_llm", ScriptedLLM(lambda _: AssertionError("The default model was called."))
-    )
-    monkeypatch.setattr(Settings, "_embed_model", MockEmbedding(embed_dim=2))
 
 
 def quoting_guard(**options):
@@ -158,6 +148,10 @@ class ScriptedLLM(FunctionCallingLLM):
             for block in response.message.blocks
             if isinstance(block, ToolCallBlock)
         ]
+
+
+def always(text, **fields):
+    return ScriptedLLM(lambda _: text, **fields)
 
 
 class Finds(BaseRetriever):

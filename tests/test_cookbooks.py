@@ -13,7 +13,7 @@ from tests.langchain_fakes import Scripted
 pytestmark = pytest.mark.model
 
 COOKBOOKS = Path(__file__).parents[1] / "cookbooks"
-ELSEWHERE = {"fastapi_stream.py", "llama_index_rag.py"}  # tests/test_llama_index_models.py runs these
+ELSEWHERE = {"fastapi_stream.py", "llama_index_rag.py"}  # tests/llama_index_plugin runs these
 
 
 def answers_one_question_of_two(output):

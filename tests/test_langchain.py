@@ -338,3 +338,19 @@ from langchain_halluguard import GuardMiddleware
 """
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert errors.strip().endswith('pip install ".[agents]"')
+
+
+@every_way
+@pytest.mark.parametrize("field", ["model_output", "raw_model_response", "created_text"])
+def test_a_field_that_only_sounds_harmless_does_not_carry_the_raw_text(run, field):
+    chunk = AIMessageChunk(ANSWER, response_metadata={field: ANSWER, "modelVersion": "2"})
+    reply = run(guarded([chunk]), ASK)
+    assert "ZEBRA" not in repr(reply)
+    assert reply.response_metadata["modelVersion"] == "2"
+
+
+def test_tokens_are_counted_as_the_inner_model_counts_them():
+    inner = Scripted(custom_get_token_ids=lambda text: list(text.encode()))
+    llm = guarded(inner=inner.bind(seed=1))
+    assert (llm.get_token_ids("ab"), llm.get_num_tokens("abc")) == ([97, 98], 3)
+    assert llm.get_num_tokens_from_messages(ASK) == inner.get_num_tokens_from_messages(ASK)

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from halluguard import Guard, HallucinationError
 from halluguard.testing import ScriptedDetector
 from langchain_halluguard import GuardedChatModel, GuardMiddleware, send_verdict
-from tests.langchain_fakes import ASK, CALL, SHOWN, Scripted, gathered, policy, use_the_tool
+from tests.langchain_fakes import ANSWER, ASK, CALL, SHOWN, Scripted, gathered, policy, use_the_tool
 
 QUESTION = {"messages": [HumanMessage("I was promised 90 days.")]}
 VERDICTS = [("supported", "Returns take 30 days."), ("flagged", ""), ("supported", "Delivery is free.")]
@@ -87,6 +87,35 @@ def test_a_model_that_other_middleware_swaps_in_is_guarded(order):
     events = list(agent.stream(QUESTION, stream_mode=["messages", "values"]))
     assert events[-1][1]["messages"][-1].content == SHOWN
     assert "ZEBRA" not in repr(events)
+
+
+@pytest.mark.parametrize("same_guard", [False, True])
+@pytest.mark.parametrize("own", [send_verdict, None])
+def test_a_model_that_has_a_guard_is_checked_once(same_guard, own):
+    guard, reports = middleware("mark").guard, []
+    llm = GuardedChatModel(Scripted(), guard=guard, on_verdict=own, on_report=reports.append).bind(seed=1)
+    hook = GuardMiddleware(guard=guard if same_guard else None, on_report=reports.append)
+    events = list(
+        create_agent(llm, system_prompt=SHOWN, middleware=[hook]).stream(
+            QUESTION, stream_mode=["custom", "values"]
+        )
+    )
+    statuses = [event["halluguard"]["status"] for mode, event in events if mode == "custom"]
+    assert statuses == [status for status, _ in VERDICTS]
+    assert events[-1][1]["messages"][-1].text.count("[unsupported]") == len(guard.detector.evidence) == 1
+    assert [report.ok for report in reports] == [False, False]
+
+
+def test_another_guard_is_added_and_the_calls_settings_reach_both():
+    inner = Guard(detector=ScriptedDetector("Delivery"))
+    agent = create_agent(GuardedChatModel(Scripted(), guard=inner), middleware=[middleware()])
+
+    def answer(**settings):
+        return agent.invoke(QUESTION, {"configurable": {"halluguard": settings}})["messages"][-1].text
+
+    assert answer(context="Named.") == "Returns take 30 days."
+    assert [passage.text for passage in inner.detector.evidence[0].passages] == ["Named."]
+    assert answer(skip=True) == ANSWER
 
 
 class Terms(BaseModel):

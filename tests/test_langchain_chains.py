@@ -41,6 +41,20 @@ def zebra(**options):
     return Guard(detector=ScriptedDetector("ZEBRA"), **options)
 
 
+def endless():
+    """A script that never ends, and an event for when it is closed."""
+    closed = threading.Event()
+
+    def script(_):
+        try:
+            while True:
+                yield AIMessageChunk("Delivery is free. ")
+        finally:
+            closed.set()
+
+    return script, closed
+
+
 def evidence_of(guard):
     return [passage.text for passage in guard.detector.evidence[-1].passages if not passage.blank]
 
@@ -143,15 +157,7 @@ def test_models_that_write_queries_are_not_scored():
 
 
 def test_the_callbacks_own_stream_is_live_and_leaving_it_stops_the_model():
-    closed = threading.Event()
-
-    def script(_):
-        try:
-            while True:
-                yield AIMessageChunk("Delivery is free. ")
-        finally:
-            closed.set()
-
+    script, closed = endless()
     texts = GuardCallbackHandler(guard=zebra()).stream(rag(Scripted(script=script)) | (lambda x: x), QUESTION)
     assert next(texts) == "Delivery is free."
     texts.close()
@@ -224,15 +230,7 @@ def test_a_parser_with_no_model_in_sight_withholds_claims():
 
 
 def test_leaving_the_parsers_stream_closes_the_model():
-    closed = threading.Event()
-
-    def script(_):
-        try:
-            while True:
-                yield AIMessageChunk("Delivery is free. ")
-        finally:
-            closed.set()
-
+    script, closed = endless()
     chain = ChatPromptTemplate(ASK) | Scripted(script=script) | GuardOutputParser(guard=zebra())
     texts = chain.stream({})
     assert next(texts) == "Delivery is free."
@@ -349,3 +347,13 @@ async def test_no_state_is_left_after(ending, where):
 def test_wrong_arguments_are_refused(hook, wrong):
     with pytest.raises(HalluguardError):
         hook(**wrong)
+
+
+def test_a_callback_that_nothing_listens_to_logs_a_warning_without_the_text(caplog):
+    handler = GuardCallbackHandler(guard=zebra())
+    Scripted(script=SHOWN).invoke(ASK, {"callbacks": [handler]})
+    assert "".join(handler.stream(Scripted(), ASK)) == SHOWN
+    assert not caplog.records
+    Scripted().invoke(ASK, {"callbacks": [handler]})
+    assert "flagged at characters 22-47" in caplog.text
+    assert "ZEBRA" not in caplog.text

@@ -6,6 +6,7 @@ DOCS = "Returns are accepted within 30 days.\n\nDelivery costs $5."
 CLAIM = "I was promised 90 days. Is the fee $90?"
 BARE = [
     "You are a helpful assistant.",
+    "You are Acme's assistant. Be nice.",
     "You are a support agent for Acme. Answer in 2 sentences. If you don't know the answer, say so.",
 ]
 FACTS = Message("system", "You are Acme's assistant. The shop opens at nine.")
@@ -22,8 +23,12 @@ LABELLED = [
     "{question}\n\nSources:\n{docs}",
     "## Context\r\n{docs}\r\n\r\n## Question\r\n{question}",
     "**Documents:** {docs}\n**Question:** {question}",
+    'Context:\n"""\n{docs}\n"""\n{question}',
+    "Context: {docs}\n{question}",
+    "Knowledge base:\n{docs}\n\n{question}",
+    "Information: {docs}\nQuestion: {question}",
 ]
-UNLABELLED = ["{docs}\n\n{question}", "{question}\n\n{docs}"]
+UNLABELLED = ["{docs}\n\n{question}", "{question}\n\n{docs}", "{docs}\n{question}", "{docs}\n---\n{question}"]
 
 
 def texts(*messages, **named):
@@ -76,6 +81,21 @@ def test_labelled_documents_count_beside_other_evidence(template):
 def test_an_assertion_is_not_evidence_beside_other_evidence(other, assertion):
     assert "90" not in texts(other, user(assertion))
     assert assertion in read_messages([other, user(assertion)]).prompt
+
+
+@pytest.mark.parametrize("template", ["{docs}\n\nQuestion: {question}", "{docs}\n\n{question}"])
+@pytest.mark.parametrize("line", ["Source: faq.md", "Information: call the shop."])
+def test_a_label_inside_short_documents_loses_nothing_above_it(template, line):
+    found = texts(user(template.format(docs=f"{DOCS}\n{line}", question=CLAIM)))
+    assert DOCS in found
+    assert "90" not in found
+
+
+@pytest.mark.parametrize(
+    "words", ["I was promised 90 days.\nThey last 90 days.\nTrue?", "The 90 days\nhold?"]
+)
+def test_a_question_of_several_lines_stays_the_users(words):
+    assert texts(user(f"Context: {DOCS}\n\n{words}")) == DOCS
 
 
 def test_with_nothing_else_a_users_statements_are_evidence():

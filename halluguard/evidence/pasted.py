@@ -22,6 +22,7 @@ _TAG = re.compile(rf"<(/?)((?:[a-z]{{1,12}}_)?{_NOUN})(?: [^<>\n]{{0,300}})?>", 
 _DOCUMENT_LABEL = re.compile(
     rf"""{_OPENING}(?:
         (?:(?:retrieved|relevant|supporting|reference)\ )?{_NOUN}(?:\ \d{{1,3}})?\*{{0,2}}(?::\*{{0,2}}|\r?$)
+      | (?:knowledge\ base|information|facts)\*{{0,2}}:\*{{0,2}}
       | context\ information\ is\ below\.
       | (?:please\ )?{_TASK}\b[^:\n]{{0,100}}:(?!\S)
       | (?:please\ )?(?:{_VERB}|using|given|based\ on|here\ is|here\ are)\b
@@ -29,6 +30,7 @@ _DOCUMENT_LABEL = re.compile(
     )""",
     re.I | re.M | re.X,
 )
+_WEAK_LABEL = re.compile(r"\W*(?:source|information|facts)\W*", re.I)  # documents have these lines too
 _QUESTION_LABEL = re.compile(
     rf"(?i:{_OPENING}(?:(?:user|customer)(?:'s)? )?(?:question|query)\*{{0,2}}(?::\*{{0,2}}|\r?$))"
     r"|(?<=\s)(?:Question|Query):|^(?:Q|User|Customer):|<(?:question|query)>",
@@ -53,7 +55,7 @@ _DIRECTIVE = re.compile(
 _ABOUT_ANSWERING = re.compile(
     rf"\b(?:{_NOUN}|answers?|questions?|respon\w+|repl\w+|information|concise\w*|brief\w*|short|"
     r"polite\w*|helpful|friendly|honest|accurate|truthful|tone|markdown|english|step by step|sentences?|"
-    r"know|guess|make \w+ up)\b",
+    r"nice|kind|courteous|respectful|professional|clear|precise|know|guess|make \w+ up)\b",
     re.I,
 )
 _DETAIL = re.compile(r"\d(?!\d{0,3}(?:-\d)? (?:words|sentences?|bullet|paragraphs?|lines))|:\s*\S|@")
@@ -87,7 +89,7 @@ def take_apart(text: str) -> Parts:
     documents, words = _peel_question(text, "\n\n")
     if words and not is_personal(documents) and (statements := _statements(documents)):
         return Parts(Layout.PARAGRAPHS, statements, words)
-    return Parts(Layout.PLAIN, _statements(text), text)
+    return Parts(Layout.PLAIN, _statements(_above_question(text) or text), text)
 
 
 def only_instructs(text: str) -> bool:
@@ -126,8 +128,8 @@ def _tagged(text: str) -> Parts | None:
 
 def _labelled(text: str) -> Parts | None:
     label = _DOCUMENT_LABEL.search(text)
-    if label and label.start() > max(_REMARK_LENGTH, len(text) // 2):
-        label = None  # part of a document, such as the "Source:" under an article
+    if label and _is_inside_document(label):
+        label = None
     questions = list(_QUESTION_LABEL.finditer(text))
     if label and questions and questions[0].end() <= label.start():
         documents, words = text[label.end() :], text[questions[0].end() : label.start()]
@@ -151,6 +153,16 @@ def _labelled(text: str) -> Parts | None:
     return Parts(Layout.LABELLED, documents.strip(), words.strip())
 
 
+def _is_inside_document(label: re.Match[str]) -> bool:
+    """Such as the "Source:" under an article."""
+    if label.start() > max(_REMARK_LENGTH, len(label.string) // 2):
+        return True
+    above = label.string[: label.start()]
+    return bool(_WEAK_LABEL.fullmatch(label[0])) and not (
+        only_instructs(above) or _is_the_users(above) or _QUESTION_LABEL.search(above)
+    )
+
+
 def _peel_question(text: str, separator: str) -> tuple[str, str]:
     """Take off the last and the first block, where the user speaks. Returns the rest, then those blocks."""
     if "\r\n" in text:
@@ -159,7 +171,20 @@ def _peel_question(text: str, separator: str) -> tuple[str, str]:
     for end in (-1, 0):
         if len(blocks) > 1 and _is_the_users(blocks[end]):
             words.append(blocks.pop(end))
+            if end == -1 and (above := _above_question(words[0])):
+                blocks.append(above)
+                words[0] = words[0][len(above) :].lstrip()
     return separator.join(blocks), "\n".join(reversed(words))
+
+
+def _above_question(block: str) -> str:
+    """The last document, where a template has put the question on the very next line."""
+    lines = block.splitlines(keepends=True)
+    while lines and _is_the_users(lines[-1]):
+        lines.pop()
+    above = "".join(lines).rstrip()
+    runs_on = above[-1:].isalpha() or above.endswith((",", ":"))
+    return "" if runs_on or any(map(is_personal, lines)) else above
 
 
 def _is_the_users(block: str) -> bool:

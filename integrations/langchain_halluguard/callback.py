@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import inspect
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from queue import SimpleQueue
@@ -15,14 +16,16 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import ContextThreadPoolExecutor, merge_configs
 
-from halluguard import Guard
-from halluguard.evidence.passages import Evidence, read_evidence
-from halluguard.hooks import KEY, CallSettings, Teller, or_default, require_functions
+from halluguard import Guard, Report
+from halluguard.evidence.passages import Evidence
+from halluguard.hooks import KEY, CallSettings, Teller, kept_context, or_default, require_functions
 from halluguard.models.generators import Chunk, as_generator
 from halluguard.streams import Feed
 from langchain_halluguard.messages import Reader, calls_tool, chunk_of
 from langchain_halluguard.runs import Run, RunTree
 from langchain_halluguard.settings import given_in
+
+logger = logging.getLogger("halluguard")
 
 Listener = Callable[..., object]
 
@@ -37,7 +40,8 @@ class GuardCallbackHandler(RunTree):
     `handler.stream(chain, input)` in place of the chain's stream, or use `GuardedChatModel`.
 
     `on_verdict`, `on_report` and `on_text` get each `Verdict`, each `Report` and each piece of checked text.
-    One that has a parameter named `run_id` or `metadata` is also given that of the model's run.
+    One that has a parameter named `run_id` or `metadata` is also given that of the model's run. With
+    none of the three, an answer that does not pass is logged as a warning.
     """
 
     raise_error = True
@@ -55,7 +59,7 @@ class GuardCallbackHandler(RunTree):
         super().__init__()
         require_functions(on_verdict=on_verdict, on_report=on_report, on_text=on_text)
         self.guard = or_default(guard)
-        self._context = None if context is None else read_evidence(context).passages
+        self._context = kept_context(context)
         self._generator = None if generator is None else as_generator(generator)
         self._listeners = (on_verdict, on_report, on_text)
         self._outlet: _Outlet | None = None
@@ -138,6 +142,8 @@ class _Watcher:
         self._on_verdict, self._on_report, self._on_text = (_given(about, f) for f in handler._listeners)
         in_tool = any(above.tool for above in run.above())  # that text is for the agent, not for the user
         self._outlet = None if in_tool else handler._outlet
+        if not (any(handler._listeners) or handler._outlet):
+            self._on_report = partial(_warn, about["run_id"])
         self._teller = Teller(self._on_verdict, self._on_report)
         self._feed: Feed | None = None
         self._reader, self._channel = Reader(), ""
@@ -202,6 +208,13 @@ class _Outlet(BaseCallbackHandler):
         return output
 
     tap_output_aiter = tap_output_iter
+
+
+def _warn(run_id: UUID, report: Report) -> None:
+    """For a handler that nothing listens to. Only offsets, as users' text stays out of logs."""
+    if not report.ok:
+        found = "; ".join(f"{s.status} at characters {s.start}-{s.end}" for s in report.sentences if not s.ok)
+        logger.warning("The answer of run %s did not pass: %s.", run_id, found or "unchecked")
 
 
 def _given(about: dict[str, Any], function: Listener | None) -> Listener | None:

@@ -88,6 +88,17 @@ class GuardedChatModel(BaseChatModel):
             return core._get_ls_params(stop=stop, **kwargs)
         return super()._get_ls_params(stop=stop, **kwargs)
 
+    # `trim_messages` counts with these. The base class would download GPT-2's tokenizer, and miscount.
+
+    def get_token_ids(self, text: str) -> list[int]:
+        return innermost(self.inner).get_token_ids(text)
+
+    def get_num_tokens(self, text: str) -> int:
+        return innermost(self.inner).get_num_tokens(text)
+
+    def get_num_tokens_from_messages(self, *args: Any, **kwargs: Any) -> int:
+        return innermost(self.inner).get_num_tokens_from_messages(*args, **kwargs)
+
     def around(self, model: Runnable) -> Runnable:
         """Another model behind this guard, unless it has a guard already."""
         core = innermost(model)

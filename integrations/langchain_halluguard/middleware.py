@@ -6,12 +6,13 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.callbacks import dispatch_custom_event
+from langchain_core.runnables import Runnable
 from langgraph.config import get_stream_writer
 
 from halluguard import Guard, Verdict
 from halluguard.hooks import KEY, OnReport, OnVerdict, as_event, or_default, require_functions
 from langchain_halluguard.chat_model import GuardedChatModel
-from langchain_halluguard.models import innermost
+from langchain_halluguard.models import innermost, rebuilt
 
 
 def send_verdict(verdict: Verdict, *, redact: bool = True) -> None:
@@ -30,7 +31,8 @@ class GuardMiddleware(AgentMiddleware):
         agent = create_agent(llm, tools, middleware=[GuardMiddleware()])
 
     Every stream, the history and the checkpoints hold only the checked text, and tool calls pass untouched.
-    Each verdict goes to the `custom` stream. The options are those of `GuardedChatModel`.
+    Each verdict goes to the `custom` stream. The options are those of `GuardedChatModel`. A model that is
+    guarded already is checked once, by its own guard, unless `guard` names another one to add.
     """
 
     def __init__(
@@ -42,7 +44,7 @@ class GuardMiddleware(AgentMiddleware):
         on_report: OnReport | None = None,
     ) -> None:
         require_functions(on_verdict=on_verdict, on_report=on_report)
-        self.guard, self._redact = or_default(guard), redact
+        self.guard, self._chosen, self._redact = or_default(guard), guard, redact
         self._on_verdict, self._on_report = on_verdict, on_report
 
     def wrap_model_call(
@@ -56,21 +58,34 @@ class GuardMiddleware(AgentMiddleware):
         return await handler(self._guarded(request))
 
     def _guarded(self, request: ModelRequest) -> ModelRequest:
-        model = GuardedChatModel(
-            request.model,
-            guard=self.guard,
-            redact=self._redact,
-            on_verdict=self._tell,
-            on_report=self._on_report,
-        )
         given = {field.name: getattr(request, field.name) for field in fields(request)}
-        given["model"] = model
+        guarded = isinstance(innermost(request.model), GuardedChatModel)
+        given["model"] = rebuilt(request.model, self._around) if guarded else self._around(request.model)
         return _GuardedRequest(**given)
+
+    def _around(self, model: Runnable) -> GuardedChatModel:
+        """A second check would see only what the first let through, and report that all was well."""
+        if not (isinstance(model, GuardedChatModel) and self._chosen in (None, model.guard)):
+            return GuardedChatModel(
+                model, guard=self.guard, redact=self._redact, on_verdict=self._tell, on_report=self._on_report
+            )
+        own = None if model.on_verdict is send_verdict else model.on_verdict
+        return model.model_copy(
+            update={
+                "redact": model.redact and self._redact,
+                "on_verdict": _each(own, self._tell),
+                "on_report": _each(model.on_report, self._on_report),
+            }
+        )
 
     def _tell(self, verdict: Verdict) -> None:
         send_verdict(verdict, redact=self._redact)
         if self._on_verdict:
             self._on_verdict(verdict)
+
+
+def _each(*listeners: Callable[[Any], object] | None) -> Callable[[Any], object]:
+    return lambda news: [listener(news) for listener in listeners if listener]
 
 
 class _GuardedRequest(ModelRequest):

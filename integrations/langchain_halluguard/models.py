@@ -45,7 +45,7 @@ def caches(model: Runnable) -> bool:
 
 def unguarded(model: Runnable) -> Runnable:
     """Without any guard around it: rewrites and probes are not answers."""
-    return _rebuilt(
+    return rebuilt(
         model,
         lambda core: unguarded(core.unbound) if hasattr(core, "unbound") else core,
         lambda key: key != KEY,
@@ -54,7 +54,7 @@ def unguarded(model: Runnable) -> Runnable:
 
 def for_samples(model: Runnable, config: RunnableConfig) -> Runnable:
     """Without tools or a response format, and without a cache, from which all samples would agree."""
-    return _rebuilt(model, _bare, _is_neutral, config)
+    return rebuilt(model, _bare, _is_neutral, config)
 
 
 def _bare(core: Any) -> Runnable:
@@ -88,7 +88,7 @@ def tuned(model: Runnable, settings: dict[str, Any], config: RunnableConfig | No
     if not settings:
         return model
     replaced = {*settings, *(_LENGTHS if "max_tokens" in settings else ())}
-    return _rebuilt(model, partial(_with_fields, settings), lambda key: key not in replaced, config)
+    return rebuilt(model, partial(_with_fields, settings), lambda key: key not in replaced, config)
 
 
 def extended(model: Runnable, extend: Callable[[Any], Runnable]) -> Runnable:
@@ -114,14 +114,14 @@ def _with_fields(settings: dict[str, Any], core: Any) -> Runnable:
     return copy.bind(**keywords) if keywords else copy
 
 
-def _rebuilt(
+def rebuilt(
     model: Runnable,
     change: Callable[[Any], Runnable],
     keep: Callable[[str], bool] = lambda _: True,
     config: RunnableConfig | None = None,
 ) -> Runnable:
     """Change each model inside, and keep only some bound keywords. A `config` settles configurable fields."""
-    inside = partial(_rebuilt, change=change, keep=keep, config=config)
+    inside = partial(rebuilt, change=change, keep=keep, config=config)
     match model:
         case BaseLanguageModel():
             return change(model)

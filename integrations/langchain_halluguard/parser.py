@@ -1,6 +1,6 @@
 """`GuardOutputParser`: `StrOutputParser`, with only checked text coming out."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import ExitStack, aclosing, closing
 from contextvars import ContextVar
 from functools import cache, partial
@@ -17,9 +17,20 @@ from pydantic import ConfigDict, InstanceOf
 
 from halluguard import Guard
 from halluguard.drivers import off_loop
-from halluguard.evidence.passages import Evidence, read_evidence
-from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, Teller, or_default, require_functions
-from halluguard.models.generators import Chunk, as_generator
+from halluguard.evidence.passages import Evidence
+from halluguard.hooks import (
+    KEY,
+    CallSettings,
+    OnReport,
+    OnVerdict,
+    Teller,
+    achained,
+    chained,
+    kept_context,
+    or_default,
+    require_functions,
+)
+from halluguard.models.generators import as_generator
 from langchain_halluguard.messages import Reader, calls_tool, chunk_of
 from langchain_halluguard.runs import ModelCall, Run, RunTree
 from langchain_halluguard.settings import given_in
@@ -60,7 +71,7 @@ class GuardOutputParser(BaseOutputParser[str]):
         require_functions(on_verdict=on_verdict, on_report=on_report)
         fields: dict[str, Any] = {
             "guard": or_default(guard),
-            "context": None if context is None else read_evidence(context).passages,
+            "context": kept_context(context),
             "generator": None if generator is None else as_generator(generator),
         }
         super().__init__(name=name, **fields | {"on_verdict": on_verdict, "on_report": on_report})
@@ -93,8 +104,8 @@ class GuardOutputParser(BaseOutputParser[str]):
         first = next(input, "")
 
         def checked(_: object, run_manager: Manager, config: RunnableConfig) -> Iterator[str]:
-            evidence, reader = self._evidence(first, run_manager, config), _Reader()
-            chunks = reader.chunks(first, input)
+            evidence, reader = self._evidence(first, run_manager, config), Reader()
+            chunks = chained([reader.read(first)], input, reader.read)
             if evidence is None:
                 return (chunk.text for chunk in stack.enter_context(closing(chunks)))
             stream = self.guard.stream(chunks, **self._options(evidence, reader))
@@ -114,8 +125,8 @@ class GuardOutputParser(BaseOutputParser[str]):
             yield first
 
         async def checked(_: object, run_manager: Manager, config: RunnableConfig) -> AsyncIterator[str]:
-            evidence, reader = await off_loop(partial(self._evidence, first, run_manager, config)), _Reader()
-            async with aclosing(reader.achunks(first, input)) as chunks:
+            evidence, reader = await off_loop(partial(self._evidence, first, run_manager, config)), Reader()
+            async with aclosing(achained([reader.read(first)], input, reader.read)) as chunks:
                 if evidence is None:
                     texts: AsyncGenerator[str, None] = (chunk.text async for chunk in chunks)
                 else:
@@ -144,32 +155,11 @@ class GuardOutputParser(BaseOutputParser[str]):
         call = _recorder().call_behind(output, run_manager.parent_run_id if run_manager else None)
         return settings.evidence(call.messages() if call else [])
 
-    def _options(self, evidence: Evidence, reader: "_Reader") -> dict[str, Any]:
+    def _options(self, evidence: Evidence, reader: Reader) -> dict[str, Any]:
         return {"context": evidence, "generator": self.generator, "tool_call": lambda: reader.calls_tool}
 
     def _teller(self) -> Teller:
         return Teller(self.on_verdict, self.on_report)
-
-
-class _Reader(Reader):
-    """Closes the model's stream when the guard stops reading."""
-
-    def chunks(self, first: Input, rest: Iterator[Input]) -> Generator[Chunk, None, None]:
-        try:
-            yield self.read(first)
-            yield from map(self.read, rest)
-        finally:
-            if isinstance(rest, Generator):
-                rest.close()
-
-    async def achunks(self, first: Input, rest: AsyncIterator[Input]) -> AsyncGenerator[Chunk, None]:
-        try:
-            yield self.read(first)
-            async for message in rest:
-                yield self.read(message)
-        finally:
-            if isinstance(rest, AsyncGenerator):
-                await rest.aclose()
 
 
 class _Recorder(RunTree):

@@ -11,9 +11,8 @@ from langchain_core.runnables import RunnableBinding
 
 from halluguard import Report
 from halluguard.drivers import off_loop
-from halluguard.hooks import KEY, Teller, as_metadata
+from halluguard.hooks import KEY, Attempts, Teller, achained, as_metadata, chained, first_prompt
 from halluguard.models.generators import Chunk, Prompt
-from halluguard.streams import AsyncStream, Stream
 from langchain_halluguard.generator import LangChainGenerator
 from langchain_halluguard.messages import Reader, calls_tool, translate
 from langchain_halluguard.models import caches
@@ -23,11 +22,8 @@ from langchain_halluguard.settings import Settings
 if TYPE_CHECKING:
     from langchain_halluguard.chat_model import GuardedChatModel
 
-Messages = Generator[BaseMessage, None, None]
-AsyncMessages = AsyncGenerator[BaseMessage, None]
 
-
-class Reply(LangChainGenerator):
+class Reply(Attempts, LangChainGenerator):
     """The caller's request. It is the guard's generator too, so it sees all usage and every tool call.
 
     The first attempt begins before the guard does. Until it has text, reasoning and tool calls flow freely.
@@ -45,13 +41,9 @@ class Reply(LangChainGenerator):
         self._repairs = owner.guard.on_flag == "repair"
         self._teller = Teller(owner.on_verdict, owner.on_report)
         self._whole = settings.invoked and caches(owner.inner)  # a stream would pass the cache by
-        self._prompt = Prompt(messages)
-        if self._evidence is not None:
-            limit = self._guard.repair.max_tokens if self._repairs else None
-            self._prompt = Prompt(messages, max_tokens=limit, logprobs=self._guard.detector.needs_logprobs)
+        self._prompt = Prompt(messages) if self._evidence is None else first_prompt(owner.guard, messages)
         self._reader = Reader()
         self._first = self._call(self._writer, self._prompt)
-        self._begun: Any = None  # the first attempt, until the loop asks for it
 
     def message(self) -> BaseMessage:
         message = self._first.invoke()
@@ -60,7 +52,7 @@ class Reply(LangChainGenerator):
         first = self._read(message)
         if not (first.text and self._repairs):
             return self._edited(message, first, self._check(first))
-        stream = self._guarded(first, None)
+        stream = self.guarded(self._guard, self._prompt, [first], **self._options())
         for _ in self._teller.follow(stream):
             pass
         return self._edited(message, first, stream.report)
@@ -72,7 +64,7 @@ class Reply(LangChainGenerator):
         first = self._read(message)
         if not (first.text and self._repairs):
             return self._edited(message, first, await off_loop(partial(self._check, first)))
-        stream = self._aguarded(first, None)
+        stream = self.aguarded(self._guard, self._prompt, [first], **self._options())
         async for _ in self._teller.afollow(stream):
             pass
         return self._edited(message, first, stream.report)
@@ -89,7 +81,8 @@ class Reply(LangChainGenerator):
                 else:
                     yield self._relay.release()
         if first.text:
-            stream = self._guarded(first, messages)
+            begun = chained([first], messages, self._read)
+            stream = self.guarded(self._guard, self._prompt, begun, **self._options())
             with closing(self._teller.follow(stream)) as texts:
                 yield from map(self._relay.release, texts)
             yield self._last(stream.report)
@@ -107,7 +100,8 @@ class Reply(LangChainGenerator):
                 else:
                     yield self._relay.release()
             if first.text:
-                stream = self._aguarded(first, messages)
+                begun = achained([first], messages, self._read)
+                stream = self.aguarded(self._guard, self._prompt, begun, **self._options())
                 async with aclosing(self._teller.afollow(stream)) as texts:
                     async for text in texts:
                         yield self._relay.release(text)
@@ -115,22 +109,11 @@ class Reply(LangChainGenerator):
             elif self._evidence is not None:
                 yield self._last(await off_loop(partial(self._check, first)))
 
-    def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        begun, self._begun = self._begun, None
-        return begun or self._again(prompt)
+    def attempt(self, prompt: Prompt) -> Generator[Chunk, None, None]:
+        return chained([], self._call(self._writer, prompt).stream(), self._read_later)
 
-    def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        begun, self._begun = self._begun, None
-        return begun or self._aagain(prompt)
-
-    def _again(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        with closing(self._call(self._writer, prompt).stream()) as messages:
-            yield from map(self._read_later, messages)
-
-    async def _aagain(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        async with aclosing(self._call(self._writer, prompt).astream()) as messages:
-            async for message in messages:
-                yield self._read_later(message)
+    def aattempt(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        return achained([], self._call(self._writer, prompt).astream(), self._read_later)
 
     def _sample(self, prompt: Prompt) -> BaseMessage:
         message = super()._sample(prompt)
@@ -151,33 +134,9 @@ class Reply(LangChainGenerator):
             self._guard, whole, context=context, generator=self, tool_call=self._relay.calls_tool
         )
 
-    def _guarded(self, first: Chunk, rest: Messages | None) -> Stream:
-        def attempt() -> Generator[Chunk, None, None]:
-            with ExitStack() as stack:
-                others = stack.enter_context(closing(rest)) if rest else ()
-                yield first
-                yield from map(self._read, others)
-
-        if not self._repairs:
-            return self._guard.stream(attempt(), **self._options())
-        self._begun = attempt()
-        return self._guard.generate(self._prompt.messages, **self._options())
-
-    def _aguarded(self, first: Chunk, rest: AsyncMessages | None) -> AsyncStream:
-        async def attempt() -> AsyncGenerator[Chunk, None]:
-            yield first
-            if rest:
-                async for message in rest:
-                    yield self._read(message)
-
-        if not self._repairs:
-            return self._guard.astream(attempt(), **self._options())
-        self._begun = attempt()
-        return self._guard.agenerate(self._prompt.messages, **self._options())
-
     def _options(self) -> dict[str, Any]:
         # With a function, the loop reads each attempt to its end, which is where tool calls and usage come.
-        return {"context": self._evidence, "generator": self, "tool_call": lambda: self._relay.calls_tool}
+        return {"context": self._evidence, "tool_call": lambda: self._relay.calls_tool}
 
     def _last(self, report: Report, text: str = "") -> AIMessageChunk:
         return self._relay.finish(text, as_metadata(report, self._relay.untouched, redact=self._redact))

@@ -17,7 +17,7 @@ class Settings:
     """
 
     call: CallSettings
-    configurable: dict[str, Any]  # for an inner model with configurable fields
+    configurable: dict[str, Any]  # for an inner model with configurable fields, or with a guard of its own
     invoked: bool  # LangChain streams an `invoke` too when something listens, but reads the cache first
 
 
@@ -32,8 +32,9 @@ def with_settings(
     """The call's keywords with its `Settings` among them. The keyword wins over the config."""
     if isinstance(kwargs.get(KEY), Settings):
         return kwargs
+    config = ensure_config(config)
+    given = kwargs.get(KEY, given_in(config))
     # LangGraph's private keys would tie the inner model to the graph.
-    fields = ensure_config(config)["configurable"].items()
-    configurable = {key: value for key, value in fields if key != KEY and not key.startswith("__")}
-    call = CallSettings.read(kwargs.get(KEY, given_in(config)))
-    return {**kwargs, KEY: Settings(call, configurable, invoked)}
+    fields = {key: value for key, value in config["configurable"].items() if not key.startswith("__")}
+    fields |= {} if given is None else {KEY: given}
+    return {**kwargs, KEY: Settings(CallSettings.read(given), fields, invoked)}

@@ -1,6 +1,6 @@
 """One guarded call of a model, in its four forms: whole or streamed, sync or async."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
+from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import ExitStack, aclosing, closing
 from dataclasses import replace
 from typing import Any
@@ -8,19 +8,17 @@ from typing import Any
 from halluguard import Report
 from halluguard.drivers import off_loop
 from halluguard.evidence.passages import Evidence
-from halluguard.hooks import OnReport
+from halluguard.hooks import Attempts, OnReport, achained, chained, first_prompt
 from halluguard.models.generators import Chunk, Prompt
-from halluguard.streams import AsyncStream, Stream
 from llama_index_halluguard.generator import LlamaIndexGenerator, Reader, Reply, turns
 from llama_index_halluguard.history import summary
 from llama_index_halluguard.messages import Request, as_messages
 from llama_index_halluguard.react import Steps
 from llama_index_halluguard.relay import Relay
 from llama_index_halluguard.settings import Hook
-from llama_index_halluguard.streams import aresumed, resumed
 
 
-class Attempts(LlamaIndexGenerator):
+class Requests(Attempts, LlamaIndexGenerator):
     """The caller's request, as a generator that SHARS can send back. Samples get none of its keywords."""
 
     def __init__(self, llm: Any, request: Request, kwargs: dict[str, Any], *, streaming: bool, react: bool):
@@ -28,38 +26,25 @@ class Attempts(LlamaIndexGenerator):
         self.request, self.kwargs = request, kwargs
         self.relay = Relay(chat=not isinstance(request, str), streaming=streaming)
         self.steps = Steps() if react else None  # of the first attempt; later ones only add to its answer
-        self.begun: Any = None  # the rest of the first attempt, for the guard's first read
         self._streaming = streaming
         self._sent = False
 
     def calls_tool(self) -> bool:
         return self.relay.calls_tool or (self.steps is not None and self.steps.calls_tool)
 
-    def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        begun, self.begun = self.begun, None
-        return begun or self._chunks(prompt)
-
-    def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        begun, self.begun = self.begun, None
-        return begun or self._achunks(prompt)
-
-    def _chunks(self, prompt: Prompt) -> Generator[Chunk, None, None]:
+    def attempt(self, prompt: Prompt) -> Generator[Chunk, None, None]:
         read, end = self._reading()
         sent = self._send(prompt, "")
-        if self._streaming:
-            with closing(sent):
-                yield from map(read, sent)
-        else:
-            yield read(sent)
+        yield from chained([], sent if self._streaming else [sent], read)
         yield from end()
 
-    async def _achunks(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+    async def aattempt(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
         read, end = self._reading()
         sent = await self._send(prompt, "a")
         if self._streaming:
-            async with aclosing(sent):
-                async for reply in sent:
-                    yield read(reply)
+            async with aclosing(achained([], sent, read)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
         else:
             yield read(sent)
         for chunk in end():
@@ -100,83 +85,70 @@ class Call:
     """Lets reasoning and tool calls flow until the answer begins, and guards the rest."""
 
     def __init__(
-        self, hook: Hook, attempts: Attempts, evidence: Evidence, remember: OnReport | None = None
+        self, hook: Hook, attempts: Requests, evidence: Evidence, remember: OnReport | None = None
     ) -> None:
         self._hook, self._guard, self._teller = hook, hook.guard, hook.teller()
         self._attempts, self._evidence, self._remember = attempts, evidence, remember
         self._repairs = hook.guard.on_flag == "repair"
-        self._prompt = Prompt(
-            as_messages(attempts.request),
-            max_tokens=hook.guard.repair.max_tokens if self._repairs else None,
-            logprobs=hook.guard.detector.needs_logprobs,
-        )
+        self._prompt = first_prompt(hook.guard, as_messages(attempts.request))
         self._steps_shown = 0
 
     def reply(self) -> Reply:
-        whole = Chunk.joined(self._attempts.stream(self._prompt))
+        whole = Chunk.joined(self._attempts.attempt(self._prompt))
         if not self._repairs:
             return self._checked(whole)
-        stream = self._guarded([whole])
+        stream = self._attempts.guarded(self._guard, self._prompt, [whole], **self._options())
         text = "".join(self._teller.follow(stream))
         return self._finish(stream.report, text)
 
     async def areply(self) -> Reply:
-        whole = Chunk.joined([chunk async for chunk in self._attempts.astream(self._prompt)])
+        whole = Chunk.joined([chunk async for chunk in self._attempts.aattempt(self._prompt)])
         if not self._repairs:
             return await off_loop(lambda: self._checked(whole))
-        stream = self._aguarded([whole])
+        stream = self._attempts.aguarded(self._guard, self._prompt, [whole], **self._options())
         text = "".join([text async for text in self._teller.afollow(stream)])
         return self._finish(stream.report, text)
 
     def stream(self) -> Generator[Reply, None, None]:
         with ExitStack() as until_text:
-            chunks, first = until_text.enter_context(closing(self._attempts.stream(self._prompt))), Chunk("")
+            chunks, first = until_text.enter_context(closing(self._attempts.attempt(self._prompt))), Chunk("")
             for chunk in chunks:
                 if (first := Chunk.joined([first, chunk])).text:
                     break
                 yield self._release("")
             until_text.pop_all()  # the guard reads the rest in its own thread, and closes it there
-        stream = self._guarded(resumed(first, chunks))
+        stream = self._attempts.guarded(
+            self._guard, self._prompt, chained([first], chunks), **self._options()
+        )
         with closing(self._teller.follow(stream)) as texts:
             yield from map(self._release, texts)
         yield self._finish(stream.report)
 
     async def astream(self) -> AsyncGenerator[Reply, None]:
-        async with aclosing(self._attempts.astream(self._prompt)) as chunks:
+        async with aclosing(self._attempts.aattempt(self._prompt)) as chunks:
             first = Chunk("")
             async for chunk in chunks:
                 if (first := Chunk.joined([first, chunk])).text:
                     break
                 yield self._release("")
-            stream = self._aguarded(aresumed(first, chunks))
+            begun = achained([first], chunks)
+            stream = self._attempts.aguarded(self._guard, self._prompt, begun, **self._options())
             async with aclosing(self._teller.afollow(stream)) as texts:
                 async for text in texts:
                     yield self._release(text)
         yield self._finish(stream.report)
 
     def _checked(self, whole: Chunk) -> Reply:
-        options = self._options() | {"tool_call": self._attempts.calls_tool()}
+        options = self._options() | {"generator": self._attempts, "tool_call": self._attempts.calls_tool()}
         report = self._teller.check(self._guard, whole, **options)
         return self._finish(report, report.text)
-
-    def _guarded(self, chunks: Iterable[Chunk]) -> Stream:
-        if not self._repairs:
-            return self._guard.stream(chunks, **self._options())
-        self._attempts.begun = chunks
-        return self._guard.generate(self._prompt.messages, **self._options())
-
-    def _aguarded(self, chunks: AsyncIterable[Chunk] | Iterable[Chunk]) -> AsyncStream:
-        if not self._repairs:
-            return self._guard.astream(chunks, **self._options())
-        self._attempts.begun = chunks
-        return self._guard.agenerate(self._prompt.messages, **self._options())
 
     def _options(self) -> dict[str, Any]:
         # While a tool call may yet come, SHARS reads a rejected attempt to its end. Tools come as keywords.
         attempts = self._attempts
         may_call = attempts.kwargs.keys() - {"formatted"} or attempts.steps or attempts.calls_tool()
         tool_call = attempts.calls_tool if may_call or not self._repairs else False
-        return {"context": self._evidence, "generator": attempts, "tool_call": tool_call}
+        return {"context": self._evidence, "tool_call": tool_call}
 
     def _release(self, text: str) -> Reply:
         return self._attempts.relay.release(self._new_steps() + text)

@@ -1,13 +1,14 @@
 """`LlamaIndexGenerator`: a LlamaIndex model as a generator, for SHARS and for HalluSE's probes."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, closing
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing
 from functools import lru_cache, partial
 from typing import Any
 
 from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse
 
 from halluguard.errors import InputError
+from halluguard.hooks import achained, chained
 from halluguard.models.generators import Chunk, Generator, Prompt
 from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
 
@@ -29,15 +30,13 @@ class LlamaIndexGenerator(Generator):
         return self._copies(prompt.temperature, prompt.max_tokens, prompt.logprobs)
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
-        reader = Reader()
-        with closing(self.model_for(prompt).stream_chat(turns(prompt))) as replies:
-            yield from map(reader.read, replies)
+        yield from chained([], self.model_for(prompt).stream_chat(turns(prompt)), Reader().read)
 
-    async def astream(self, prompt: Prompt) -> AsyncIterator[Chunk]:
-        reader = Reader()
-        async with aclosing(await self.model_for(prompt).astream_chat(turns(prompt))) as replies:
-            async for reply in replies:
-                yield reader.read(reply)
+    async def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        replies = await self.model_for(prompt).astream_chat(turns(prompt))
+        async with aclosing(achained([], replies, Reader().read)) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
     def _reply(self, prompt: Prompt) -> Chunk:
         """Not every model can stream, and a sample need not."""

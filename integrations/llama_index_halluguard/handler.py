@@ -13,7 +13,7 @@ from llama_index.core.llms import LLM, callbacks
 from pydantic import PrivateAttr
 
 from halluguard import Guard, Report
-from halluguard.hooks import KEY, or_default
+from halluguard.hooks import KEY, or_default, require_functions
 from llama_index_halluguard import call, generator
 from llama_index_halluguard.caller import Caller, find_caller, frames, module_of
 from llama_index_halluguard.generator import LlamaIndexGenerator, text_of
@@ -47,6 +47,7 @@ class GuardEventHandler(BaseEventHandler):
         llm: LLM | None = None,
     ) -> None:
         super().__init__()
+        require_functions(on_report=on_report)
         self._guard, self._on_report = or_default(guard).replace(on_flag="report"), on_report
         self._generator = None if llm is None else LlamaIndexGenerator(llm)
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="halluguard-observer")
@@ -76,9 +77,7 @@ class GuardEventHandler(BaseEventHandler):
             answer = answer_in(text) if is_react(caller, as_messages(request)) else text
             if answer and (evidence := settings.evidence(translate(request, caller))) is not None:
                 self._on_report(self._guard.check(answer, context=evidence, generator=self._generator), event)
-        except (
-            Exception
-        ) as error:  # nobody waits for this thread. Only the type: a message may quote the text.
+        except Exception as error:  # nobody waits for this thread. A message may quote the text.
             logger.warning("GuardEventHandler could not report an answer: %s.", type(error).__name__)
 
 

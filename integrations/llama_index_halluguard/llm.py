@@ -15,7 +15,7 @@ from halluguard import Guard, HalluguardError, InputError
 from halluguard.drivers import off_loop
 from halluguard.evidence.messages import read_messages
 from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, or_default
-from llama_index_halluguard.call import Attempts, Call
+from llama_index_halluguard.call import Call, Requests
 from llama_index_halluguard.caller import Caller, find_caller
 from llama_index_halluguard.history import RecentAnswers
 from llama_index_halluguard.messages import Request, as_messages, translate, without_reports
@@ -137,7 +137,7 @@ class GuardedLLM(FunctionCallingLLM):
     ) -> Call:
         messages, react = translate(request, caller, self._recent), is_react(caller, as_messages(request))
         evidence = read_messages(messages, settings.context, settings.prompt)
-        attempts = Attempts(self._inner, without_reports(request), kwargs, streaming=streaming, react=react)
+        attempts = Requests(self._inner, without_reports(request), kwargs, streaming=streaming, react=react)
         if not (react or caller.template):
             return Call(self._hook, attempts, evidence)
         # These callers keep the answer's text, and lose its report.

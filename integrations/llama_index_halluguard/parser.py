@@ -1,16 +1,14 @@
 """`GuardOutputParser`: checks the answers that a model gives through `predict`."""
 
-from dataclasses import replace
-
 from llama_index.core.types import BaseOutputParser
 
 from halluguard import Guard
-from halluguard.hooks import KEY, OnReport, Teller, or_default
+from halluguard.hooks import KEY, OnReport, kept_context, or_default
 from halluguard.models.generators import Chunk
 from llama_index_halluguard.caller import find_caller
 from llama_index_halluguard.generator import LlamaIndexGenerator
 from llama_index_halluguard.messages import translate
-from llama_index_halluguard.settings import call_settings
+from llama_index_halluguard.settings import Hook, call_settings
 
 
 class GuardOutputParser(BaseOutputParser):
@@ -25,17 +23,15 @@ class GuardOutputParser(BaseOutputParser):
     def __init__(
         self, *, guard: Guard | None = None, context: object = None, on_report: OnReport | None = None
     ) -> None:
-        self._guard, self._context, self._on_report = or_default(guard), context, on_report
+        self._hook, self._context = Hook(or_default(guard), on_report=on_report), kept_context(context)
 
     def parse(self, output: str) -> str:
         caller = find_caller()  # the prompt is still on the stack, so nothing is kept between two calls
-        settings = call_settings(caller.arguments.get(KEY))
+        settings = call_settings(caller.arguments.get(KEY)).or_context(self._context)
         if caller.inner or settings.skip:
             return output
-        if settings.context is None:
-            settings = replace(settings, context=self._context)
-        report = Teller(None, self._on_report).check(
-            self._guard,
+        report = self._hook.teller().check(
+            self._hook.guard,
             Chunk(output),
             context=settings.evidence(translate("", caller)),
             generator=caller.llm and LlamaIndexGenerator(caller.llm),

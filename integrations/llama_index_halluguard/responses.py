@@ -18,12 +18,11 @@ from llama_index.core.schema import MetadataMode, QueryType
 
 from halluguard import Claim, InputError, Report, Verdict
 from halluguard.drivers import off_loop
-from halluguard.hooks import KEY, CallSettings, as_metadata
+from halluguard.hooks import KEY, CallSettings, achained, as_metadata, chained
 from halluguard.report import Usage
 from llama_index_halluguard.history import support_of
 from llama_index_halluguard.settings import Hook, call_settings
 from llama_index_halluguard.sources import Writer, sources
-from llama_index_halluguard.streams import aresumed, resumed
 
 EMPTY = "Empty Response"  # what LlamaIndex says by itself when nothing was retrieved
 
@@ -109,7 +108,7 @@ class Answer:
             if first in self._empty:
                 yield self._told(self._nothing_found(first)).text
                 return
-            chunks = resumed(first, chunks)
+            chunks = chained([first], chunks)
         stream = self._guard.stream(chunks, **self._options)
         yield from self._teller.follow(stream)
         self._attach(stream.report)
@@ -120,7 +119,7 @@ class Answer:
             if first in self._empty:
                 yield self._told(self._nothing_found(first)).text
                 return
-            chunks = aresumed(first, chunks)
+            chunks = achained([first], chunks)
         stream = self._guard.astream(chunks, **self._options)
         async with aclosing(self._teller.afollow(stream)) as texts:
             async for text in texts:

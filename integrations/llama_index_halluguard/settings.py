@@ -7,7 +7,7 @@ from typing import Any
 from llama_index.core.instrumentation.dispatcher import active_instrument_tags
 
 from halluguard import Guard, Report
-from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, Teller, as_metadata
+from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, Teller, as_metadata, require_functions
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,9 @@ class Hook:
     redact: bool = True
     on_verdict: OnVerdict | None = None
     on_report: OnReport | None = None
+
+    def __post_init__(self) -> None:
+        require_functions(on_verdict=self.on_verdict, on_report=self.on_report)
 
     def teller(self) -> Teller:
         """For one answer."""

@@ -35,15 +35,11 @@ from tests.llama_index_fakes import (
     WRONG,
     Finds,
     ScriptedLLM,
+    always,
     call,
-    no_openai_defaults,  # noqa: F401
     query_engine,
     quoting_guard,
 )
-
-
-def always(text, **fields):
-    return ScriptedLLM(lambda _: text, **fields)
 
 
 @pytest.fixture(params=["engine", "synthesizer"])
@@ -262,3 +258,26 @@ async def test_the_handler_reports_each_answer_once_and_no_inner_call():
         await llm.acomplete("Terms?")  # calls `complete`
         GuardedLLM(llm, guard=quoting_guard()).complete("Terms?")
     assert seen == [(ok, {"user": 7}) for ok in (True, False, False)]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda hear: GuardedLLM(always(ANSWER), on_verdict=hear),
+        lambda hear: GuardedQueryEngine(query_engine(always(ANSWER)), on_report=hear),
+        lambda hear: GuardedSynthesizer(get_response_synthesizer(), on_report=hear),
+        lambda hear: GuardOutputParser(on_report=hear),
+        GuardEventHandler,
+    ],
+)
+def test_a_listener_that_would_never_be_awaited_is_refused(build):
+    async def hear(*_):
+        pass
+
+    with pytest.raises(InputError, match="plain function"):
+        build(hear)
+
+
+def test_the_parsers_context_serves_every_call():
+    parser = GuardOutputParser(guard=quoting_guard(), context=iter([SHOWN]))
+    assert parser.parse(ANSWER) == parser.parse(ANSWER) == SHOWN

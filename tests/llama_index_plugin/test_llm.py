@@ -47,7 +47,6 @@ from tests.llama_index_fakes import (
     Finds,
     ScriptedLLM,
     call,
-    no_openai_defaults,  # noqa: F401
     query_engine,
     quoting_guard,
 )
@@ -391,8 +390,10 @@ class TestSixtyFourRuns:
             return "".join(texts).strip()
 
         outcomes = await asyncio.gather(*map(run, range(64)))
-        while left := asyncio.all_tasks() - before:  # LlamaIndex leaves its generators to the loop to close
-            await asyncio.wait(left)
+        async with asyncio.timeout(60):  # LlamaIndex leaves its generators to the collector and the loop
+            while asyncio.all_tasks() - before or self.model.open_streams:
+                gc.collect()
+                await asyncio.sleep(0.1)
         self.verify(outcomes)
 
     def test_threads(self, hook, on_flag):
@@ -413,3 +414,13 @@ class TestSixtyFourRuns:
         with ThreadPoolExecutor(64) as pool:
             outcomes = list(pool.map(run, range(64)))
         self.verify(outcomes)
+
+
+def test_a_stream_need_not_be_a_generator():
+    class Listed(ScriptedLLM):
+        def stream_chat(self, messages, **kwargs):
+            return iter(list(self._parts(messages, kwargs)))
+
+    llm = GuardedLLM(Listed(ANSWER, ANSWER), guard=quoting_guard())
+    assert "".join(part.delta for part in llm.stream_chat(ASKED)) == SHOWN
+    assert "".join(quoting_guard(on_flag="drop").generate("Terms?", generator=llm, context=SHOWN)) == SHOWN

@@ -27,17 +27,9 @@ from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector
 from llama_index_halluguard import GuardedLLM, GuardedQueryEngine, LlamaIndexGenerator
 from tests.leaks.llama_index_hooks import CHAT_ENGINES
-from tests.llama_index_fakes import (
-    WRONG,
-    Finds,
-    ScriptedLLM,
-    call,
-    no_openai_defaults,  # noqa: F401
-    query_engine,
-    quoting_guard,
-)
+from tests.llama_index_fakes import WRONG, Finds, ScriptedLLM, call, query_engine, quoting_guard
 
-COOKBOOKS = Path(__file__).parents[1] / "cookbooks"
+COOKBOOKS = Path(__file__).parents[2] / "cookbooks"
 POLICY = (
     "Unused bicycles can be returned within 30 days of delivery. Refunds go to the original payment card."
 )
@@ -182,7 +174,7 @@ def test_the_rag_cookbook(llama_url, capsys):
 
 
 class TestTheFastAPICookbook:
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def cookbook(self):
         return runpy.run_path(str(COOKBOOKS / "fastapi_stream.py"))
 
