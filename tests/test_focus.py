@@ -199,11 +199,6 @@ def test_too_much_evidence_is_refused(proxy, monkeypatch):
     assert "the most that Focus reads" in verdict.reason
 
 
-def test_a_huge_table_row_is_refused(proxy):
-    with pytest.raises(InputError, match="table row"):
-        Focus(proxy()).scores(f"| a | b |\n|-|-|\n| tea | {'cup ' * 8000} |")
-
-
 def test_the_order_of_passages_changes_nothing(proxy):
     guard, passages = raw(Focus(proxy())), [PASSAGE, {"tea": 40}, {"text": "Hi.", "metadata": {"page": 3}}]
     assert risks(guard.check(ANSWER, context=passages)) == risks(guard.check(ANSWER, context=passages[::-1]))

@@ -15,7 +15,6 @@ from halluguard.text.reading import Reading, read
 from halluguard.text.sentence import Sentence
 
 MAX_TOKENS = 65_536  # of evidence and question; the proxy's keys and values for all of them stay in memory
-MAX_SENTENCE = 30_000  # characters; only a table row can be so long
 _MAX_CHARACTERS = 12 * MAX_TOKENS  # refused without being tokenised
 _TOO_LONG = (
     f"The evidence and the prompt are over {MAX_TOKENS:,} tokens, the most that Focus reads. Pass only what "
@@ -52,8 +51,6 @@ def encode(
     sentences: Sequence[Sentence], vocabulary: Vocabulary, *, tags: bool, first: bool
 ) -> list[Encoded]:
     """`first` says that the first of these opens the answer."""
-    if any(len(sentence.text) > MAX_SENTENCE for sentence in sentences):
-        raise InputError(f"Focus reads no sentence or table row over {MAX_SENTENCE:,} characters. Split it.")
     readings = [replace(reading, text=_valid(reading.text)) for reading in map(read, sentences)]
     found = find_keywords([reading.text for reading in readings])
     return [
