@@ -20,6 +20,7 @@ from tests.langchain_fakes import (
     CALL,
     SHOWN,
     USAGE,
+    WAYS,
     Scripted,
     every_way,
     gathered,
@@ -143,7 +144,7 @@ def test_a_detector_that_reads_tokens_gets_them(run):
     assert run(GuardedChatModel(WithLogprobs(), guard=Guard(detector=detector)), ASK).content == SHOWN
 
 
-def test_generate_takes_a_langchain_model_and_resumes_a_cut_stream():
+def test_generate_and_a_model_that_repairs_resume_a_cut_stream():
     def script(messages):
         if carries_on(messages):
             yield from words("Delivery is free.")
@@ -154,6 +155,10 @@ def test_generate_takes_a_langchain_model_and_resumes_a_cut_stream():
     guard, llm = Guard(detector=ScriptedDetector()), Scripted(script=script)
     assert "".join(guard.generate("Terms?", generator=llm, context=SHOWN)) == SHOWN
     assert "".join(asyncio.run(gathered(guard.agenerate("Terms?", generator=llm, context=SHOWN)))) == SHOWN
+    for way in ("stream", "astream"):
+        assert WAYS[way](guarded(script, on_flag="repair"), ASK).text == SHOWN
+        with pytest.raises(ConnectionError):
+            WAYS[way](guarded(script), ASK)
 
 
 def test_a_model_of_plain_text_is_a_generator_too():

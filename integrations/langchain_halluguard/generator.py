@@ -1,15 +1,15 @@
 """`LangChainGenerator`: a LangChain model as a generator, for SHARS and for HalluSE's probes."""
 
-from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
-from contextlib import aclosing, closing, contextmanager
+from collections.abc import AsyncGenerator, Generator, Mapping
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from halluguard.errors import InputError
+from halluguard.hooks.attempts import achained, aresumable, chained, resumable
 from halluguard.models import generators
-from halluguard.models.generators import Chunk, Interrupted, Prompt
+from halluguard.models.generators import Chunk, Prompt
 from langchain_halluguard.isolation import IsolatedCall
 from langchain_halluguard.messages import Reader, chunk_of
 from langchain_halluguard.models import for_prompt, for_samples, name_of, unguarded
@@ -34,14 +34,10 @@ class LangChainGenerator(generators.Generator):
         self._config: RunnableConfig = {"configurable": dict(configurable or {})}
 
     def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        with _resumable() as reader, closing(self._call(self.model, prompt).stream()) as messages:
-            yield from map(reader.read, messages)
+        return resumable(chained([], self._call(self.model, prompt).stream(), Reader().read))
 
-    async def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        with _resumable() as reader:
-            async with aclosing(self._call(self.model, prompt).astream()) as messages:
-                async for message in messages:
-                    yield reader.read(message)
+    def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        return aresumable(achained([], self._call(self.model, prompt).astream(), Reader().read))
 
     def _reply(self, prompt: Prompt) -> Chunk:
         return chunk_of(self._sample(prompt))
@@ -53,17 +49,3 @@ class LangChainGenerator(generators.Generator):
     def _call(self, model: Runnable, prompt: Prompt) -> IsolatedCall:
         """LangChain has no way to leave a reply open, so the model is asked to carry on."""
         return IsolatedCall(for_prompt(model, prompt, self._config), prompt.as_turns(), self._config)
-
-
-@contextmanager
-def _resumable() -> Iterator[Reader]:
-    """No provider's client retries a stream that has begun, so the loop is told to ask for the rest."""
-    reader = Reader()
-    try:
-        yield reader
-    except Exception as error:
-        if not reader.began:
-            raise
-        raise Interrupted(
-            f"The model's stream was cut by a {type(error).__name__}. Check the connection to it."
-        ) from error

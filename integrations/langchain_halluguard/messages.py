@@ -71,12 +71,11 @@ class Reader:
     """Reads the parts of one reply."""
 
     def __init__(self) -> None:
-        self.began = self.calls_tool = False
+        self.calls_tool = False
         self._tokens = TokenReader()
 
     def read(self, message: BaseMessage | str) -> Chunk:
         chunk = chunk_of(message, self._tokens)
-        self.began |= bool(chunk.text)
         self.calls_tool |= calls_tool(message)
         return chunk
 

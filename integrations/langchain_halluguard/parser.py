@@ -24,12 +24,11 @@ from halluguard.hooks import (
     OnReport,
     OnVerdict,
     Teller,
-    achained,
-    chained,
     kept_context,
     or_default,
     require_functions,
 )
+from halluguard.hooks.attempts import achained, chained
 from halluguard.models.generators import as_generator
 from langchain_halluguard.messages import Reader, calls_tool, chunk_of
 from langchain_halluguard.runs import ModelCall, Run, RunTree

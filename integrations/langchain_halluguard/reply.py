@@ -11,7 +11,8 @@ from langchain_core.runnables import RunnableBinding
 
 from halluguard import Report
 from halluguard.drivers import off_loop
-from halluguard.hooks import KEY, Attempts, Teller, achained, as_metadata, chained, first_prompt
+from halluguard.hooks import KEY, Teller, as_metadata
+from halluguard.hooks.attempts import Attempts, achained, chained, first_prompt
 from halluguard.models.generators import Chunk, Prompt
 from langchain_halluguard.generator import LangChainGenerator
 from langchain_halluguard.messages import Reader, calls_tool, translate

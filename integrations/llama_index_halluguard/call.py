@@ -8,7 +8,8 @@ from typing import Any
 from halluguard import Report
 from halluguard.drivers import off_loop
 from halluguard.evidence.passages import Evidence
-from halluguard.hooks import Attempts, OnReport, achained, chained, first_prompt
+from halluguard.hooks import OnReport
+from halluguard.hooks.attempts import Attempts, achained, chained, first_prompt
 from halluguard.models.generators import Chunk, Prompt
 from llama_index_halluguard.generator import LlamaIndexGenerator, Reader, Reply, turns
 from llama_index_halluguard.history import summary

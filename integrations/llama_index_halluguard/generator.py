@@ -8,7 +8,7 @@ from typing import Any
 from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse
 
 from halluguard.errors import InputError
-from halluguard.hooks import achained, chained
+from halluguard.hooks.attempts import achained, aresumable, chained, resumable
 from halluguard.models.generators import Chunk, Generator, Prompt
 from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
 
@@ -30,11 +30,11 @@ class LlamaIndexGenerator(Generator):
         return self._copies(prompt.temperature, prompt.max_tokens, prompt.logprobs)
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
-        yield from chained([], self.model_for(prompt).stream_chat(turns(prompt)), Reader().read)
+        yield from resumable(chained([], self.model_for(prompt).stream_chat(turns(prompt)), Reader().read))
 
     async def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
         replies = await self.model_for(prompt).astream_chat(turns(prompt))
-        async with aclosing(achained([], replies, Reader().read)) as chunks:
+        async with aclosing(aresumable(achained([], replies, Reader().read))) as chunks:
             async for chunk in chunks:
                 yield chunk
 

@@ -18,7 +18,8 @@ from llama_index.core.schema import MetadataMode, QueryType
 
 from halluguard import Claim, InputError, Report, Verdict
 from halluguard.drivers import off_loop
-from halluguard.hooks import KEY, CallSettings, achained, as_metadata, chained
+from halluguard.hooks import KEY, CallSettings, as_metadata
+from halluguard.hooks.attempts import achained, chained
 from halluguard.report import Usage
 from llama_index_halluguard.history import support_of
 from llama_index_halluguard.settings import Hook, call_settings

@@ -355,9 +355,9 @@ class TestSixtyFourRuns:
     def build(self, hook, on_flag):
         def script(texts):
             asked = [text.split("Run ")[1].split("?")[0] for text in texts if "Run " in text]
+            number = int(asked[0]) if asked else 0
             if not asked or len(texts) > 2:
-                return " "
-            number = int(asked[0])
+                return OSError() if number % 8 == 1 else " "
             ending = {1: [OSError()], 2: [f" {self.fact(number)}" * 150]}.get(number % 8, [])
             return [f"{self.fact(number)} {self.fact(number + 1)}", *ending]
 
@@ -414,6 +414,19 @@ class TestSixtyFourRuns:
         with ThreadPoolExecutor(64) as pool:
             outcomes = list(pool.map(run, range(64)))
         self.verify(outcomes)
+
+
+async def test_generate_and_a_model_that_repairs_resume_a_cut_stream():
+    def script(texts):
+        return DELIVERY if texts[-1].startswith("Continue") else [f"{RETURNS} Deliv", ConnectionError()]
+
+    llm, guard = guarded(script, on_flag="repair"), quoting_guard()
+    assert "".join(part.delta for part in llm.stream_chat(ASKED)) == SHOWN
+    assert "".join([part.delta async for part in await llm.astream_chat(ASKED)]) == SHOWN
+    assert "".join(guard.generate("Terms?", generator=llm, context=SHOWN)) == SHOWN
+    assert "".join([text async for text in guard.agenerate("Terms?", generator=llm, context=SHOWN)]) == SHOWN
+    with pytest.raises(ConnectionError):
+        list(guarded(script).stream_chat(ASKED))
 
 
 def test_a_stream_need_not_be_a_generator():

@@ -1,11 +1,10 @@
-"""What the framework plugins share: a call's settings, its attempts, and the verdicts for the application."""
+"""What the framework plugins share: a call's settings, and how verdicts and reports reach the application."""
 
 import inspect
 import re
-from abc import abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from halluguard.drivers import off_loop
 from halluguard.errors import HallucinationError, InputError
@@ -13,8 +12,7 @@ from halluguard.evidence.messages import Message, read_messages
 from halluguard.evidence.passages import Evidence, read_evidence
 from halluguard.guard import Guard
 from halluguard.judging import NO_EVIDENCE
-from halluguard.models import generators
-from halluguard.models.generators import Chunk, Prompt
+from halluguard.models.generators import Chunk
 from halluguard.report import Report, Verdict
 from halluguard.streams import AsyncStream, Feed, Stream
 
@@ -28,7 +26,6 @@ TEXT_FREE = re.compile(
     r"|^(?:created|created_at|service_tier|output_version|status|object|stop_sequence|role|type)$"
 )
 
-T = TypeVar("T")
 OnReport = Callable[[Report], object]
 OnVerdict = Callable[[Verdict], object]
 
@@ -206,77 +203,3 @@ def redacted_verdict(verdict: Verdict, *, shown: bool = True) -> Verdict:
             for index, rewrite in enumerate(verdict.rewrites)
         ),
     )
-
-
-def first_prompt(guard: Guard, messages: Sequence[Any]) -> Prompt:
-    """What the guard would ask for, if it began the answer itself."""
-    limit = guard.repair.max_tokens if guard.on_flag == "repair" else None
-    return Prompt(messages, max_tokens=limit, logprobs=guard.detector.needs_logprobs)
-
-
-class Attempts(generators.Generator):
-    """One caller's request, as a generator. Its first stream is the attempt that the hook has begun."""
-
-    _begun: Any = None
-
-    @abstractmethod
-    def attempt(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        """Send the request."""
-
-    @abstractmethod
-    def aattempt(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        """`attempt`, for `async for`."""
-
-    def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        begun, self._begun = self._begun, None
-        return begun or self.attempt(prompt)
-
-    def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        begun, self._begun = self._begun, None
-        return begun or self.aattempt(prompt)
-
-    def guarded(self, guard: Guard, prompt: Prompt, begun: Iterable[Chunk], **options: Any) -> Stream:
-        """The checked text. Only a guard that repairs makes further attempts."""
-        if guard.on_flag != "repair":
-            return guard.stream(begun, generator=self, **options)
-        self._begun = begun
-        return guard.generate(prompt.messages, generator=self, **options)
-
-    def aguarded(
-        self, guard: Guard, prompt: Prompt, begun: AsyncIterable[Chunk] | Iterable[Chunk], **options: Any
-    ) -> AsyncStream:
-        """`guarded`, for `async for`."""
-        if guard.on_flag != "repair":
-            return guard.astream(begun, generator=self, **options)
-        self._begun = begun
-        return guard.agenerate(prompt.messages, generator=self, **options)
-
-
-def _same(item: Any) -> Any:
-    return item
-
-
-def chained(
-    first: Iterable[T], rest: Iterable[Any], read: Callable[[Any], T] = _same
-) -> Generator[T, None, None]:
-    """What has been read of a stream, and then the rest. Closing this closes that, and so stops the model."""
-    try:
-        yield from first
-        yield from map(read, rest)
-    finally:
-        if isinstance(rest, Generator):
-            rest.close()
-
-
-async def achained(
-    first: Iterable[T], rest: AsyncIterable[Any], read: Callable[[Any], T] = _same
-) -> AsyncGenerator[T, None]:
-    """`chained`, for `async for`."""
-    try:
-        for item in first:
-            yield item
-        async for part in rest:
-            yield read(part)
-    finally:
-        if isinstance(rest, AsyncGenerator):
-            await rest.aclose()
