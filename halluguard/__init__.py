@@ -1,9 +1,9 @@
 """Check each sentence an LLM writes against its sources, before the user sees it."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from halluguard.errors import HallucinationError, HalluguardError, InputError, ModelError
+from halluguard.imports import lazy_names
 from halluguard.report import Claim, Excerpt, Report, Usage, Verdict
 
 if TYPE_CHECKING:
@@ -23,11 +23,6 @@ __all__ = [
     "Usage",
     "Verdict",
 ]
-_LAZY = {"Guard": "guard", "Repair": "policy"}
 
-
-def __getattr__(name: str) -> Any:
-    # Every submodule imports this one, `halluguard --help` too, so the guard loads only when it is named.
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+# Every submodule imports this one, `halluguard --help` too, so the guard loads only when it is named.
+__getattr__ = lazy_names(__name__, {"Guard": "guard", "Repair": "policy"})

@@ -12,7 +12,7 @@ LAYERS = [
     {"shars", "judging", "editing", "policy", "testing"},
     {"drivers", "streams", "upstream"},
     {"guard"},
-    {"cluster", "pages", "training", "evaluation", "rows", "checking", "hooks", "attempts"},
+    {"cluster", "pages", "training", "evaluation", "rows", "checking", "hooks"},
     {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

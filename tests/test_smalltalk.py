@@ -63,6 +63,24 @@ def test_sure_is_a_yes_after_a_question_of_fact():
     assert not passes("Of course!", "Is shipping free?")
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Let me look up order 55 for you.", True),
+        ("I'll use the calculator tool to work that out.", True),
+        ("First, I need to search the knowledge base.", True),
+        ("Sure, I'm going to check the current weather in Oslo.", True),
+        ("Let me look up order 56 for you.", False),
+        ("Let me check on your cancelled order.", False),
+        ("Let me look up your free upgrade.", False),
+        ("I'll find you another order.", False),
+        ("I'll call you today.", False),
+    ],
+)
+def test_an_agent_may_say_what_it_is_about_to_look_up(text, expected):
+    assert passes(text, "Where is order 55, and what's the weather in Oslo?") is expected
+
+
 def test_a_topic_must_come_from_the_question():
     lead_in = "Here are the steps to fold a quilt:"
     assert passes(lead_in, "how to fold quilts")

@@ -1,10 +1,10 @@
 """Detectors give each sentence a risk. Each is imported when it is first named."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from halluguard.detectors.base import Call, Detector, Score, Scorer, Steps
 from halluguard.errors import InputError
+from halluguard.imports import lazy_names
 
 if TYPE_CHECKING:
     from halluguard.detectors.entropy import TokenEntropy
@@ -28,7 +28,7 @@ __all__ = [
 ]
 
 _BY_NAME = {"support": "Support", "focus": "Focus", "halluse": "HalluSE", "entropy": "TokenEntropy"}
-_MODULES = {kind: name for name, kind in _BY_NAME.items()} | {"Remote": "remote"}
+__getattr__ = lazy_names(__name__, {kind: name for name, kind in _BY_NAME.items()} | {"Remote": "remote"})
 
 
 def by_name(name: str) -> Detector:
@@ -36,9 +36,3 @@ def by_name(name: str) -> Detector:
     if name not in _BY_NAME:
         raise InputError(f'There is no detector "{name}". Choose from: {", ".join(_BY_NAME)}.')
     return __getattr__(_BY_NAME[name])()
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,6 +1,5 @@
 """What a proxy is given to read: the evidence and the question, and then each sentence."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -94,8 +93,7 @@ def sources(evidence: Evidence) -> str:
 
 def as_text(passage: Passage) -> str:
     """Its metadata, and then its text."""
-    about = json.dumps({str(k): v for k, v in passage.metadata.items()}, default=str, skipkeys=True)
-    return "\n".join(filter(None, (_as_lines(about), _as_lines(passage.text))))
+    return "\n".join(filter(None, (_as_lines(passage.about), _as_lines(passage.text))))
 
 
 def _as_lines(text: str) -> str:

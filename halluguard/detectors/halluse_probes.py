@@ -1,6 +1,5 @@
 """Putting HalluSE's questions to the model, in prompts that differ only in their last few words."""
 
-import json
 from collections.abc import Iterable, Sequence
 
 from halluguard.detectors.base import Call, Steps
@@ -109,6 +108,4 @@ def _dialogue(task: str, examples: Iterable[tuple[str, str]]) -> list[dict[str, 
 
 
 def _source(passage: Passage) -> str:
-    about = {str(key): value for key, value in passage.metadata.items()}
-    head = json.dumps(about, ensure_ascii=False, default=str, skipkeys=True) if about else ""
-    return f"{head} {passage.text}".strip()
+    return f"{passage.about} {passage.text}".strip()

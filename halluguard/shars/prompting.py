@@ -1,6 +1,5 @@
 """The two prompts of SHARS: to answer from sources, and to compose a sentence from verified claims."""
 
-import json
 from collections.abc import Sequence
 
 from halluguard.detectors.quoting import quoted
@@ -37,8 +36,7 @@ def composing(facts: Sequence[str]) -> Prompt:
 
 
 def _source(passage: Passage) -> str:
-    about = json.dumps(dict(passage.metadata), ensure_ascii=False, default=str, skipkeys=True)
-    return quoted(f"{about} {passage.text.strip()}" if passage.metadata else passage.text.strip())
+    return quoted(f"{passage.about} {passage.text.strip()}".lstrip())
 
 
 def _listed(facts: Sequence[str]) -> str:

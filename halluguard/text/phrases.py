@@ -63,6 +63,11 @@ ASKABLE = GENERIC | _words(
     try again search continue proceed start clarify referring interested trying using have get see go over
     through walk happen happened prefer mind status support team"""
 )
+# What an agent says that it will consult, or do with it.
+CONSULTED = ASKABLE | _words(
+    """tool function calculator database system web internet api current latest first quickly work out fetch
+    retrieve calculate answer policy price forecast record history tracking availability result"""
+)
 # These promise something even when they are only asked about.
 PROMISES = _words(
     """free discount credit voucher coupon bonus upgrade complimentary unlimited guaranteed waive waived"""
@@ -109,7 +114,7 @@ ASSENT = _any_of(r"sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|all 
 """Politeness after a request, but a "yes" after a question of fact."""
 
 FILLER = _any_of(
-    r"unfortunately|however|therefore|so|well|hmm+|oh|ah|also|and|but|thus|please|again|note|in that case",
+    r"first|unfortunately|however|therefore|so|well|hmm+|oh|ah|also|and|but|thus|please|again|note|in that case",
     rf"(?:based (?:solely |only )?on|according to|from|in|using) {_SOURCES}(?: in json format)?(?: alone)?",
     r"to (?:answer your question|summari[sz]e|sum up|help you better)|in (?:summary|short|conclusion)",
 )
@@ -204,13 +209,20 @@ REQUEST = _any_of(
 )
 """The start of a question that asks the user for something."""
 
+INTENT = _any_of(
+    r"(?:first |now )?(?:let me|i will(?: need to| have to)?|i am going to|i need to|i should) "
+    r"(?:first |now |just |quickly )?(?:check|look|search|find(?! you)|fetch|retrieve|pull up|query|verify|"
+    r"calculate|compute|work out|(?:use|call|run)(?= .*\b(?:tool|function|calculator|search|api)\b))\b"
+)
+"""The start of what an agent says before it calls a tool that only reads."""
+
 OFFER = _any_of(
     r"(?:would you like|do you (?:want|need|have))(?=.*\b(?:me to|know|help|details?|information|"
     r"questions?|number|else)\b)",
     r"(?:shall|should|can|may) i (?=help|explain|check|look|search|continue)",
     r"(?:(?:i am|i would be) )?(?:happy|glad) to (?:help|assist)\b|i can (?:help|assist|answer)\b",
     rf"(?:i am )?{_VERY}sorry (?:about|for) the (?:trouble|confusion|inconvenience) with\b",
-    r"(?:let me|i will) (?:check|look (?:up|into)|explain|help|summari[sz]e)\b",
+    r"(?:let me|i will) (?:explain|help|summari[sz]e)\b",
     r"(?:thanks|thank you) for (?:asking|your question|reaching out) about\b",
     r"(?:i am )?(?:so |very |really )?sorry to hear (?:about|that you are having (?:trouble|problems|"
     r"issues))\b",

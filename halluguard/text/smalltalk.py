@@ -112,6 +112,10 @@ def _is_empty_clause(clause: str, asked: frozenset[str], *, question: bool) -> b
         return _takes_nothing_for_granted(clause) and _is_topic(
             f"what {clause[start.end() :]}", asked, phrases.ASKABLE, new_words=2 if question else 0
         )
+    if start := phrases.INTENT.match(clause):
+        topic = re.sub(r"\bthat(?= (?:out|up)\b|$)", "it", clause[start.end() :])
+        promises = any(_among(word, phrases.PROMISES) for word in topic.split())
+        return not promises and _is_topic(topic, asked, phrases.CONSULTED)
     if start := phrases.OFFER.match(clause):
         topic = clause[start.end() :]
         return _takes_nothing_for_granted(topic) and _is_topic(topic, asked, phrases.ASKABLE)
