@@ -21,25 +21,24 @@ MAX_TOKENS = 60
 
 
 def speed(name: str) -> None:
-    loaded = TransformersGenerator(name)
-    HalluSE(loaded).load()
-    Guard(detector=HalluSE(loaded)).check("Rome is the capital of Italy.")
-
-    def fresh() -> TransformersGenerator:
-        """Every run starts with empty caches, and keeps them between its calls."""
-        return TransformersGenerator(loaded.model, loaded.tokenizer, seed=0)
+    """Each side has its own caches and keeps them between calls, so neither reads the examples again."""
+    batched = TransformersGenerator(name, seed=0)
+    single, writer = (TransformersGenerator(batched.model, batched.tokenizer, seed=0) for _ in range(2))
+    HalluSE(batched).load()
+    for generator in (batched, single):
+        _score(HalluSE(generator), "Where is Rome?", "Rome is in Italy.", [])
 
     together = alone = 0.0
     for prompt, answer in ANSWERS:
         calls: list[Call] = []
-        together += _seconds(_score, HalluSE(fresh()), prompt, answer, calls)
-        alone += _seconds(_one_at_a_time, calls, fresh())
+        together += _seconds(_score, HalluSE(batched), prompt, answer, calls)
+        alone += _seconds(_one_at_a_time, calls, single)
     print(f"batched {together:.1f} s, one call at a time {alone:.1f} s: {alone / together:.1f} times faster")
 
     plain = guarded = 0.0
     for request in REQUESTS:
-        plain += _seconds(list, fresh().stream(Prompt.asking(request, max_tokens=MAX_TOKENS)))
-        guarded += _seconds(_generate, fresh(), request)
+        plain += _seconds(list, writer.stream(Prompt.asking(request, max_tokens=MAX_TOKENS)))
+        guarded += _seconds(_generate, batched, request)
     print(f"plain {plain:.1f} s, SHARS {guarded:.1f} s: {guarded / plain:.1f} times as long")
 
 
@@ -65,16 +64,8 @@ def _one_at_a_time(calls: Sequence[Call], generator: TransformersGenerator) -> N
         (generator.sample if isinstance(call.input, Prompt) else call.model)([call.input])
 
 
-class _Lenient(HalluSE):
-    """Probes as at the default threshold, while its guard has a higher one and so rejects nothing."""
-
-    def at_threshold(self, threshold: float | None) -> HalluSE:
-        return super().at_threshold(threshold and HalluSE.threshold)
-
-
 def _generate(generator: TransformersGenerator, request: str) -> None:
-    guard = Guard(detector=_Lenient(), threshold=1, repair=Repair(max_tokens=MAX_TOKENS))
+    """With "report" nothing is rejected, and no probe is saved by stopping early."""
+    guard = Guard(detector="halluse", on_flag="report", repair=Repair(max_tokens=MAX_TOKENS))
     with guard.generate(request, generator=generator) as stream:
-        "".join(stream)
-    actions = [sentence.action for sentence in stream.report.sentences]
-    print(f"  {stream.report.text!r}: {actions}, {stream.report.usage}")
+        print(f"  {''.join(stream)!r}: {stream.report.usage}")
