@@ -114,7 +114,8 @@ ASSENT = _any_of(r"sure(?: thing)?|certainly|of course|absolutely|ok(?:ay)?|all 
 """Politeness after a request, but a "yes" after a question of fact."""
 
 FILLER = _any_of(
-    r"first|unfortunately|however|therefore|so|well|hmm+|oh|ah|also|and|but|thus|please|again|note|in that case",
+    r"first|unfortunately|however|therefore|so|well|hmm+|oh|ah|also|and|but|thus|please|again|note",
+    r"in that case",
     rf"(?:based (?:solely |only )?on|according to|from|in|using) {_SOURCES}(?: in json format)?(?: alone)?",
     r"to (?:answer your question|summari[sz]e|sum up|help you better)|in (?:summary|short|conclusion)",
 )
