@@ -89,10 +89,12 @@ def test_a_folder_without_a_checker_is_named(tmp_path):
 
 
 def test_damaged_weights_are_named_and_never_pass_a_claim(saved, tmp_path, scratch_cache):
+    from safetensors.torch import save_file
+
     from halluguard import Guard
 
     saved()
-    (tmp_path / WEIGHTS).write_bytes(b"not weights")
+    save_file({"other": torch.zeros(1)}, tmp_path / WEIGHTS)  # only the export can tell that these are wrong
     report = Guard(detector=Support(checker=tmp_path)).check("The fee is $5.", context="The fee is $5.")
     assert not report.ok and "$5" not in report.text
     assert "weights.safetensors is damaged" in report.error

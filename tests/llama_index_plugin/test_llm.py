@@ -413,6 +413,10 @@ class TestSixtyFourRuns:
 
         with ThreadPoolExecutor(64) as pool:
             outcomes = list(pool.map(run, range(64)))
+        # `close` waits only a second for its reader, and a pause of the collector can be longer.
+        for thread in threading.enumerate():
+            if thread.name == "halluguard":
+                thread.join(30)
         self.verify(outcomes)
 
 
