@@ -4,6 +4,7 @@ Run as `python -m halluguard.models.export CHECKER TARGET`, in a process of its 
 application neither imports torch nor keeps the gigabytes that exporting takes.
 """
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -109,7 +110,9 @@ def _quantise(model: onnx.ModelProto, path: Path) -> None:
         per_channel=True,
         reduce_range=True,
         weight_type=QuantType.QInt8,
+        use_external_data_format=True,  # mapped on loading, where weights in the graph would be copied twice
     )
+    shutil.copymode(path, f"{path}.data")  # onnx makes it private, and other users may share the cache
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from halluguard.models.runtime import Logits
 from halluguard.models.sessions import cores, each, open_session
 
 EMBEDDINGS, GRAPH = "embeddings.npy", "graph.onnx"
-_EXPORT_VERSION = 2  # raise it when the export changes, so that older ones are not used
+_EXPORT_VERSION = 3  # raise it when the export changes, so that older ones are not used
 _MOST_THREADS = 4  # for one pair, whose matrices are small
 _RETRY_SECONDS = 60  # after an export has failed, which takes seconds to find out
 
