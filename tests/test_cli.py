@@ -243,6 +243,7 @@ def test_html(run, tmp_path, command):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_check_keeps_the_rows_done(run, script, tmp_path, stop):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     script[:] = [lambda sentence, _: signal.raise_signal(stop) if "90" in sentence.text else 0.0]
     result = run("check", [*[GOOD] * 20, BAD], "--json", "--html", "page.html")
     assert (result.exit_code, len(lines_of(result))) == (130, 16)

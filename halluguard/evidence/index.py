@@ -87,7 +87,8 @@ class Index:
             return []
         wanted, nearby = self._holders(claim), self._holders(around)
         wanted += [(_VALUE_WEIGHT, np.array(sorted(holders), dtype=int)) for holders in values]
-        overlap, meaning = self._share(wanted), self._vectors @ self._embed([claim])[0]
+        # Not `@`: on long evidence that wakes BLAS's threads, which then spin on the checker's cores.
+        overlap, meaning = self._share(wanted), np.einsum("ij,j", self._vectors, self._embed([claim])[0])
         merit = 0.3 * overlap + 0.7 * meaning + 0.25 * self._share(nearby)
         merit += 0.3 * self._passage_share(wanted + nearby) + 0.3 * self._passage_share(self._holders(topic))
 

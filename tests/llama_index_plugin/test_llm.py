@@ -371,9 +371,12 @@ class TestSixtyFourRuns:
         for number, outcome in enumerate(outcomes):
             assert outcome == {1: "failed", 2: "left"}.get(number % 8, self.fact(number))
         assert self.model.open_streams == []
+        assert not self.evidence_left()
+
+    def evidence_left(self):
         self.guard.detector.evidence.clear()
         gc.collect()
-        assert not [o for o in gc.get_objects() if type(o) is Evidence and o.prompt.startswith("Run ")]
+        return sum(type(o) is Evidence and o.prompt.startswith("Run ") for o in gc.get_objects())
 
     async def test_tasks(self, hook, on_flag):
         engine, before = self.build(hook, on_flag), asyncio.all_tasks()
@@ -390,9 +393,8 @@ class TestSixtyFourRuns:
             return "".join(texts).strip()
 
         outcomes = await asyncio.gather(*map(run, range(64)))
-        async with asyncio.timeout(60):  # LlamaIndex leaves its generators to the collector and the loop
-            while asyncio.all_tasks() - before or self.model.open_streams:
-                gc.collect()
+        async with asyncio.timeout(120):  # LlamaIndex leaves its generators to the collector and the loop
+            while self.evidence_left() or asyncio.all_tasks() - before or self.model.open_streams:
                 await asyncio.sleep(0.1)
         self.verify(outcomes)
 
