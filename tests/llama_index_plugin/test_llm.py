@@ -5,6 +5,7 @@ import copy
 import gc
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -415,10 +416,9 @@ class TestSixtyFourRuns:
 
         with ThreadPoolExecutor(64) as pool:
             outcomes = list(pool.map(run, range(64)))
-        # `close` waits only a second for its reader, and a pause of the collector can be longer.
-        for thread in threading.enumerate():
-            if thread.name == "halluguard":
-                thread.join(30)
+        deadline = time.monotonic() + 60  # a stream that the engine has wrapped may wait for the collector
+        while (self.evidence_left() or self.model.open_streams) and time.monotonic() < deadline:
+            time.sleep(0.1)
         self.verify(outcomes)
 
 
