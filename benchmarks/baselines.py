@@ -4,9 +4,9 @@ import torch
 import transformers
 
 from benchmarks.timing import Work
-from halluguard.models.manifest import SHIPPED, Manifest
+from halluguard.models.checker.manifest import SHIPPED, Manifest
 from halluguard.rows import Row
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 
 def token_classifier(dtype: torch.dtype, *, streamed: bool = False) -> Work:

@@ -10,18 +10,20 @@ from collections import Counter
 
 import numpy as np
 
-from halluguard.detectors.briefing import Briefer
+from halluguard.detectors.support.briefing import PairBuilder
 from halluguard.rows import Row, read_rows
 from halluguard.text.language import is_foreign
 from halluguard.text.smalltalk import makes_no_claim
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 RULES = ("flagged by an exact check", "passed as small talk", "taken for another language")
 
 
 def _units(row: Row) -> list[tuple[bool, tuple[bool, ...]]]:
     """For each sentence or the whole answer: whether it is bad, and which of the rules apply."""
-    briefer = Briefer(row.evidence, lambda texts: np.zeros((len(texts), 1)))  # findings need no embeddings
+    briefer = PairBuilder(
+        row.evidence, lambda texts: np.zeros((len(texts), 1))
+    )  # findings need no embeddings
     units = []
     for sentence in split(row.response):
         if sentence.kind != "verbatim":

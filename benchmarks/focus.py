@@ -22,15 +22,15 @@ import torch
 
 from halluguard import Guard
 from halluguard.detectors.focus import DEFAULT_PROXY, Focus
-from halluguard.detectors.focus_method import Method
-from halluguard.detectors.focus_text import encode
+from halluguard.detectors.focus.method import Method
+from halluguard.detectors.focus.text import encode
 from halluguard.evaluation.wikibio import sentences_of
 from halluguard.models.causal import load_causal
 from halluguard.models.proxies import LocalProxy
 from halluguard.models.proxies.idf import idf_table
 from halluguard.models.proxies.vocabulary import Vocabulary
 from halluguard.rows import Row, read_rows
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 from tests.focus_reference import Reference
 
 PROMPT = "These are Wikipedia passages:"

@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.timing import seconds, table
 from halluguard import Guard
-from halluguard.models.manifest import SHIPPED, Manifest
+from halluguard.models.checker.manifest import SHIPPED, Manifest
 from halluguard.rows import Row
 
 _BASE = Manifest.load(SHIPPED)

@@ -18,7 +18,7 @@ from halluguard.models.generators import Chunk
 from halluguard.rows import Row
 from halluguard.testing import ScriptedGenerator
 from halluguard.text.sentence import Token
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 PROBED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

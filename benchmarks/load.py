@@ -10,10 +10,10 @@ from statistics import median
 
 from benchmarks.timing import check_many, seconds, table, tokens
 from halluguard import Guard
-from halluguard.drivers import run_steps
+from halluguard.engine.drivers import run_steps
 from halluguard.evidence.passages import Passage
 from halluguard.rows import Row
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 STREAMS = 32
 

@@ -19,8 +19,8 @@ from halluguard.evidence.records import record_snippets
 from halluguard.evidence.snippets import prose_snippets
 from halluguard.rows.cells import split_at_pipes
 from halluguard.testing import ScriptedDetector
-from halluguard.text.quantities import find_quantities
 from halluguard.text.reading import plain
+from halluguard.values.scan import find_quantities
 
 AWKWARD = [
     *"a1 \n\t.,*_`[(<>|#\"'\\${-/@:😀\u0301\xa0",

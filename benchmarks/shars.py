@@ -21,8 +21,8 @@ from typing import Any
 from benchmarks.llama_server import serve
 from halluguard import Guard, Repair
 from halluguard.models.generators import Chunk, Generator, OpenAIGenerator, Prompt
+from halluguard.repair.prompting import answering
 from halluguard.rows import Row, read_rows
-from halluguard.shars.prompting import answering
 
 MODEL, QUANTISATION = "HuggingFaceTB/SmolLM2-360M-Instruct", "Q4_0"
 TEMPERATURE, MAX_TOKENS, SLOTS = 0.7, 250, 4

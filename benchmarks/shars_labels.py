@@ -19,10 +19,10 @@ from statistics import mean
 from typing import Any
 
 from benchmarks.shars import METHODS, sources
-from halluguard.editing import REMOVED
+from halluguard.engine.editor import REMOVED
 from halluguard.policy import FALLBACK
 from halluguard.rows import Row
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 _COPIED_RUN = 8  # words
 Answer = dict[str, Any]

@@ -10,18 +10,18 @@ from typing import Any, Self
 from halluguard import detectors
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector
-from halluguard.drivers import off_loop, run_alone, run_together
+from halluguard.engine.drivers import off_loop, run_alone, run_together
+from halluguard.engine.judge import threshold_of
+from halluguard.engine.loop import Loop
+from halluguard.engine.streams import AsyncStream, Feed, Stream
+from halluguard.engine.upstream import AsyncUpstream, Upstream
 from halluguard.errors import HalluguardError, InputError, ModelError
 from halluguard.evidence.chat import read_chat
 from halluguard.evidence.passages import Evidence
-from halluguard.judging import threshold_of
 from halluguard.models.generators import Chunk, Generator, as_generator
 from halluguard.policy import FALLBACK, OnFlag, Policy, Repair
+from halluguard.repair.generation import Generation
 from halluguard.report import Report
-from halluguard.shars.generation import Generation
-from halluguard.shars.loop import Loop
-from halluguard.streams import AsyncStream, Feed, Stream
-from halluguard.upstream import AsyncUpstream, Upstream
 
 ANSWERS_AT_ONCE = 16  # in `check_many`; each holds an index of its evidence while it is checked
 

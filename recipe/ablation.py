@@ -12,12 +12,12 @@ import transformers
 
 from halluguard.evaluation.metrics import auroc
 from halluguard.evaluation.resampling import Bootstrap, Estimate
-from halluguard.models.checker import Checker
+from halluguard.models.checker.loading import Checker
+from halluguard.models.checker.manifest import Manifest
+from halluguard.models.checker.network import Network
+from halluguard.models.checker.pair import PairTokenizer
+from halluguard.models.checker.torch_runtime import TorchRuntime
 from halluguard.models.devices import best_device
-from halluguard.models.manifest import Manifest
-from halluguard.models.network import Network
-from halluguard.models.pair import PairTokenizer
-from halluguard.models.torch_runtime import TorchRuntime
 from halluguard.training.data import read_training_rows
 from halluguard.training.drafts import drafts_from
 from halluguard.training.examples import Example, make_examples

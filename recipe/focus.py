@@ -19,16 +19,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 
-from halluguard.detectors import focus_mix
 from halluguard.detectors.focus import MIX, MIX_FORMAT, Focus
+from halluguard.detectors.focus import mix as focus_mix
 from halluguard.evaluation.wikibio import EARLY, LATE
 from halluguard.evidence.passages import Evidence
 from halluguard.files import atomic
-from halluguard.models.checker import sigmoid
+from halluguard.models.checker.loading import sigmoid
 from halluguard.rows import Row, read_rows
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 from recipe.written import written_drafts
 
 SOURCES = 48  # of RAGTruth

@@ -6,7 +6,7 @@ python -m recipe.train TRAIN_FOLDER OUT_FOLDER
 import sys
 from pathlib import Path
 
-from halluguard.models.manifest import Manifest
+from halluguard.models.checker.manifest import Manifest
 from halluguard.training.data import hold_out
 from halluguard.training.examples import make_examples
 from halluguard.training.run import RANK, claim_folder, train_checker

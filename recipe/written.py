@@ -7,7 +7,7 @@ from pathlib import Path
 
 from halluguard.evidence.passages import read_evidence
 from halluguard.rows import Span
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 from halluguard.training.drafts import Draft, within
 
 FOLDER = Path(__file__).parent / "examples"

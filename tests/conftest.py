@@ -29,8 +29,8 @@ def tiny_bases(tmp_path_factory):
 
     import transformers
 
+    from halluguard.models.checker.manifest import SHIPPED, Manifest
     from halluguard.models.hub import Repository
-    from halluguard.models.manifest import SHIPPED, Manifest
 
     transformers.set_seed(0)
     shipped, flan = Manifest.load(SHIPPED).repository, Repository("google/flan-t5-small")

@@ -15,7 +15,7 @@ import pytest
 
 from halluguard import Guard, HalluguardError
 from halluguard.detectors import Support
-from halluguard.models.manifest import MANIFEST, SHIPPED, WEIGHTS
+from halluguard.models.checker.manifest import MANIFEST, SHIPPED, WEIGHTS
 
 ANSWER, SOURCE = "Maps are free. Returns take 90 days.", "Maps are free. Returns take 30 days."
 

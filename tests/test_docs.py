@@ -14,7 +14,7 @@ import pytest
 import typer
 
 from halluguard.cli import app
-from halluguard.models.manifest import SHIPPED
+from halluguard.models.checker.manifest import SHIPPED
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}

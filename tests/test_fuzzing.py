@@ -11,9 +11,9 @@ from halluguard.detectors.exact import Facts
 from halluguard.evidence.passages import read_evidence
 from halluguard.evidence.records import record_snippets
 from halluguard.evidence.snippets import prose_snippets
-from halluguard.text.quantities import find_quantities
 from halluguard.text.reading import LONGEST, parts, read
-from halluguard.text.splitter import Splitter, sentences_of, split
+from halluguard.text.split.splitter import Splitter, sentences_of, split
+from halluguard.values.scan import find_quantities
 
 ODD = [*"\0\x0b\x1c\x85\xa0\xad\u0301\u2028\u200b\u202f\ufeff\ud800😀ßİſK٣²½９ﬁ’“", "1️⃣", "x" * 300]
 MARKDOWN = [

@@ -11,9 +11,9 @@ import pytest
 from halluguard import Claim, Excerpt, Guard, HallucinationError, InputError, ModelError
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector, Score, Scorer
+from halluguard.engine.loop import MAX_ANSWER
 from halluguard.guard import ANSWERS_AT_ONCE
 from halluguard.policy import FAILURE_FALLBACK, FALLBACK
-from halluguard.shars.loop import MAX_ANSWER
 from halluguard.testing import ScriptedDetector
 
 ANSWER = "Hello! Tea is $1. Jam is $90. Rice is $2."

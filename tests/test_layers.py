@@ -7,12 +7,11 @@ PACKAGE = Path(__file__).parents[1] / "halluguard"
 LAYERS = [
     {"report", "errors"},
     {"files", "imports", "tracing"},
-    {"models", "evidence", "text"},
-    {"detectors", "calibration", "wire"},
-    {"shars", "judging", "editing", "policy", "testing"},
-    {"drivers", "streams", "upstream"},
+    {"models", "evidence", "text", "values"},
+    {"detectors", "claims", "calibration"},
+    {"engine", "repair", "policy", "testing"},
     {"guard"},
-    {"cluster", "pages", "training", "evaluation", "rows", "checking", "hooks"},
+    {"cluster", "pages", "training", "evaluation", "rows", "hooks"},
     {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from halluguard import Guard
 from halluguard.evidence.messages import Message, read_messages
-from halluguard.models.manifest import MANIFEST, WEIGHTS, Manifest
+from halluguard.models.checker.manifest import MANIFEST, WEIGHTS, Manifest
 from halluguard.testing import ScriptedDetector
 
 CONTEXT = "Shipping costs $5. Returns take 30 days."

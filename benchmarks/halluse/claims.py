@@ -12,12 +12,12 @@ import torch
 
 from benchmarks.halluse.recording import Journal, Recorded
 from halluguard import Guard
+from halluguard.claims import Fact
+from halluguard.claims.parsed import split_parsed
 from halluguard.detectors import HalluSE
-from halluguard.detectors.claims import Fact
-from halluguard.detectors.claims.parsed import split_parsed
-from halluguard.detectors.halluse_entropy import cluster, entropy
-from halluguard.detectors.halluse_probes import Prober
-from halluguard.drivers import run_steps
+from halluguard.detectors.halluse.entropy import cluster, entropy
+from halluguard.detectors.halluse.probes import Prober
+from halluguard.engine.drivers import run_steps
 from halluguard.evaluation.metrics import auroc
 from halluguard.evaluation.resampling import Bootstrap, Estimate
 from halluguard.evidence.passages import Evidence

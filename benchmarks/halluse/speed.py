@@ -7,10 +7,10 @@ from typing import Any
 from halluguard import Guard, Repair
 from halluguard.detectors import HalluSE
 from halluguard.detectors.base import Call
-from halluguard.drivers import perform_together, run_steps
+from halluguard.engine.drivers import perform_together, run_steps
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators import Prompt, TransformersGenerator
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 ANSWERS = (
     ("Who was Marie Curie?", "Marie Curie was a Polish physicist who won the Nobel Prize in 1903."),

@@ -6,13 +6,13 @@ from random import Random
 from typing import get_args
 
 from benchmarks.halluse.recording import Recorded
-from halluguard.detectors.claims import Splitter, split_claims
-from halluguard.drivers import run_steps
+from halluguard.claims import Splitter, split_claims
+from halluguard.engine.drivers import run_steps
 from halluguard.models.nli import relations
 from halluguard.rows import Row, read_rows
 from halluguard.text.reading import plain
 from halluguard.text.sentence import Sentence
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 
 def splitters(file: Path, model: Recorded, count: int) -> None:

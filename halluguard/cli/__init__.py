@@ -84,5 +84,5 @@ app.command()(serve)
 def main() -> None:
     """Run the command line."""
     # The commands print each failure in full, so the guard's own warning of it would only be noise.
-    logging.getLogger("halluguard").addFilter(lambda record: record.module != "judging")
+    logging.getLogger("halluguard").addFilter(lambda record: record.module != "judge")
     app(prog_name="halluguard")

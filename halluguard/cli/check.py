@@ -69,9 +69,9 @@ def check(
     Each row has `response`, and optionally `context`, `prompt` and `id`.
     Exit status: 0 all shown, 1 something withheld, 2 a row or the run failed.
     """
-    from halluguard.checking import BATCH, check_rows
     from halluguard.cli.answers import read_answers
     from halluguard.cli.running import load_guard
+    from halluguard.rows.checking import BATCH, check_rows
 
     files, columns = files or [], column_mapping(column)
     if bool(files) == (answer is not None):

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from halluguard import detectors
-from halluguard.checking import check_rows
 from halluguard.cli.terminal import complain, track
 from halluguard.detectors.base import Detector
 from halluguard.errors import HalluguardError, InputError
 from halluguard.guard import Guard
 from halluguard.report import Report
 from halluguard.rows import Row, RowError, read_rows
+from halluguard.rows.checking import check_rows
 
 MAX_COMPLAINTS = 20
 MAX_REPEATS = 3  # of one failure; then it is the detector that is broken, and not a row

@@ -85,7 +85,7 @@ def train(
     drafts, synthetic = _read(files, column_mapping(column))
     learned, held_out = hold_out(drafts, HELD_OUT)
 
-    from halluguard.models.manifest import SHIPPED
+    from halluguard.models.checker.manifest import SHIPPED
     from halluguard.training import run, views
     from halluguard.training.examples import make_examples
 

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from halluguard.cli.terminal import plain
-from halluguard.judging import NO_EVIDENCE
+from halluguard.engine.judge import NO_EVIDENCE
 from halluguard.report import Excerpt, Report, Verdict
 from halluguard.text.words import stems
 

@@ -14,12 +14,12 @@ from pathlib import Path
 from halluguard.cluster.connection import connect, make_here
 from halluguard.cluster.ledger import Ledger, Summary, is_output, open_ledger
 from halluguard.cluster.workers import check_on_workers
+from halluguard.detectors.remote.wire import encode, portable
 from halluguard.errors import InputError
 from halluguard.guard import Guard
 from halluguard.models.generators.settings import require_count
 from halluguard.report import Report
 from halluguard.rows import SUFFIXES, Row, RowError, Source, read_rows
-from halluguard.wire import encode, portable
 
 # Rows go to Ray a round at a time, which keeps memory flat. Each round starts its workers afresh.
 ROUND_ROWS = 100_000

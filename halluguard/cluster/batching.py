@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from halluguard.detectors.base import Call
-from halluguard.drivers import perform_together
+from halluguard.engine.drivers import perform_together
 
 BATCH = 32  # calls; everyone in a batch waits for its end
 

@@ -5,12 +5,12 @@ from collections import OrderedDict
 from collections.abc import Generator
 from dataclasses import dataclass
 
-from halluguard import wire
 from halluguard.cluster.batching import Batcher
 from halluguard.detectors.base import Detector, Score, Scorer
-from halluguard.drivers import run_steps
+from halluguard.detectors.remote import wire
+from halluguard.engine.drivers import run_steps
+from halluguard.engine.judge import failure_reason
 from halluguard.errors import InputError
-from halluguard.judging import failure_reason
 
 # Nothing says that an answer has ended, so the longest idle one makes room. If it goes on, it is sent again.
 KEPT_ANSWERS = 256

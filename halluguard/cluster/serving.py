@@ -16,10 +16,10 @@ from ray.serve.context import _get_global_client
 from starlette.requests import Request
 from starlette.responses import Response
 
-from halluguard import wire
 from halluguard.cluster.connection import connect, make_here, quiet, worker_resources
 from halluguard.cluster.service import Service
 from halluguard.detectors import Detector, Support
+from halluguard.detectors.remote import wire
 from halluguard.errors import InputError, ModelError
 from halluguard.models.generators.settings import require_count
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import ray
 
-from halluguard.checking import check_rows
 from halluguard.cluster.connection import quiet, worker_resources
+from halluguard.detectors.remote.wire import decode
+from halluguard.engine.judge import failure_reason
 from halluguard.errors import HalluguardError, ModelError
 from halluguard.guard import ANSWERS_AT_ONCE, Guard
-from halluguard.judging import failure_reason
 from halluguard.rows import Row
-from halluguard.wire import decode
+from halluguard.rows.checking import check_rows
 
 _RETRIES = 2  # of a task whose worker died; Ray's default would repeat a row that kills its worker for ever
 _MAX_LOST_TASKS = 20  # in a round; past that, the fault is not in the rows

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from halluguard.detectors.arithmetic import Derivation, Operand, derive
-from halluguard.detectors.lookup import Lookup
-from halluguard.detectors.operands import POOL, Operands
-from halluguard.detectors.values import MOST_SOURCES, Fact, Span, distance, says_the_same
-from halluguard.text.amounts import before
-from halluguard.text.quantities import Quantity, find_quantities
-from halluguard.text.references import Reference, find_references
 from halluguard.text.spelling import respelled
-from halluguard.text.units import DAY
+from halluguard.values.amounts import before
+from halluguard.values.arithmetic import Derivation, Operand, derive
+from halluguard.values.compare import MOST_SOURCES, Fact, Span, distance, says_the_same
+from halluguard.values.lookup import Lookup
+from halluguard.values.operands import POOL, Operands
+from halluguard.values.references import Reference, find_references
+from halluguard.values.scan import Quantity, find_quantities
+from halluguard.values.units import DAY
 
 Status = Literal["same", "derived", "user", "conflict", "absent"]
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import auc, precision_recall_curve
 
 from halluguard.detectors.focus import Focus
-from halluguard.detectors.focus_method import Method
+from halluguard.detectors.focus.method import Method
 from halluguard.errors import InputError
 from halluguard.evidence.passages import Evidence
 from halluguard.rows import Row
@@ -59,7 +59,7 @@ def has_severities(row: Row) -> bool:
 
 def evaluate_wikibio(focus: Focus, rows: Iterable[Row]) -> WikiBio:
     """Two passes over each passage, one with tags and one without, give every row of the ablation."""
-    from halluguard.detectors.focus_paper import score_answer
+    from halluguard.detectors.focus.paper import score_answer
 
     labels, found = [], []
     for row in rows:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 _REMARK_LENGTH = 600  # characters; a longer text in the first person is taken for a document
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from halluguard.text.reading import parts, plain, read
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 from halluguard.text.words import leans
 
 _LABEL_CHARACTERS = 120

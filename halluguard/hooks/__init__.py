@@ -6,15 +6,15 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mappi
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from halluguard.drivers import off_loop
+from halluguard.engine.drivers import off_loop
+from halluguard.engine.judge import NO_EVIDENCE
+from halluguard.engine.streams import AsyncStream, Feed, Stream
 from halluguard.errors import HallucinationError, InputError
 from halluguard.evidence.messages import Message, read_messages
 from halluguard.evidence.passages import Evidence, read_evidence
 from halluguard.guard import Guard
-from halluguard.judging import NO_EVIDENCE
 from halluguard.models.generators import Chunk
 from halluguard.report import Report, Verdict
-from halluguard.streams import AsyncStream, Feed, Stream
 
 KEY = "halluguard"  # of the report in a message's metadata, and of a call's settings
 

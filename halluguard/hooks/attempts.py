@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, 
 from contextlib import aclosing, contextmanager
 from typing import Any, TypeVar
 
+from halluguard.engine.streams import AsyncStream, Stream
 from halluguard.errors import HalluguardError
 from halluguard.guard import Guard
 from halluguard.models import generators
 from halluguard.models.generators import Chunk, Interrupted, Prompt
-from halluguard.streams import AsyncStream, Stream
 
 T = TypeVar("T")
 

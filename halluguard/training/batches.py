@@ -7,8 +7,8 @@ from random import Random
 import torch
 from torch import Tensor
 
-from halluguard.models.network import pad
-from halluguard.models.pair import Mark, PairTokenizer, Tokens
+from halluguard.models.checker.network import pad
+from halluguard.models.checker.pair import Mark, PairTokenizer, Tokens
 from halluguard.training.examples import Example
 
 UNKNOWN = -1.0  # a target that the loss skips

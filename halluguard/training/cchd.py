@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from halluguard.models.network import Network, Output
-from halluguard.models.pair import Mark
+from halluguard.models.checker.network import Network, Output
+from halluguard.models.checker.pair import Mark
 from halluguard.training.batches import UNKNOWN
 from halluguard.training.settings import Level, Method, Settings
 

@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from halluguard.evidence.passages import Evidence
 from halluguard.rows import Row, Span
 from halluguard.text.sentence import Sentence
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 
 _TWIN = 0.75  # the share of words that a bad answer must have in common with a good one
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from halluguard.detectors.values import says_the_same
-from halluguard.text.quantities import find_quantities
 from halluguard.text.words import is_name, stems, terms
+from halluguard.values.compare import says_the_same
+from halluguard.values.scan import find_quantities
 
 _NAME = re.compile(r"\b[A-Z][a-z]{2,}(?: [A-Z][a-z]{2,}){0,2}\b")
 _TAIL = re.compile(r" (?:with|after|during|because|despite|including|thanks to|according to) [^,;.]{12,70}")

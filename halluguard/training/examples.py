@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from halluguard.detectors.briefing import Brief, Briefer
+from halluguard.detectors.support.briefing import Brief, PairBuilder
+from halluguard.models.checker.pair import Pair
 from halluguard.models.embedder import embedder
-from halluguard.models.pair import Pair
 from halluguard.training.drafts import Draft
 
 
@@ -28,7 +28,7 @@ def make_examples(
         sharing[draft.evidence.prompt, *passages].append(position)
     examples = {}
     for positions in sharing.values():
-        briefer = Briefer(drafts[positions[0]].evidence, embedder())
+        briefer = PairBuilder(drafts[positions[0]].evidence, embedder())
         for position in positions:
             draft = drafts[position]
             brief = briefer.brief(draft.sentence)

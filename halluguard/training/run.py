@@ -11,11 +11,11 @@ from pathlib import Path
 import transformers
 
 from halluguard.errors import InputError
-from halluguard.models.checker import load_checker
+from halluguard.models.checker.loading import load_checker
+from halluguard.models.checker.manifest import MANIFEST, SHIPPED, Manifest
+from halluguard.models.checker.network import Network
+from halluguard.models.checker.pair import PairTokenizer
 from halluguard.models.hub import Repository
-from halluguard.models.manifest import MANIFEST, SHIPPED, Manifest
-from halluguard.models.network import Network
-from halluguard.models.pair import PairTokenizer
 from halluguard.training.examples import Example
 from halluguard.training.plots import plot_training
 from halluguard.training.settings import Settings

@@ -11,9 +11,9 @@ import torch
 from transformers import Trainer, TrainingArguments
 from transformers.trainer_utils import get_last_checkpoint
 
+from halluguard.models.checker.network import Network
+from halluguard.models.checker.pair import PairTokenizer
 from halluguard.models.devices import best_device, best_dtype
-from halluguard.models.network import Network
-from halluguard.models.pair import PairTokenizer
 from halluguard.training.batches import Batches
 from halluguard.training.cchd import CONSTRAINTS, Objective
 from halluguard.training.examples import Example

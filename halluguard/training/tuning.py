@@ -8,8 +8,8 @@ import numpy as np
 from halluguard.evaluation.metrics import auroc
 from halluguard.evaluation.platt import fit_platt
 from halluguard.evaluation.resampling import Bootstrap, Estimate
-from halluguard.models.manifest import Manifest
-from halluguard.models.runtime import Logits
+from halluguard.models.checker.manifest import Manifest
+from halluguard.models.checker.runtime import Logits
 from halluguard.training.examples import Example
 
 

@@ -12,14 +12,14 @@ from typing import Any, Protocol
 import torch
 import transformers
 
-from halluguard.detectors.values import says_the_same
 from halluguard.errors import ModelError
 from halluguard.models.devices import best_device, best_dtype
 from halluguard.models.embedder import embedder
 from halluguard.models.hub import Repository, cache_folder
-from halluguard.text.quantities import find_quantities
 from halluguard.text.words import is_name, terms
 from halluguard.training.drafts import Draft
+from halluguard.values.compare import says_the_same
+from halluguard.values.scan import find_quantities
 
 _BATCH = 64
 _SIMILARITY = 0.85  # below this, a weak translator has usually lost or garbled part of the meaning

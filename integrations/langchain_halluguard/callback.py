@@ -17,10 +17,10 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import ContextThreadPoolExecutor, merge_configs
 
 from halluguard import Guard, Report
+from halluguard.engine.streams import Feed
 from halluguard.evidence.passages import Evidence
 from halluguard.hooks import KEY, CallSettings, Teller, kept_context, or_default, require_functions
 from halluguard.models.generators import Chunk, as_generator
-from halluguard.streams import Feed
 from langchain_halluguard.messages import Reader, calls_tool, chunk_of
 from langchain_halluguard.runs import Run, RunTree
 from langchain_halluguard.settings import given_in

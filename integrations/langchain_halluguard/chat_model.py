@@ -20,7 +20,7 @@ from langchain_core.runnables import (
 from pydantic import Field, InstanceOf
 
 from halluguard import Guard
-from halluguard.drivers import off_loop
+from halluguard.engine.drivers import off_loop
 from halluguard.errors import InputError
 from halluguard.hooks import KEY, OnReport, OnVerdict, or_default, require_functions
 from langchain_halluguard.models import extended, innermost, name_of, tuned

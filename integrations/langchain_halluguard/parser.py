@@ -16,7 +16,7 @@ from langchain_core.tracers.context import register_configure_hook
 from pydantic import ConfigDict, InstanceOf
 
 from halluguard import Guard
-from halluguard.drivers import off_loop
+from halluguard.engine.drivers import off_loop
 from halluguard.evidence.passages import Evidence
 from halluguard.hooks import (
     KEY,

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.runnables import RunnableBinding
 
 from halluguard import Report
-from halluguard.drivers import off_loop
+from halluguard.engine.drivers import off_loop
 from halluguard.hooks import KEY, Teller, as_metadata
 from halluguard.hooks.attempts import Attempts, achained, chained, first_prompt
 from halluguard.models.generators import Chunk, Prompt

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from halluguard import Report
-from halluguard.drivers import off_loop
+from halluguard.engine.drivers import off_loop
 from halluguard.evidence.passages import Evidence
 from halluguard.hooks import OnReport
 from halluguard.hooks.attempts import Attempts, achained, chained, first_prompt

@@ -11,7 +11,7 @@ from llama_index.core.prompts.mixin import PromptDictType
 from llama_index.core.schema import MetadataMode
 
 from halluguard import Guard, InputError, Report
-from halluguard.drivers import off_loop
+from halluguard.engine.drivers import off_loop
 from halluguard.hooks import CallSettings, or_default
 from llama_index_halluguard.responses import Answer, Checker
 from llama_index_halluguard.settings import Hook

@@ -12,7 +12,7 @@ from llama_index.core.tools import BaseTool, ToolSelection
 from pydantic import PrivateAttr
 
 from halluguard import Guard, HalluguardError, InputError
-from halluguard.drivers import off_loop
+from halluguard.engine.drivers import off_loop
 from halluguard.evidence.messages import read_messages
 from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, or_default
 from llama_index_halluguard.call import Call, Requests

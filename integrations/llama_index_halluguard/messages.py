@@ -7,10 +7,10 @@ from typing import Any
 from llama_index.core.base.llms.types import CitableBlock, DocumentBlock, TextBlock, ToolCallBlock
 from llama_index.core.llms import ChatMessage, MessageRole
 
-from halluguard.editing import MARKS
+from halluguard.engine.editor import MARKS
 from halluguard.evidence.messages import Message, Role
 from halluguard.hooks import KEY
-from halluguard.text.splitter import split
+from halluguard.text.split.splitter import split
 from llama_index_halluguard.caller import Caller
 from llama_index_halluguard.history import RecentAnswers, verified_in
 

@@ -17,7 +17,7 @@ from llama_index.core.llms import LLM
 from llama_index.core.schema import MetadataMode, QueryType
 
 from halluguard import Claim, InputError, Report, Verdict
-from halluguard.drivers import off_loop
+from halluguard.engine.drivers import off_loop
 from halluguard.hooks import KEY, CallSettings, as_metadata
 from halluguard.hooks.attempts import achained, chained
 from halluguard.report import Usage

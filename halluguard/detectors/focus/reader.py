@@ -1,0 +1,166 @@
+"""A proxy's way through one answer: each sentence is read once, and one that is rejected is forgotten."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from halluguard.detectors.base import Call, Score, Scorer, Steps
+from halluguard.detectors.focus.text import Encoded, beginnings, encode
+from halluguard.errors import ModelError
+from halluguard.models.proxies.base import Proxy, Segment
+from halluguard.text.sentence import Sentence
+
+T = TypeVar("T")
+
+NOTHING_TO_READ = Score(None, "It has no text that the proxy could read.")
+
+_SENTENCES_AT_ONCE = 32
+_MOST_SURPRISE = 100.0  # a model may rule a token out altogether, and a score must stay finite
+
+
+class Rule(ABC, Generic[T]):
+    """What to ask of a proxy about a sentence, and what to make of its reply."""
+
+    tags = False
+    watches = False  # whether it wants each head's attention to the first context
+
+    @abstractmethod
+    def select(self, encoded: Encoded) -> tuple[list[int], list[int] | None]:
+        """The tokens to score, and those among them that attention to is wanted."""
+
+    @abstractmethod
+    def measure(self, logprobs: Tensor, written: Tensor) -> np.ndarray:
+        """The numbers to keep for each scored token. The first is its surprise."""
+
+    @abstractmethod
+    def judge(self, encoded: Encoded, readings: list[list[Segment]], carried: Any) -> tuple[T, Any]:
+        """The result from the sentence's segments in each context, and what to carry to the next sentence."""
+
+
+class _Track(NamedTuple):
+    """The answer so far, after one part of one context."""
+
+    beginning: Segment
+    last: Segment
+    watched: slice | None = None
+    latest: tuple[Segment, ...] = ()  # the segments of the last sentence that have scored tokens
+
+
+class _State(NamedTuple):
+    contexts: list[list[_Track]]
+    carried: Any = None
+    first: bool = True
+
+
+class Reader(Generic[T]):
+    """Reads the answer after each of `contexts`: the text of some passages, or none."""
+
+    def __init__(self, proxy: Proxy, rule: Rule[T], contexts: Sequence[str], question: str) -> None:
+        self._proxy, self._rule = proxy, rule
+        self._state = _State([])
+        for number, passages in enumerate(contexts):
+            starts, watch = beginnings(proxy, passages, question, tags=rule.tags), rule.watches and not number
+            self._state.contexts.append(
+                [_Track(s, s, slice(proxy.opening.end - 1, s.end - 1) if watch else None) for s in starts]
+            )
+        self._drafts: deque[tuple[Sentence, _State]] = deque()  # the state that accepting each would give
+        self._unread: list[Sentence] = []  # accepted without being the next draft
+
+    def read(self, sentences: Sequence[Sentence]) -> Steps[list[T]]:
+        """Each sentence's result, as if those before it in the list had been accepted."""
+        self._drafts.clear()
+        plan = self._plan([*self._unread, *sentences])
+        yield [Call(self._proxy, segment) for segment in _segments(plan)]
+        return self._finish(plan)
+
+    def read_all(self, sentences: Sequence[Sentence]) -> Iterator[T]:
+        """The same with no driver, accepting every sentence."""
+        for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
+            plan = self._plan(sentences[start : start + _SENTENCES_AT_ONCE])
+            self._proxy(_segments(plan))
+            yield from self._finish(plan)
+            self._state = self._drafts.pop()[1]
+            self._drafts.clear()
+
+    def accept(self, sentence: Sentence) -> None:
+        if self._drafts and self._drafts[0][0] == sentence:
+            self._state = self._drafts.popleft()[1]
+        else:
+            self._drafts.clear()
+            self._unread.append(sentence)
+
+    def _plan(self, sentences: Sequence[Sentence]) -> list[tuple[Encoded, list[list[_Track]]]]:
+        plan, contexts = [], self._state.contexts
+        for encoded in encode(
+            sentences, self._proxy.vocabulary, tags=self._rule.tags, first=self._state.first
+        ):
+            chosen = self._rule.select(encoded)
+            contexts = [[self._extend(track, encoded, *chosen) for track in tracks] for tracks in contexts]
+            plan.append((encoded, contexts))
+        return plan
+
+    def _finish(self, plan: list[tuple[Encoded, list[list[_Track]]]]) -> list[T]:
+        if not all(np.isfinite(segment.values).all() for segment in _segments(plan)):
+            raise ModelError("The proxy gave a probability that is not a number. Run it in float32.")
+        results, carried = [], self._state.carried
+        for encoded, contexts in plan:
+            readings = [list(min(tracks, key=_total_surprise).latest) for tracks in contexts]
+            result, carried = self._rule.judge(encoded, readings, carried)
+            results.append(result)
+            self._drafts.append((encoded.sentence, _State(contexts, carried, first=False)))
+        caught_up, self._unread = self._unread, []
+        for sentence in caught_up:
+            self.accept(sentence)
+        return results[len(caught_up) :]
+
+    def _extend(self, track: _Track, encoded: Encoded, scored: list[int], linked: list[int] | None) -> _Track:
+        last, latest, size = track.last, [], self._proxy.segment_size
+        for start in range(0, len(encoded.ids), size):
+            ids = encoded.ids[start : start + size]
+            if last.end + len(ids) > self._proxy.window:
+                last = self._slide(track.beginning, last)
+            own = None if linked is None else _part(linked, start, size)
+            last = Segment(last, ids, _part(scored, start, size), self._rule.measure, own, track.watched)
+            latest += [last] if last.scored else []
+        return track._replace(last=last, latest=tuple(latest))
+
+    def _slide(self, beginning: Segment, last: Segment) -> Segment:
+        """Start again with the latest text, up to half the room, so that the total work stays linear."""
+        oldest = last.end - (self._proxy.window - beginning.end) // 2
+        recent = [segment for segment in last.chain() if segment.end - len(segment.ids) >= oldest]
+        for segment in recent:
+            beginning = Segment(beginning, segment.ids, linked=segment.linked)
+        return beginning
+
+
+class FocusScorer(Scorer, Generic[T]):
+    def __init__(self, reader: Reader[T], to_score: Callable[[T], Score]) -> None:
+        self._reader, self._to_score = reader, to_score
+
+    def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
+        return list(map(self._to_score, (yield from self._reader.read(sentences))))
+
+    def accept(self, sentence: Sentence) -> None:
+        self._reader.accept(sentence)
+
+
+def surprise(logprobs: Tensor, written: Tensor) -> Tensor:
+    """At the token written in each row, in nats."""
+    return (-logprobs.gather(1, written[:, None])[:, 0]).clamp(0, _MOST_SURPRISE)
+
+
+def _part(indices: list[int], start: int, size: int) -> list[int]:
+    return [index - start for index in indices if start <= index < start + size]
+
+
+def _segments(plan: list[tuple[Encoded, list[list[_Track]]]]) -> list[Segment]:
+    return [part for _, contexts in plan for tracks in contexts for track in tracks for part in track.latest]
+
+
+def _total_surprise(track: _Track) -> float:
+    """Of the parts of a long context, the one that makes a sentence likeliest is taken as its source."""
+    return sum(segment.values[:, 0].sum() for segment in track.latest)

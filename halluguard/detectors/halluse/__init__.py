@@ -1,0 +1,91 @@
+"""HalluSE: does the model give the same answers when it is asked about each claim afresh?"""
+
+import copy
+from functools import cached_property
+from typing import get_args
+
+from halluguard.claims import Splitter, choose_splitter
+from halluguard.detectors.base import Detector, Scorer
+from halluguard.errors import InputError, ModelError
+from halluguard.evidence.passages import Evidence
+from halluguard.models.generators import Generator, as_generator
+from halluguard.models.generators.settings import require_count
+
+_NO_MODEL = (
+    "HalluSE has no model to question. Pass `generator=` with the model that wrote the answer, or name one: "
+    '`HalluSE(model="HuggingFaceTB/SmolLM2-1.7B-Instruct")`, or `--model` on the command line.'
+)
+
+
+class HalluSE(Detector):
+    """Splits a sentence into claims, asks a model for each claim's entity, and measures how answers scatter.
+
+    `model` is anything that `generator=` takes; without it, the answer's own generator is asked. A claim gets
+    up to `questions` questions, each answered `samples` times in at most `max_tokens` tokens. `splitter` is
+    "parser" or "model"; by default it is the parser, where spaCy's pipeline is installed.
+    """
+
+    name = "halluse"
+    threshold = 0.3
+    needs_evidence = False
+    max_batch = 1  # probes must not see a sentence that is about to be rejected
+
+    def __init__(
+        self,
+        model: object = None,
+        *,
+        questions: int = 3,
+        samples: int = 3,
+        max_tokens: int = 16,
+        splitter: Splitter | None = None,
+    ) -> None:
+        require_count("questions", questions)
+        require_count("samples", samples, 2)
+        require_count("max_tokens", max_tokens)
+        if splitter not in (None, *get_args(Splitter)):
+            raise InputError(f'`splitter` is {splitter!r}. Pass "parser" or "model".')
+        self.questions, self.samples, self.max_tokens = questions, samples, max_tokens
+        self._model, self._splitter = model, splitter
+        self.stops_at: float | None = None  # the threshold at which probing may end early
+
+    @cached_property
+    def generator(self) -> Generator:
+        """The model that is asked. A name is loaded at the first use."""
+        if self._model is None:
+            raise ModelError(_NO_MODEL)
+        return as_generator(self._model)
+
+    @property
+    def splitter(self) -> Splitter:
+        return self._splitter or choose_splitter()
+
+    @property
+    def identity(self) -> str:
+        return f"{self.name}:{self.generator.name}:{self.splitter}:{self.questions}x{self.samples}"
+
+    def with_generator(self, generator: Generator) -> "HalluSE":
+        if self._model is not None:
+            return self
+        detector = copy.copy(self)
+        detector._model = generator
+        return detector
+
+    def at_threshold(self, threshold: float | None) -> "HalluSE":
+        detector = copy.copy(self)
+        detector.stops_at = threshold
+        return detector
+
+    def load(self) -> None:
+        from halluguard.models.nli import relations
+
+        if self._model is not None:
+            self.start(Evidence())
+        choose_splitter()
+        relations([])
+
+    def start(self, evidence: Evidence) -> Scorer:
+        from halluguard.detectors.halluse.probes import Prober
+        from halluguard.detectors.halluse.scorer import HalluSEScorer
+
+        prober = Prober(self.generator, evidence, self.samples, self.max_tokens)
+        return HalluSEScorer(prober, self.splitter, self.questions, self.stops_at)

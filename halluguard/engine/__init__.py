@@ -1,0 +1,1 @@
+"""The loop that every entry point runs, and the drivers that do its waiting."""

@@ -1,0 +1,1 @@
+"""The trained checker: what it reads, its network, and the runtimes for it."""

@@ -1,0 +1,264 @@
+"""The loop over a generator that it can send back: resample, clear the context, resume, or abstain."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from halluguard.engine.editor import ORPHANED, unmarked
+from halluguard.engine.events import Asking, Run, Write
+from halluguard.engine.loop import REPEATED, Loop, limit_length
+from halluguard.engine.meter import Meter
+from halluguard.errors import ModelError
+from halluguard.evidence.passages import Evidence
+from halluguard.models.generators.base import Generator, Prompt
+from halluguard.policy import Policy
+from halluguard.repair.attempt import Attempt
+from halluguard.repair.limits import Limits
+from halluguard.repair.prompting import answering
+from halluguard.repair.repeats import Echo
+from halluguard.repair.transcript import Transcript
+from halluguard.report import Stop, Verdict
+from halluguard.text.sentence import Sentence
+from halluguard.text.split.splitter import Piece
+
+_WITHDRAWN = "It was written after a rejected sentence, and the model was sent back."
+_NOTHING = "The model wrote nothing. Check its name and its limit on tokens."
+
+
+class _Doubted(NamedTuple):
+    piece: Piece
+    at: int | None  # the index of its verdict, which says "drop" for now
+    verdict: Verdict | None  # as it was before that
+
+
+class Generation(Loop):
+    """From a rejected sentence on, pieces are *in doubt*: they wait, and a new take can replace them.
+
+    A verified sentence ends the doubt. The generator has then read text that the user will not, so it is
+    restarted from what was shown.
+    """
+
+    _generator: Generator
+
+    def __init__(
+        self,
+        policy: Policy,
+        messages: Sequence[Any] | None,
+        context: object,
+        prompt: str | None,
+        tool_call: bool | Callable[[], bool],
+        generator: Generator,
+    ) -> None:
+        super().__init__(policy, None, context, prompt, tool_call, generator)
+        self._operation, self._messages = "generate", messages
+        self._repairs = policy.on_flag == "repair"
+        self._meter = Meter(policy.repair.max_calls)
+        self._limits = Limits(policy.repair, self._meter)
+        self._transcript = Transcript()
+        self._doubted: list[_Doubted] = []
+        self._previous: deque[str] = deque(maxlen=4)  # what the detector knows of the answer
+        self._length = 0  # of all that was written, which the report's offsets point into
+        self._dirty = False  # the generator has read what the user will not
+        self._expects_text = True  # nothing was written yet, or a cut left a sentence unfinished
+
+    # Takes: when to ask the generator again, and when to stop.
+
+    def _read(self, evidence: Evidence) -> Run:
+        messages = answering(evidence) if self._messages is None else self._messages
+        try:
+            yield from self._start(messages)
+            self._judge.start(evidence)  # after that, so that the model is already at work
+            while (stopped := (yield from self._read_take())) is None:
+                self._limits.retries += 1
+                self._limits.tokens += self._take.written
+                yield from self._start(messages)
+        except Exception:
+            self._stopped = "error"
+            raise
+        self._stopped = stopped
+        yield from self._end_doubt()
+
+    def _start(self, messages: Sequence[Any]) -> Run:
+        shown = unmarked("".join(self._shown)) + self._editor.waiting
+        prompt = Prompt(
+            messages,
+            (shown if self._repairs else self._transcript.text).rstrip(),
+            self._limits.temperature if self._doubted else None,
+            self._limits.tokens_left,
+            logprobs=self._policy.detector.needs_logprobs,
+            attempt=self._limits.retries,
+        )
+        self._take = Attempt(self._meter)
+        self._meter.add(calls=1)
+        yield Write(self._generator, prompt)
+
+    def _read_take(self) -> Asking[Stop | None]:
+        """Returns why the answer ends, or None if the generator is to start again."""
+        take = self._take
+        text = (yield from self._rejoin()) if self._limits.retries else ""
+        if text is None:
+            return self._after_take(added=False)
+        while text is not None or not take.cut:  # the sentence that a cut left unfinished is written again
+            for piece in self._transcript.feed(text):
+                restart = yield from self._consider(piece)
+                if stopped := self._limits.reached():
+                    yield from self._await_tool_call()
+                    return stopped
+                if restart and (yield from self._may_restart()):
+                    return None
+            if text is None:
+                break
+            text = yield from take.read()
+        return self._after_take(added=True)
+
+    def _rejoin(self) -> Asking[str | None]:
+        """Read past any echo. Returns the new text's opening, or None if the take has none."""
+        take, echo, rest = self._take, Echo(self._said), None
+        while rest is None:
+            text = yield from take.read()
+            rest = "" if text is None and take.cut else echo.feed(text)
+        if not rest.strip() or (echo.skipped and self._insists(rest)):
+            return None
+        take.tokens.take(echo.skipped)
+        if echo.first is None or echo.first.place.steps is None:
+            # No step takes the place of the doubted ones, so they leave a mark.
+            steps = (n for n, each in enumerate(self._doubted, 1) if each.piece.place.steps is not None)
+            yield from self._end_doubt(max(steps, default=0))
+        withdrawn, self._doubted, self._dirty = len(self._doubted), [], False
+        if self._repairs and not echo.retold:
+            self._editor.forget_drops()
+        return self._transcript.restart(withdrawn, rest, echo.first)
+
+    def _insists(self, rest: str) -> bool:
+        """Whether a model that started over came to the very ending that was rejected."""
+        doubted = "".join(each.piece.source for each in self._doubted)
+        return self._policy.repair.strategy == "following" and rest.split() == doubted.split()
+
+    def _may_restart(self) -> Asking[bool]:
+        take = self._take
+        if self._limits.against_restart(take.written) or not self._judge.works:
+            return False
+        yield from self._await_tool_call()
+        wanted = bool(self._doubted) or self._transcript.has_pending or (yield from take.has_more())
+        # Reading on may have spent the last tokens. What was read is then all that there will be.
+        return wanted and not self._calls_tool() and not self._limits.against_restart(take.written)
+
+    def _await_tool_call(self) -> Run:
+        """A call may follow the text, and would be lost with the stream."""
+        if self._tool_call:
+            yield from self._take.read_to_end()
+
+    def _after_take(self, *, added: bool) -> Stop | None:
+        take = self._take
+        if take.out_of_tokens:
+            return "max_tokens"
+        if take.cut:
+            self._expects_text |= self._transcript.has_pending
+            if self._calls_tool() or self._limits.against_another_try(take.written):
+                raise take.cut
+            return None
+        rejected = any(each.verdict and not each.verdict.ok for each in self._doubted)
+        # A take that adds nothing says that the answer is complete, unless there is no answer yet.
+        resample = rejected and self._judge.works and (added or not self._has_answer())
+        if self._calls_tool() or not (resample or self._expects_text):
+            return "finished"
+        stopped = self._limits.against_another_try(take.written)
+        if stopped and self._expects_text:
+            self._judge.failed(ModelError(_NOTHING), "Writing")
+        return stopped
+
+    # Pieces: what to show, and what to hold in doubt.
+
+    def _consider(self, piece: Piece) -> Asking[bool]:
+        """Judge a piece, and show it or hold it in doubt. Returns whether that calls for a restart."""
+        piece = self._placed(piece)
+        sentence, words = piece.sentence, piece.source.split()
+        self._expects_text &= not words
+        if sentence and not piece.continues:
+            self._limits.words += len(words)
+            self._judge.expect([sentence])
+        index = yield from self._judged(piece)
+        if self._repairs and sentence and index is not None:
+            verdict = self.verdicts[index]
+            if verdict.status == "supported" or verdict.action == "rewrite":
+                return (yield from self._verified(piece, sentence, index))
+            if not verdict.ok:
+                return self._reject(piece, sentence, index)
+        in_block = sentence is not None and sentence.kind == "verbatim"
+        if (self._doubted and not in_block) or not (sentence or piece.margin):
+            self._doubt(piece, index)
+        else:
+            yield from self._end_doubt()
+            yield from self._accept(piece, index)
+        return False
+
+    def _placed(self, piece: Piece) -> Piece:
+        """The piece at its place among all that was written, and with no rejected sentence as context."""
+        detector = self._policy.detector
+        if detector.needs_logprobs:
+            piece = self._take.tokens.attach(piece)
+        start = self._length + len(piece.opening)
+        self._length += len(piece.source)
+        limit_length(self._length)
+        if not (sentence := piece.sentence):
+            return piece
+        if detector.sequential:  # any other reads a child as its writer meant it
+            sentence = replace(sentence, lead_in=self._said.instead.get(sentence.lead_in, sentence.lead_in))
+        moved = replace(sentence, start=start, end=start + len(sentence.text), previous=tuple(self._previous))
+        return replace(piece, sentence=moved)
+
+    def _verified(self, piece: Piece, sentence: Sentence, index: int) -> Asking[bool]:
+        verdict, limits = self.verdicts[index], self._limits
+        self._dirty |= verdict.action == "rewrite"
+        meddled = limits.retries > 0 or verdict.action == "rewrite"
+        rejected = [
+            each.piece for each in self._doubted if each.verdict and each.verdict.status != "no_claim"
+        ]
+        if self._said.repeats(sentence, verdict, reworded=meddled):
+            limits.repeats += 1
+            # Until we meddle, a repeat is the model's own choice. So is a step that is taken twice.
+            if (meddled and piece.place.steps is None) or limits.repeats >= limits.repair.max_repeats:
+                self.verdicts[index] = replace(verdict, action="drop", reason=REPEATED)
+                self._doubt(piece, index)
+                return False
+        elif self._editor.orphans(verdict.shown, piece, rejected):
+            self.verdicts[index] = replace(verdict, action="drop", reason=ORPHANED)
+            return self._reject(piece, sentence, index)
+        else:
+            limits.drops = limits.repeats = 0
+        yield from self._end_doubt()
+        yield from self._accept(piece, index)
+        return self._dirty
+
+    def _reject(self, piece: Piece, sentence: Sentence, index: int) -> bool:
+        self._said.reject(sentence)
+        self._doubt(piece, index)
+        self._limits.drops += 1
+        self._dirty = True
+        return self._policy.repair.strategy == "temperature"
+
+    def _accept(self, piece: Piece, index: int | None) -> Run:
+        verdict = None if index is None else self.verdicts[index]
+        if verdict and verdict.status != "passed_through":
+            self._previous.append(verdict.shown)
+        if piece.sentence and not (verdict and verdict.status == "no_claim"):
+            self._limits.fruitless = 0
+        yield from super()._accept(piece, index)
+
+    def _doubt(self, piece: Piece, index: int | None) -> None:
+        verdict = None if index is None else self.verdicts[index]
+        self._doubted.append(_Doubted(piece, index, verdict))
+        if piece.sentence and index is not None and verdict:
+            self._said.withhold(piece.sentence)
+            self.verdicts[index] = replace(verdict, action="drop", reason=verdict.reason or _WITHDRAWN)
+
+    def _end_doubt(self, count: int | None = None) -> Run:
+        """Hand the waiting pieces, or the first few, to the editor as if they had never been in doubt."""
+        settled = self._doubted[:count]
+        del self._doubted[:count]
+        for piece, index, verdict in settled:
+            if index is not None and verdict:
+                self.verdicts[index] = verdict
+            passes = verdict is not None and verdict.status == "no_claim"
+            yield from (self._accept if passes else self._release)(piece, index)

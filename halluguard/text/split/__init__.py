@@ -1,0 +1,1 @@
+"""Cutting text into sentences and layout, as it arrives."""

@@ -1,0 +1,174 @@
+"""Reading one sentence of running text, with the inline Markdown that is open around it."""
+
+import re
+from dataclasses import dataclass
+
+from halluguard.text.split import boundaries, markdown, verbatim
+from halluguard.text.split.cursor import NOT_BLANK, Cursor
+
+# The lengths past which text with no full stop is cut.
+CUT_AT_CLAUSE, CUT_AT_SPACE, CUT_ANYWHERE = 500, 700, 1000
+_LONG_ASIDE = 300  # up to here, a stop inside quotes or parentheses does not end the sentence
+_MAX_NESTING = 12
+
+_STOPS, _WIDE_STOPS = ".!?…", "。！？।؟"
+_PAIRS = {"(": ")", "[": "]", "“": "”"}
+_SPECIAL = re.compile(rf"[\s{_STOPS}{_WIDE_STOPS}*_~`\\<|\"“”'’()\[\]【」]")
+_TAG_END = re.compile(r"[<>\r\n]")
+_TAG = re.compile(r"<(/?)(a|b|i|u|p|em|strong|span|div|li|td|th|h[1-6]|su[bp]|code|mark|br)(?:[\s/][^>]*)?>")
+_LAST_WORD = re.compile(r"(?:[\w.!?…°]|['’](?=\w))*")  # matched against the text reversed
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Emphasis, a quotation, a bracket or an HTML element that has been opened."""
+
+    opener: str
+    closer: str
+
+
+class ProseReader:
+    """Takes one sentence from a cursor. After `Incomplete`, call `read` again: it resumes where it was."""
+
+    def __init__(self, cursor: Cursor, spans: tuple[Span, ...], *, first: bool, may_wrap: bool) -> None:
+        self.text = ""
+        self.spans = list(spans)
+        self.cut = False  # it was too long, and the rest follows as another piece
+        self.is_header = False  # it is the header of a table that has no outer pipes
+        self._cursor = cursor
+        self._may_be_header = first
+        self._may_wrap = may_wrap
+        self._stop = ""  # the last word with its stop, while only closing marks have followed it
+
+    @property
+    def stopped(self) -> bool:
+        """Whether it ends with a full stop or the like."""
+        return bool(self._stop)
+
+    def read(self) -> None:
+        # Each step looks ahead first and changes state last, so that it can be tried again.
+        while (char := self._cursor.char()) and not self.is_header:
+            if char.isspace():
+                if self._cursor.offset in self._cursor.seams or not self._take_space():
+                    return
+            elif len(self.text) >= CUT_ANYWHERE:
+                self.cut = True
+                return
+            elif self._ends_without_space(char):
+                return
+            elif _SPECIAL.match(char):
+                self._take_sign(char)
+            else:
+                self._take(self._cursor.find(_SPECIAL, 1, CUT_ANYWHERE - len(self.text) - 1))
+                self._stop = self._stop if char in "¹²³⁴⁵⁶⁷⁸⁹" else ""
+
+    def _take(self, count: int) -> None:
+        self.text += self._cursor.take(count)
+
+    def _ends_without_space(self, char: str) -> bool:
+        if not self._stop or not (char.isalpha() or (char == "<" and self._cursor.char(1) != "/")):
+            return False
+        if verbatim.closing_tag(self._cursor):
+            return True
+        return self._stop[-1] in _WIDE_STOPS or self.text.endswith(("</p>", "</li>", "<br>"))
+
+    def _take_space(self) -> bool:
+        """Take the white space at the cursor if the sentence carries on after it."""
+        cursor = self._cursor
+        end = cursor.find(NOT_BLANK)
+        if cursor.char(end) in ("\r", "\n") and self._may_wrap and not self._stop:
+            end = boundaries.wraps(self.text, cursor, end)
+        if not cursor.char(end).strip():
+            return False
+        if self._stop and not self._is_enclosed():
+            cited = boundaries.citation(cursor, end)
+            if cited and len(self.text) < CUT_AT_SPACE:
+                if boundaries.continues_in_lower_case(cursor, cited):  # "[2] says ...", or "et al. [2] say"
+                    if boundaries.ends_sentence(self.text, self._stop, cursor, end):
+                        return False
+                    self._stop = ""
+                self._take(cited)
+                return True
+            if boundaries.ends_sentence(self.text, self._stop, cursor, end):
+                return False
+        if len(self.text) >= (CUT_AT_CLAUSE if self.text[-1] in ",;" else CUT_AT_SPACE):
+            self.cut = True
+            return False
+        self._take(end)
+        self._stop = ""
+        return True
+
+    def _is_enclosed(self) -> bool:
+        """Code and link text stay whole. So do short quotations, which need their speaker, and asides."""
+        held = "`[" if len(self.text) > _LONG_ASIDE else '`[("“'
+        return any(span.opener[0] in held for span in self.spans)
+
+    def _take_sign(self, char: str) -> None:
+        cursor, length = self._cursor, 1
+        in_code = bool(self.spans) and self.spans[-1].opener[0] == "`"
+        if char == "`":
+            length = cursor.run()
+            sign = "`" * length
+            if not self._close(sign) and not in_code:
+                self._open(sign, sign)
+        elif in_code:
+            pass
+        elif char in _STOPS or char in _WIDE_STOPS:
+            last_word = _LAST_WORD.match(self.text[:-25:-1])
+            self._stop = (last_word[0][::-1] if last_word else "") + char
+        elif self._stop and (cited := boundaries.citation(cursor, 0)):
+            length = cited
+        elif char == "\\":
+            length += cursor.char(1) in tuple('*_`[]()"|\\')
+        elif char in "*_~":
+            length = self._emphasis(char)
+        elif char == "<":
+            length = self._tag()
+        elif char == "|" and self._may_be_header:
+            rest = markdown.rest_of_line(cursor)
+            self.is_header = bool(rest and markdown.underline(cursor, rest, table=True))
+            self._may_be_header = False
+            length = rest if self.is_header else 1
+        elif char in _PAIRS:
+            self._open(char, _PAIRS[char])
+            self._stop = ""
+        elif not self._close(char) and char == '"' and self._may_open(1):
+            self._open(char, char)
+        self._take(length)
+
+    def _emphasis(self, char: str) -> int:
+        length = self._cursor.run()
+        may_open = self._may_open(length)
+        inside_word = char == "_" and self._cursor.char(length).isalnum()
+        may_close = bool(self.text[-1:].strip()) and not inside_word
+        if char != "~" or length == 2:
+            closed = sum(may_close and self._close(char) for _ in range(length))
+            for _ in range(length if may_open and not closed else 0):
+                self._open(char, char)
+        return length
+
+    def _tag(self) -> int:
+        if not (self._cursor.char(1).isalpha() or self._cursor.char(1) == "/"):
+            return 1
+        tag = _TAG.fullmatch(self._cursor.peek(0, self._cursor.find(_TAG_END, 1) + 1))
+        if not tag:
+            return 1
+        if tag[1]:
+            self._close(f"</{tag[2]}>")
+        elif tag[2] != "br":
+            self._open(f"<{tag[2]}>", f"</{tag[2]}>")  # without attributes, which may hold a claim
+        return tag.end()
+
+    def _may_open(self, length: int) -> bool:
+        return not self.text[-1:].isalnum() and not self._stop and bool(self._cursor.char(length).strip())
+
+    def _open(self, opener: str, closer: str) -> None:
+        if len(self.spans) < _MAX_NESTING:
+            self.spans.append(Span(opener, closer))
+
+    def _close(self, closer: str) -> bool:
+        for depth in reversed(range(len(self.spans))):
+            if self.spans[depth].closer == closer:
+                del self.spans[depth:]
+                return True
+        return False

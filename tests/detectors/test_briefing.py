@@ -1,0 +1,104 @@
+"""What the checker is given to read."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from halluguard.detectors.support.briefing import PairBuilder
+from halluguard.evidence.passages import read_evidence
+from halluguard.models.checker.pair import Mark
+from halluguard.text.split.splitter import split
+
+
+@pytest.fixture
+def last_pair(embed):
+    def brief(answer, context, prompt=""):
+        briefer = PairBuilder(read_evidence(context, prompt), embed)
+        return [briefer.brief(sentence).pair for sentence in split(answer)][-1]
+
+    return brief
+
+
+def mark_of(pair, word):
+    return pair.claim_marks[pair.claim.index(word)]
+
+
+def test_words_and_values_are_marked_by_where_they_occur(last_pair):
+    pair = last_pair(
+        "Returns for order 4471 cost $5 and include insurance for 30 weeks.",
+        "Returns cost $5 within 30 days.",
+        "Can I return order 4471?",
+    )
+    assert mark_of(pair, "Returns") == Mark.WORD_SHOWN
+    assert mark_of(pair, "order") == Mark.WORD_PROMPT
+    assert mark_of(pair, "insurance") == Mark.WORD_NEW
+    assert mark_of(pair, "$5") == Mark.VALUE_SHOWN
+    assert mark_of(pair, "4471") == Mark.VALUE_PROMPT
+    assert mark_of(pair, "30 weeks") == Mark.VALUE_CONFLICT
+    assert pair.premise_marks[pair.premise.index("Can I")] == Mark.PROMPT
+
+
+def test_a_sentence_is_shown_with_what_it_leans_on(last_pair):
+    context = "The Orla is a red kettle that costs $40."
+    assert last_pair("The Orla is a kettle. It is red. It costs $40.", context).premise.endswith(
+        "Assistant: The Orla is a kettle."
+    )
+    assert last_pair("The Orla has:\n- a lid\n- a spout", context).premise.endswith(
+        "Assistant: The Orla has:"
+    )
+    assert "Assistant" not in last_pair("The Orla is blue. The price is $40.", context).premise
+
+
+def test_a_table_row_is_read_with_its_header(last_pair):
+    assert last_pair("| Plan | Fee |\n|-|-|\n| **Plus** | $9 |", "Plus is $9.").claim == "Plan: Plus; Fee: $9"
+
+
+@pytest.mark.parametrize(
+    ("answer", "context", "shown"),
+    [
+        ("The jug holds 1.5 litres.", "Jug: 1500 ml.", "1500 ml (1.5 litres)"),
+        ("The ferry goes at 6:30 pm.", "The ferry goes at 18:30.", "goes at 6:30 pm."),
+        ("Together they come to $24.", ["The plan costs $18.", "Roaming costs $6."], "$24 = "),
+    ],
+)
+def test_conversions_and_sums_are_written_out(last_pair, answer, context, shown):
+    assert shown in last_pair(answer, context).premise
+
+
+def test_a_period_that_the_source_lacks_is_not_written_in(last_pair):
+    assert "year" not in last_pair("The loan is $250k a year.", "The loan is $250,000.").premise
+
+
+TEXT = st.lists(st.sampled_from([*"|*`\n .:é😀\ud800", "$5", "5 pm", "17:00", "It", "tea", "[1]"])).map(
+    "".join
+)
+
+
+@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(TEXT, st.lists(TEXT, max_size=3), TEXT)
+def test_every_character_has_a_mark_and_a_way_back(embed, answer, context, prompt):
+    briefer = PairBuilder(read_evidence(context, prompt), embed)
+    for sentence in split(answer):
+        brief = briefer.brief(sentence)
+        assert len(brief.pair.claim_marks) == len(brief.pair.claim)
+        assert len(brief.pair.premise_marks) >= len(brief.pair.premise)
+        for letter, offset in zip(brief.pair.claim, brief.reading.origin, strict=True):
+            assert offset is None or letter in (sentence.text[offset], " ")
+
+
+@pytest.mark.parametrize(
+    ("answer", "prompt", "shown"),
+    [
+        ("The plan includes a free router.", "The plan includes a free router.", False),
+        ("You said the plan includes a free router.", "The plan includes a free router.", True),
+        ("The plan includes a router.", "does the plan include a router", True),
+        ("The plan is short and simple.", "Keep the answer about the plan short and simple.", True),
+    ],
+)
+def test_a_claim_is_not_shown_the_users_own_assertion_of_it(last_pair, answer, prompt, shown):
+    assert (prompt in last_pair(answer, "The plan costs $15.", prompt).premise) == shown
+
+
+def test_a_tools_result_is_set_apart_from_its_arguments(last_pair):
+    result = {"text": "ok", "metadata": {"tool": "cancel_order", "arguments": {"order": 701}}}
+    assert "order: 701. result: ok." in last_pair("Order 701 has been cancelled.", [result]).premise

@@ -1,0 +1,101 @@
+"""The network, its files, and its two runtimes."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from halluguard.detectors import Support
+from halluguard.errors import ModelError
+from halluguard.models.checker.manifest import MANIFEST, SHIPPED, WEIGHTS, Manifest
+from halluguard.models.checker.network import Network, pad
+from halluguard.models.checker.onnx_runtime import OnnxRuntime
+from halluguard.models.checker.pair import Mark, Pair, PairTokenizer
+from halluguard.models.checker.torch_runtime import TorchRuntime
+
+pytestmark = pytest.mark.model
+
+
+def tokens(manifest, repeats):
+    premise, claim = "The ferry leaves Port Ansel at six. " * repeats, "It leaves at nine."
+    marks = bytes([Mark.EVIDENCE]) * len(premise), bytes([Mark.CLAIM]) * len(claim)
+    return PairTokenizer(manifest.repository)(Pair(premise, claim, *marks))
+
+
+def shaken(manifest):
+    """A network whose trained weights are not at their starting values."""
+    torch.manual_seed(0)
+    network = Network(manifest)
+    for weight in network.trained().values():
+        weight.data += 0.05 * torch.randn_like(weight)
+    return network
+
+
+@pytest.fixture
+def saved(tiny_bases, tmp_path):
+    def save(name="deberta", rank=4):
+        manifest = Manifest(str(tiny_bases[name]), None, rank)
+        shaken(manifest).save(tmp_path)
+        manifest.save(tmp_path)
+        return manifest
+
+    return save
+
+
+@pytest.mark.parametrize("repeats", [1, 80])  # the second is past the model's longest bucket
+def test_the_lean_forward_pass_equals_the_librarys(tiny_bases, repeats):
+    manifest = Manifest(str(tiny_bases["deberta"]), None, 4)
+    network = shaken(manifest)
+    network.marks.weight.data.zero_()
+    ids, marks = pad([tokens(manifest, repeats), tokens(manifest, 2)])
+    present = marks != Mark.PADDING
+    expected = network.backbone.eval()(ids, attention_mask=present).last_hidden_state
+    assert torch.allclose(network(ids, marks).hidden[present], expected[present], atol=1e-4)
+    assert torch.allclose(network.freeze()(ids, marks).hidden[present], expected[present], atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "rank"), [("deberta", 4), ("t5", None)])
+def test_both_runtimes_agree_with_the_network(saved, tmp_path, scratch_cache, name, rank):
+    manifest = saved(name, rank)
+    batch = [tokens(manifest, repeats) for repeats in (9, 1, 4)]
+    expected = Network.load(tmp_path).freeze()(*pad(batch)).risk.numpy()
+    for runtime in (OnnxRuntime(tmp_path), TorchRuntime(Network.load(tmp_path), "cpu")):
+        found = runtime(batch)
+        assert np.allclose([logits.risk for logits in found], expected, atol=0.05)
+        assert [len(logits.tokens) for logits in found] == [len(item.ids) for item in batch]
+
+
+def test_the_shipped_weights_are_a_small_adapter_on_a_pinned_base():
+    manifest = Manifest.load(SHIPPED)
+    assert manifest.rank and len(manifest.revision) == 40
+    assert (SHIPPED / WEIGHTS).stat().st_size <= 10_000_000
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda text: text[:20], "damaged"), (lambda text: json.dumps({"format": 99}), "newer")],
+)
+def test_a_bad_manifest_is_named(saved, tmp_path, change, message):
+    saved()
+    (tmp_path / MANIFEST).write_text(change((tmp_path / MANIFEST).read_text()))
+    with pytest.raises(ModelError, match=message):
+        Support(checker=tmp_path)
+
+
+def test_a_folder_without_a_checker_is_named(tmp_path):
+    with pytest.raises(ModelError, match="halluguard train"):
+        Support(checker=tmp_path)
+
+
+def test_damaged_weights_are_named_and_never_pass_a_claim(saved, tmp_path, scratch_cache):
+    from safetensors.torch import save_file
+
+    from halluguard import Guard
+
+    saved()
+    save_file({"other": torch.zeros(1)}, tmp_path / WEIGHTS)  # only the export can tell that these are wrong
+    report = Guard(detector=Support(checker=tmp_path)).check("The fee is $5.", context="The fee is $5.")
+    assert not report.ok and "$5" not in report.text
+    assert "weights.safetensors is damaged" in report.error
+    assert not [path for path in (scratch_cache / "checkers").iterdir() if path.is_dir()]
