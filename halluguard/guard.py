@@ -1,7 +1,7 @@
 """The facade: one `Guard`, and the ways to hand it an answer."""
 
 import os
-from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -11,21 +11,19 @@ from halluguard import detectors
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector
 from halluguard.engine.drivers import off_loop, run_alone, run_together
+from halluguard.engine.inputs import Inputs, ToolCall
 from halluguard.engine.judge import threshold_of
 from halluguard.engine.loop import Loop
 from halluguard.engine.streams import AsyncStream, Feed, Stream
-from halluguard.engine.upstream import AsyncUpstream, Upstream
+from halluguard.engine.upstream import AsyncUpstream, Upstream, as_chunk
 from halluguard.errors import HalluguardError, InputError, ModelError
-from halluguard.evidence.chat import read_chat
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators import Chunk, Generator, as_generator
-from halluguard.policy import FALLBACK, OnFlag, Policy, Repair
-from halluguard.repair.generation import Generation
+from halluguard.policy import FALLBACK, Fallback, OnFlag, Policy, Repair
+from halluguard.repair.generation import generation
 from halluguard.report import Report
 
 ANSWERS_AT_ONCE = 16  # in `check_many`; each holds an index of its evidence while it is checked
-
-ToolCall = bool | Callable[[], bool]
 
 
 class Guard:
@@ -52,8 +50,9 @@ class Guard:
         on_flag: OnFlag | None = None,
         threshold: float | None = None,
         calibration: str | os.PathLike[str] | None = None,
-        fallback: str = FALLBACK,
+        fallback: Fallback = FALLBACK,
         repair: Repair | None = None,
+        reviewer: object = True,
     ) -> None:
         if isinstance(detector, str):
             detector = detectors.by_name(detector)
@@ -69,6 +68,7 @@ class Guard:
             fitted,
             fallback,
             Repair() if repair is None else repair,
+            reviewer,
         )
         self._given: dict[str, Any] = {
             "detector": detector,
@@ -77,6 +77,7 @@ class Guard:
             "calibration": calibration,
             "fallback": fallback,
             "repair": repair,
+            "reviewer": reviewer,
         }
         self._threshold = detector.threshold if threshold is None else threshold
         if fitted or self._threshold is None:
@@ -97,12 +98,16 @@ class Guard:
         return self._policy.on_flag
 
     @property
-    def fallback(self) -> str:
+    def fallback(self) -> Fallback:
         return self._policy.fallback
 
     @property
     def repair(self) -> Repair:
         return self._policy.repair
+
+    @property
+    def reviewer(self) -> object:
+        return self._policy.reviewer
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -112,7 +117,7 @@ class Guard:
             "detector": self.detector.identity,
             "threshold": self.threshold,
             "on_flag": self.on_flag,
-            "fallback": self.fallback,
+            "fallback": getattr(self.fallback, "__qualname__", str(self.fallback)),
             "calibration": fitted and [fitted.slope, fitted.intercept],
         }
 
@@ -126,16 +131,18 @@ class Guard:
         *,
         context: object = None,
         prompt: str | None = None,
+        messages: Sequence[Any] | None = None,
         tool_call: bool = False,
         generator: object = None,
     ) -> Report:
         """Check a finished answer."""
         if not isinstance(answer, str):
             raise InputError(f"The answer is of type {type(answer).__name__}. Pass its text as a string.")
-        return run_alone(Loop(self._policy, answer, context, prompt, tool_call, _optional(generator)))
+        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
+        return run_alone(Loop.over(self._policy, inputs, Chunk(answer)))
 
     def check_many(self, rows: Iterable[Mapping[str, Any]], *, generator: object = None) -> list[Report]:
-        """Check mappings with `response`, and optionally `context` and `prompt`, in shared batches.
+        """Check mappings with `response`, and optionally the arguments of `check`, in shared batches.
 
         There is one report for each row, in order. No row can lose the others: a malformed one gets a report
         with an `error`, and `on_flag="raise"` acts as "drop".
@@ -148,7 +155,17 @@ class Guard:
         numbered, reports, model = enumerate(rows), [], _optional(generator)
         while window := dict(islice(numbered, ANSWERS_AT_ONCE)):
             loops = {
-                index: Loop(policy, row["response"], row.get("context"), row.get("prompt"), False, model)
+                index: Loop.over(
+                    policy,
+                    Inputs(
+                        row.get("context"),
+                        row.get("prompt"),
+                        row.get("messages"),
+                        bool(row.get("tool_call")),
+                        model,
+                    ),
+                    Chunk(row["response"]),
+                )
                 for index, row in window.items()
                 if isinstance(row, Mapping) and isinstance(row.get("response"), str)
             }
@@ -164,34 +181,44 @@ class Guard:
 
     def stream(
         self,
-        chunks: Iterable[str | Chunk],
+        chunks: Iterable[str | Chunk] | Chunk,
         *,
         context: object = None,
         prompt: str | None = None,
+        messages: Sequence[Any] | None = None,
         tool_call: ToolCall = False,
         generator: object = None,
     ) -> Stream:
-        """Guard a model's stream. Iterate over the result for the checked text, then read its `report`."""
-        loop = Loop(self._policy, None, context, prompt, tool_call, _optional(generator))
-        return Stream(loop, Upstream(chunks))
+        """Guard a model's stream. Iterate over the result for the checked text, then read its `report`.
+
+        One string or `Chunk` is a finished answer, and is checked as `check` would.
+        """
+        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
+        if isinstance(chunks, str | Chunk):
+            return Stream(Loop.over(self._policy, inputs, as_chunk(chunks)))
+        return Stream(Loop.over(self._policy, inputs), Upstream(chunks))
 
     def feed(
         self,
         *,
         context: object = None,
         prompt: str | None = None,
+        messages: Sequence[Any] | None = None,
         tool_call: ToolCall = False,
         generator: object = None,
     ) -> Feed:
         """`stream`, for a callback that is handed the chunks: `push` each one, and `close` at the end."""
-        return Feed(Loop(self._policy, None, context, prompt, tool_call, _optional(generator)))
+        return Feed(
+            Loop.over(self._policy, Inputs(context, prompt, messages, tool_call, _optional(generator)))
+        )
 
     def generate(
         self,
-        prompt: str | Sequence[Any],
+        prompt: str | Sequence[Any] | None = None,
         *,
         generator: object,
         context: object = None,
+        messages: Sequence[Any] | None = None,
         tool_call: ToolCall = False,
     ) -> Stream:
         """Have a model write the answer, and send it back when a sentence is flagged.
@@ -199,7 +226,7 @@ class Guard:
         A string is put to the model together with the `context`. A list of chat messages is sent as it is,
         and is itself the evidence unless `context` names that.
         """
-        return Stream(self._generation(prompt, generator, context, tool_call))
+        return Stream(self._generation(prompt, generator, context, messages, tool_call))
 
     async def acheck(
         self,
@@ -207,13 +234,19 @@ class Guard:
         *,
         context: object = None,
         prompt: str | None = None,
+        messages: Sequence[Any] | None = None,
         tool_call: bool = False,
         generator: object = None,
     ) -> Report:
         """`check`, off the event loop."""
         return await off_loop(
             lambda: self.check(
-                answer, context=context, prompt=prompt, tool_call=tool_call, generator=generator
+                answer,
+                context=context,
+                prompt=prompt,
+                messages=messages,
+                tool_call=tool_call,
+                generator=generator,
             )
         )
 
@@ -225,38 +258,50 @@ class Guard:
 
     def astream(
         self,
-        chunks: AsyncIterable[str | Chunk] | Iterable[str | Chunk],
+        chunks: AsyncIterable[str | Chunk] | Iterable[str | Chunk] | Chunk,
         *,
         context: object = None,
         prompt: str | None = None,
+        messages: Sequence[Any] | None = None,
         tool_call: ToolCall = False,
         generator: object = None,
     ) -> AsyncStream:
         """`stream`, for `async for`. All the checking happens off the event loop."""
-        loop = Loop(self._policy, None, context, prompt, tool_call, _optional(generator))
-        return AsyncStream(loop, AsyncUpstream(chunks))
+        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
+        if isinstance(chunks, str | Chunk):
+            return AsyncStream(Loop.over(self._policy, inputs, as_chunk(chunks)))
+        return AsyncStream(Loop.over(self._policy, inputs), AsyncUpstream(chunks))
 
     def agenerate(
         self,
-        prompt: str | Sequence[Any],
+        prompt: str | Sequence[Any] | None = None,
         *,
         generator: object,
         context: object = None,
+        messages: Sequence[Any] | None = None,
         tool_call: ToolCall = False,
     ) -> AsyncStream:
         """`generate`, for `async for`."""
-        return AsyncStream(self._generation(prompt, generator, context, tool_call))
+        return AsyncStream(self._generation(prompt, generator, context, messages, tool_call))
 
     def _generation(
-        self, prompt: str | Sequence[Any], generator: object, context: object, tool_call: ToolCall
-    ) -> Generation:
+        self,
+        prompt: Any,
+        generator: object,
+        context: object,
+        messages: Sequence[Any] | None,
+        tool_call: ToolCall,
+    ) -> Loop:
         policy = replace(self._policy, on_flag=self._given["on_flag"] or "repair")
-        if not isinstance(prompt, str | list | tuple) or not prompt:
+        if messages is None and isinstance(prompt, list | tuple):
+            prompt, messages = None, list(prompt)
+        if not messages and not (isinstance(prompt, str) and prompt):
             raise InputError("There is no `prompt`. Pass the user's words, or a list of chat messages.")
-        if isinstance(prompt, str):
-            return Generation(policy, None, context, prompt, tool_call, as_generator(generator))
-        evidence = context if isinstance(context, Evidence) else read_chat(prompt, context)
-        return Generation(policy, list(prompt), evidence, None, tool_call, as_generator(generator))
+        model = as_generator(generator)
+        inputs = Inputs(context, prompt, messages, tool_call, model)
+        if messages:  # read now, so that malformed ones are refused by the call that gave them
+            inputs = replace(inputs, context=inputs.evidence())
+        return generation(policy, inputs, model)
 
 
 def _optional(generator: object) -> Generator | None:

@@ -1,14 +1,17 @@
 """A guard's settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector
 from halluguard.errors import InputError
+from halluguard.report import Report
 
-OnFlag = Literal["drop", "repair", "mark", "raise", "report"]
+OnFlag = Literal["drop", "repair", "block", "mark", "raise", "report"]
 Strategy = Literal["following", "temperature"]
+Fallback = str | Callable[[Report], str]
 
 FALLBACK = "I can't answer that from the sources."
 FAILURE_FALLBACK = "I couldn't check this answer, so I can't show it."
@@ -42,8 +45,9 @@ class Policy:
     threshold: float | None  # None for the detector's own
     on_flag: OnFlag
     calibration: Calibration | None
-    fallback: str
+    fallback: Fallback
     repair: Repair
+    reviewer: object = True  # True for the answer's own model, False for none, or a model
 
     def __post_init__(self) -> None:
         _choose("on_flag", self.on_flag, get_args(OnFlag))
@@ -51,8 +55,10 @@ class Policy:
             raise InputError(
                 "`threshold` must be a number from 0 to 1. Sentences at or above it are flagged."
             )
-        if not isinstance(self.fallback, str):
-            raise InputError('`fallback` must be a string. Pass "" to show nothing in place of an answer.')
+        if not isinstance(self.fallback, str) and not callable(self.fallback):
+            raise InputError(
+                '`fallback` must be a string, or a function of the report. Pass "" to show nothing.'
+            )
         if not isinstance(self.repair, Repair):
             raise InputError(
                 '`repair` holds settings, as in `Repair(max_drops=5)`. Use `on_flag="repair"` too.'

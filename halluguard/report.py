@@ -4,10 +4,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-VERSION = 2  # of `to_dict`; version 1 has no such key, and no `answer`, `stopped`, `usage` or `rewrites`
+# Of `to_dict`. Version 1 has no such key, and no `answer`, `stopped`, `usage` or `rewrites`. Version 2 has no
+# `notes`, `cause`, `reviewed`, `path` or `reviews`.
+VERSION = 3
 
 Status = Literal["supported", "flagged", "no_claim", "passed_through", "unchecked"]
 Action = Literal["keep", "rewrite", "drop"]
+Cause = Literal[
+    "unsupported",  # flagged
+    "no_evidence",  # unchecked: there was nothing to check it against
+    "language",  # unchecked: the detector cannot read it
+    "failure",  # unchecked: the detector failed, or gave it no score
+    # The rest are for a sentence that could have been shown, and went with another.
+    "orphaned",  # it rests on a sentence that was withheld
+    "emptied",  # nothing that it introduces was shown
+    "repeated",  # a repair said it again
+    "withdrawn",  # the model was sent back to before it
+    "blocked",  # the answer is shown whole or not at all
+    "unfinished",  # the answer stopped first
+]
 Stop = Literal["finished", "max_tokens", "max_drops", "max_retries", "max_repeats", "max_calls", "error"]
 
 
@@ -52,6 +67,9 @@ class Verdict:
     claims: tuple[Claim, ...] = ()
     # The verdict on each rewrite that was tried. Their offsets lie in their own text.
     rewrites: tuple["Verdict", ...] = ()
+    cause: Cause | None = None  # why it failed or was withheld, for code; `reason` says it to a person
+    reviewed: bool = False  # the reviewer gave this verdict
+    path: str | None = None  # for a field or an argument, its JSON Pointer
 
     @property
     def shown(self) -> str:
@@ -68,11 +86,12 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What an answer asked of generators: for writing, rewriting and probing."""
+    """What an answer asked of generators: for writing, reviewing, rewriting and probing."""
 
     calls: int = 0
     prompt_tokens: int = 0  # as far as the generator reports them
     output_tokens: int = 0
+    reviews: int = 0  # how many of the calls went to the reviewer
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +107,7 @@ class Report:
     answer: str = ""  # what the model wrote, which the offsets point into; from `generate`, every attempt
     stopped: Stop | None = None  # why `generate` ended
     usage: Usage = Usage()
+    notes: tuple[str, ...] = ()  # worth knowing, but no error: a source that was not used, a failed review
 
     @property
     def ok(self) -> bool:

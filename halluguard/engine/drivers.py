@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from halluguard.detectors.base import Call, Steps
-from halluguard.engine.events import Read, Request, Run, Write
+from halluguard.engine.events import Event, Read, Request, Run, Write
 from halluguard.engine.loop import Loop
 from halluguard.errors import ModelError
 from halluguard.report import Report
@@ -25,7 +25,7 @@ def run_alone(loop: Loop) -> Report:
     run = loop.run()
     while advance(run) is not None:
         pass
-    return loop.report()
+    return loop.pipeline.report()
 
 
 def run_steps(steps: Steps[T], perform: Callable[[list[Call]], list[Any] | Exception] | None = None) -> T:
@@ -49,7 +49,7 @@ def run_together(loops: Sequence[Loop]) -> list[Report | Exception]:
         for loop, reply in replies.items():
             try:
                 request = _resume(runs[loop], reply)
-                while isinstance(request, str):
+                while isinstance(request, Event):
                     request = _resume(runs[loop], None)
             except Exception as error:  # even a context that fails while it is read loses only its own row
                 outcomes[loop] = error
@@ -57,7 +57,7 @@ def run_together(loops: Sequence[Loop]) -> list[Report | Exception]:
             if isinstance(request, list):
                 asked[loop] = request
             else:
-                outcomes[loop] = loop.report()
+                outcomes[loop] = loop.pipeline.report()
         replies = dict(zip(asked, perform_together(list(asked.values())), strict=True))
     return [outcomes[loop] for loop in loops]
 
@@ -88,15 +88,15 @@ def _perform(calls: list[Call]) -> list[Any] | Exception:
     return results
 
 
-def _resume(run: Run, reply: Any) -> Request | None:
+def _resume(run: Run, reply: Any) -> Request | Event | None:
     try:
         return run.throw(reply) if isinstance(reply, Exception) else run.send(reply)
     except StopIteration:
         return None
 
 
-def advance(run: Run, reply: Any = None) -> Read | Write | str | None:
-    """Do all the computing there is, until the loop needs a stream, has text to show or has ended."""
+def advance(run: Run, reply: Any = None) -> Read | Write | Event | None:
+    """Do all the computing there is, until the loop needs a stream, has an event or has ended."""
     request = _resume(run, reply)
     while isinstance(request, list):
         request = _resume(run, _perform(request))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal
 
-from halluguard.report import Verdict
+from halluguard.report import Cause, Verdict
 from halluguard.text.pronouns import Antecedents
 from halluguard.text.split.markdown import cells
 from halluguard.text.split.prose import Span
@@ -16,8 +16,6 @@ from halluguard.text.split.splitter import Piece
 REMOVED = "[removed]"
 MARKS = {"flagged": "[unsupported]", "unchecked": "[unchecked]"}
 
-ORPHANED = "It refers to a sentence that was withheld."
-_EMPTIED = "Nothing that it introduces was shown."
 _BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
 _MARKED_LINE = re.compile(rf"^[-*+>#.)\d \t]*+{re.escape(REMOVED)}\r?\n", re.MULTILINE)
 _FORMULA_ENDS = {"$$": "$$", "\\[": "\\]"}  # by the line that opens a display formula
@@ -41,11 +39,20 @@ def unmarked(shown: str) -> str:
     return _MARKED_LINE.sub("", shown).replace(REMOVED, "")
 
 
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """What becomes of one piece. The editor gives one for each piece, in the order that it got them."""
+
+    text: str  # what the user gets in its place
+    kept: bool = True
+    cause: Cause | None = None  # why it goes, if it had passed
+
+
 @dataclass(slots=True)
 class _Entry:
     piece: Piece
     fate: Literal["show", "drop", "wait", "layout"]
-    index: int = -1  # of its verdict
+    cause: Cause = "orphaned"
 
 
 class Editor:
@@ -55,8 +62,7 @@ class Editor:
     lead-in has a surviving child, and whether a hole needs a mark.
     """
 
-    def __init__(self, verdicts: list[Verdict], prompt: str) -> None:
-        self._verdicts = verdicts  # the loop's list: the editor sets each action
+    def __init__(self, prompt: str) -> None:
         self._held: list[_Entry] = []
         self._newest: _Entry | None = None  # the latest sentence
         self._formula: _Entry | None = None  # the line that opened it
@@ -81,38 +87,36 @@ class Editor:
         """Note that the writer no longer sees what was dropped, and so cannot refer to it."""
         self._antecedents.forget_drops()
 
-    def add(self, piece: Piece, index: int | None) -> str:
-        """Take the next piece, with the index of its verdict if it has one."""
+    def add(self, piece: Piece, verdict: Verdict | None) -> list[Edit]:
+        """Take the next piece, with its verdict if it has one."""
         if piece.continues:
-            return piece.source
-        if index is None or piece.sentence is None:
+            return [Edit(piece.source)]
+        if verdict is None or piece.sentence is None:
             self._add_layout(_Entry(piece, "layout"))
-            return ""
-        verdict, in_prose = self._verdicts[index], _in_prose(piece)
+            return []
+        in_prose = _in_prose(piece)
         passes = verdict.action == "rewrite" or (verdict.ok and verdict.action == "keep")
         dangles = passes and _dangles(self._antecedents, verdict.shown, piece)
         if verdict.action == "rewrite":
             piece = replace(piece, sentence=replace(piece.sentence, text=verdict.shown))
         text = self._release_childless(piece.place.parents)
-        self._newest = entry = _Entry(piece, "show", index)
+        self._newest = entry = _Entry(piece, "show")
         self._held.append(entry)
         if in_prose and (dangles or not passes or verdict.action == "rewrite"):
             self._antecedents.dropped(verdict.text)
         if dangles or not passes:
             entry.fate = "drop"
-            self._set(entry, action="drop", reason=verdict.reason or ORPHANED)
             return text
         if in_prose:
             has_claim = verdict.status != "no_claim" or piece.role == "lead_in"
             self._antecedents.shown(verdict.shown, has_claim=has_claim)
         if piece.role == "lead_in" or (piece.role == "title" and verdict.status == "no_claim"):
-            entry.fate = "wait"
-            self._set(entry, action="drop", reason=_EMPTIED)  # until it is shown
+            entry.fate, entry.cause = "wait", "emptied"
             return text
         self._alive.update(piece.place.parents)
         return text + self._release(len(self._held))
 
-    def finish(self) -> str:
+    def finish(self) -> list[Edit]:
         """The rest of the text, once the answer has ended."""
         return self._release_childless(()) + self._release(len(self._held))
 
@@ -129,37 +133,36 @@ class Editor:
                     held.fate = "drop"
         self._held.append(entry)
 
-    def _release_childless(self, parents: tuple[int, ...]) -> str:
+    def _release_childless(self, parents: tuple[int, ...]) -> list[Edit]:
         """A lead-in that the model itself gave no children has lost nothing, and stays."""
         entry = self._newest
         if not entry or entry.fate != "wait" or entry.piece.place.line in parents:
-            return ""
+            return []
         self._alive.update((entry.piece.place.line, *entry.piece.place.parents))
         return self._release(next(i for i, other in enumerate(self._held, 1) if other is entry))
 
-    def _release(self, count: int) -> str:
+    def _release(self, count: int) -> list[Edit]:
         entries, self._held = self._held[:count], self._held[count:]
         for entry in entries:
             if entry.fate == "wait":
                 entry.fate = "show" if entry.piece.place.line in self._alive else "drop"
-                if entry.fate == "show":
-                    self._set(entry, action="keep", reason="")
         last_shown = max((i for i, entry in enumerate(entries) if entry.fate == "show"), default=-1)
         damaged = any(entry.fate == "drop" for entry in entries)
         page, parts = self._page, []
         for i, entry in enumerate(entries):
             piece, following = entry.piece, entries[i + 1] if i + 1 < len(entries) else None
             if entry.fate == "show":
-                parts.append(page.write(piece))
+                parts.append(Edit(page.write(piece)))
             elif entry.fate == "drop":
                 marked = self._needs_mark(piece, following)
-                parts.append(page.skip(piece) + (page.write(piece, _mark(piece)) if marked else ""))
+                text = page.skip(piece) + (page.write(piece, _mark(piece)) if marked else "")
+                parts.append(Edit(text, False, entry.cause))
             elif damaged and _RULE.fullmatch(piece.margin):
                 # A rule stays only between two things, and must not turn the line above into a heading.
-                parts.append(page.write_rule(piece) if i < last_shown else page.skip(piece))
+                parts.append(Edit(page.write_rule(piece) if i < last_shown else page.skip(piece)))
             else:
-                parts.append(page.write(piece))
-        return "".join(parts)
+                parts.append(Edit(page.write(piece)))
+        return parts
 
     def _needs_mark(self, piece: Piece, following: _Entry | None) -> bool:
         """Whether closing the hole would change the meaning or the structure of what is left."""
@@ -182,9 +185,6 @@ class Editor:
         # Two numbered lists that touch are rendered as one, and renumbered.
         between_lists = last and last.place.in_item and shown_next and shown_next.place.steps is not None
         return bool(between_lists) and not place.in_item
-
-    def _set(self, entry: _Entry, action: Literal["keep", "drop"], reason: str) -> None:
-        self._verdicts[entry.index] = replace(self._verdicts[entry.index], action=action, reason=reason)
 
 
 def _in_prose(piece: Piece) -> bool:

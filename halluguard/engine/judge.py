@@ -11,7 +11,7 @@ from halluguard.errors import HalluguardError, InputError, ModelError
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator as Writer
 from halluguard.policy import Policy
-from halluguard.report import Status, Verdict
+from halluguard.report import Cause, Status, Verdict
 from halluguard.text.language import is_foreign
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
@@ -100,7 +100,7 @@ class Judge:
             if sentence.kind == "verbatim":
                 self._settled[sentence.start] = _verdict(sentence, "passed_through")
             elif self._is_foreign(sentence):
-                self._settled[sentence.start] = _verdict(sentence, "unchecked", _FOREIGN)
+                self._settled[sentence.start] = _verdict(sentence, "unchecked", "language", _FOREIGN)
             elif makes_no_claim(sentence, self._prompt):
                 self._settled[sentence.start] = _verdict(sentence, "no_claim")
             else:
@@ -128,7 +128,9 @@ class Judge:
         detector = self._policy.detector
         result = self._scorer.score_claims(claims) if detector.sequential else self._scorer.score(claims)
         return [
-            _verdict(claim, "unchecked", _FOREIGN) if self._is_foreign(claim) else self._decide(claim, score)
+            _verdict(claim, "unchecked", "language", _FOREIGN)
+            if self._is_foreign(claim)
+            else self._decide(claim, score)
             for claim, score in zip(claims, (yield from _checked(result, len(claims))), strict=True)
         ]
 
@@ -173,14 +175,15 @@ class Judge:
 
     def _decide(self, sentence: Sentence, score: Score) -> Verdict:
         if score.risk is None:
-            return _verdict(sentence, "unchecked", score.reason or "The detector could not check it.")
+            cause: Cause = "no_evidence" if self._scorer is None else "failure"
+            return _verdict(sentence, "unchecked", cause, score.reason or "The detector could not check it.")
         calibration, threshold = self._policy.calibration, self.threshold
         assert threshold is not None
         calibrated = calibration.apply if calibration else float
         risk = calibrated(float(score.risk))
         if risk >= threshold:
             reason = score.reason or f"Its risk, {risk:.2f}, reaches the threshold of {threshold:.2f}."
-            verdict = _verdict(sentence, "flagged", reason)
+            verdict = _verdict(sentence, "flagged", "unsupported", reason)
         else:
             verdict = _verdict(sentence, "supported" if score.has_claim else "no_claim")
         claims = tuple(replace(claim, risk=calibrated(float(claim.risk))) for claim in score.claims)
@@ -201,5 +204,5 @@ def _is_valid(score: object) -> bool:
     return isinstance(score, Score) and (score.risk is None or 0 <= score.risk <= 1)  # false for NaN
 
 
-def _verdict(sentence: Sentence, status: Status, reason: str = "") -> Verdict:
-    return Verdict(sentence.start, sentence.end, sentence.text, status, reason=reason)
+def _verdict(sentence: Sentence, status: Status, cause: Cause | None = None, reason: str = "") -> Verdict:
+    return Verdict(sentence.start, sentence.end, sentence.text, status, reason=reason, cause=cause)

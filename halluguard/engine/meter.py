@@ -32,7 +32,10 @@ class Meter:
     def add(self, calls: int = 0, prompt_tokens: int = 0, output_tokens: int = 0) -> None:
         old = self.usage
         self.usage = Usage(
-            old.calls + calls, old.prompt_tokens + prompt_tokens, old.output_tokens + output_tokens
+            old.calls + calls,
+            old.prompt_tokens + prompt_tokens,
+            old.output_tokens + output_tokens,
+            old.reviews,
         )
 
     def watch(self, steps: Steps[T]) -> Steps[T]:

@@ -1,11 +1,11 @@
 """Checked text as it comes. These drivers read the model's chunks for the loop, and hand on what it shows."""
 
-from collections.abc import AsyncGenerator, Generator, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
 from halluguard.engine.drivers import advance, off_loop
-from halluguard.engine.events import Read, Run, Write
+from halluguard.engine.events import Event, Read, Run, Shown, Write
 from halluguard.engine.loop import Loop
 from halluguard.engine.upstream import AsyncUpstream, Upstream, as_chunk
 from halluguard.errors import InputError
@@ -17,7 +17,7 @@ from halluguard.report import Report, Verdict
 _GENERATOR_AHEAD = 16  # chunks
 
 
-def _drive(run: Run, upstream: Upstream) -> Generator[str, None, None]:
+def _drive(run: Run, upstream: Upstream) -> Generator[Event, None, None]:
     try:
         upstream.start()  # first, so that the evidence is indexed while the model works on its first token
         reply: Any = None
@@ -38,7 +38,7 @@ def _drive(run: Run, upstream: Upstream) -> Generator[str, None, None]:
         upstream.close()
 
 
-async def _adrive(run: Run, upstream: AsyncUpstream) -> AsyncGenerator[str, None]:
+async def _adrive(run: Run, upstream: AsyncUpstream) -> AsyncGenerator[Event, None]:
     try:
         upstream.start()
         reply: Any = None
@@ -65,12 +65,12 @@ class _Reporting:
     @property
     def report(self) -> Report:
         """Until the answer has ended, it covers the text so far, has an `error`, and is not `ok`."""
-        return self._loop.report()
+        return self._loop.pipeline.report()
 
     @property
     def verdicts(self) -> Sequence[Verdict]:
-        """The verdicts so far, at no cost. The action of a sentence that is still waiting may change."""
-        return self._loop.verdicts
+        """The verdicts that are settled so far, at no cost."""
+        return self._loop.pipeline.ledger.announced
 
 
 class Stream(_Reporting):
@@ -78,16 +78,20 @@ class Stream(_Reporting):
 
     def __init__(self, loop: Loop, upstream: Upstream | None = None) -> None:
         self._loop, self._upstream = loop, upstream or Upstream(())
-        self._texts = _drive(loop.run(), self._upstream)
+        self._events = _drive(loop.run(), self._upstream)
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> str:
-        return next(self._texts)
+        return next(event.text for event in self._events if isinstance(event, Shown))
+
+    def events(self) -> Generator[Event, None, None]:
+        """The same text, with the verdicts and the report. Read these or the strings, not both."""
+        return self._events
 
     def close(self) -> None:
-        self._texts.close()
+        self._events.close()
         self._upstream.close()  # a generator that never started runs no clean-up
 
     def __enter__(self) -> Self:
@@ -102,16 +106,22 @@ class AsyncStream(_Reporting):
 
     def __init__(self, loop: Loop, upstream: AsyncUpstream | None = None) -> None:
         self._loop, self._upstream = loop, upstream or AsyncUpstream(())
-        self._texts = _adrive(loop.run(), self._upstream)
+        self._events = _adrive(loop.run(), self._upstream)
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> str:
-        return await anext(self._texts)
+        while not isinstance(event := await anext(self._events), Shown):
+            pass
+        return event.text
+
+    def events(self) -> AsyncGenerator[Event, None]:
+        """The same text, with the verdicts and the report. Read these or the strings, not both."""
+        return self._events
 
     async def aclose(self) -> None:
-        await self._texts.aclose()
+        await self._events.aclose()
         await self._upstream.close()
 
     async def __aenter__(self) -> Self:
@@ -131,18 +141,22 @@ class Feed(_Reporting):
 
     def push(self, chunk: str | Chunk) -> str:
         """Take the next chunk. Returns the text that may now be shown, which is often none."""
-        if self._closed:
-            raise InputError("This feed is closed. Call `guard.feed` again for each answer.")
-        return self._shown([as_chunk(chunk)])
+        return _text(self.events(as_chunk(chunk)))
 
     def close(self) -> str:
         """End the answer. Returns the rest of its text."""
-        self._closed = True
-        return self._shown(None)
+        return _text(self.events(None))
 
-    def _shown(self, chunks: list[Chunk] | None) -> str:
-        texts = []
-        while isinstance(request := advance(self._run, chunks), str):
-            texts.append(request)
+    def events(self, chunk: str | Chunk | None) -> Iterator[Event]:
+        """`push`, or with None `close`, as events. The work is done as they are read, so read them all."""
+        if self._closed and chunk is not None:
+            raise InputError("This feed is closed. Call `guard.feed` again for each answer.")
+        self._closed = chunk is None
+        chunks = None if chunk is None else [as_chunk(chunk)]
+        while isinstance(event := advance(self._run, chunks), Event):
             chunks = None
-        return "".join(texts)
+            yield event
+
+
+def _text(events: Iterator[Event]) -> str:
+    return "".join(event.text for event in events if isinstance(event, Shown))

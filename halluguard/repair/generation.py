@@ -1,16 +1,17 @@
 """The loop over a generator that it can send back: resample, clear the context, resume, or abstain."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from halluguard.engine.editor import ORPHANED, unmarked
+from halluguard.engine.editor import unmarked
 from halluguard.engine.events import Asking, Run, Write
-from halluguard.engine.loop import REPEATED, Loop, limit_length
-from halluguard.engine.meter import Meter
+from halluguard.engine.inputs import Inputs
+from halluguard.engine.ledger import Entry
+from halluguard.engine.loop import Loop, limit_length
+from halluguard.engine.pipeline import Pipeline
 from halluguard.errors import ModelError
-from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator, Prompt
 from halluguard.policy import Policy
 from halluguard.repair.attempt import Attempt
@@ -22,41 +23,31 @@ from halluguard.report import Stop, Verdict
 from halluguard.text.sentence import Sentence
 from halluguard.text.split.splitter import Piece
 
-_WITHDRAWN = "It was written after a rejected sentence, and the model was sent back."
 _NOTHING = "The model wrote nothing. Check its name and its limit on tokens."
 
 
-class _Doubted(NamedTuple):
-    piece: Piece
-    at: int | None  # the index of its verdict, which says "drop" for now
-    verdict: Verdict | None  # as it was before that
+def generation(policy: Policy, inputs: Inputs, generator: Generator) -> Loop:
+    """The loop over an answer that the guard has the generator write."""
+    pipeline = Pipeline(policy, inputs, max_calls=policy.repair.max_calls)
+    return Loop("generate", pipeline, Generation(pipeline, generator).read)
 
 
-class Generation(Loop):
+class Generation:
     """From a rejected sentence on, pieces are *in doubt*: they wait, and a new take can replace them.
 
     A verified sentence ends the doubt. The generator has then read text that the user will not, so it is
     restarted from what was shown.
     """
 
-    _generator: Generator
-
-    def __init__(
-        self,
-        policy: Policy,
-        messages: Sequence[Any] | None,
-        context: object,
-        prompt: str | None,
-        tool_call: bool | Callable[[], bool],
-        generator: Generator,
-    ) -> None:
-        super().__init__(policy, None, context, prompt, tool_call, generator)
-        self._operation, self._messages = "generate", messages
-        self._repairs = policy.on_flag == "repair"
-        self._meter = Meter(policy.repair.max_calls)
-        self._limits = Limits(policy.repair, self._meter)
+    def __init__(self, pipeline: Pipeline, generator: Generator) -> None:
+        self._pipeline, self._generator = pipeline, generator
+        self._policy, self._judge, self._meter = pipeline.policy, pipeline.judge, pipeline.meter
+        self._ledger, self._said = pipeline.ledger, pipeline.said
+        self._calls_tool = pipeline.inputs.calls_tool
+        self._repairs = self._policy.on_flag == "repair"
+        self._limits = Limits(self._policy.repair, self._meter)
         self._transcript = Transcript()
-        self._doubted: list[_Doubted] = []
+        self._doubted: list[Entry] = []
         self._previous: deque[str] = deque(maxlen=4)  # what the detector knows of the answer
         self._length = 0  # of all that was written, which the report's offsets point into
         self._dirty = False  # the generator has read what the user will not
@@ -64,8 +55,9 @@ class Generation(Loop):
 
     # Takes: when to ask the generator again, and when to stop.
 
-    def _read(self, evidence: Evidence) -> Run:
-        messages = answering(evidence) if self._messages is None else self._messages
+    def read(self) -> Run:
+        evidence = self._pipeline.evidence
+        messages = self._pipeline.inputs.messages or answering(evidence)
         try:
             yield from self._start(messages)
             self._judge.start(evidence)  # after that, so that the model is already at work
@@ -74,13 +66,13 @@ class Generation(Loop):
                 self._limits.tokens += self._take.written
                 yield from self._start(messages)
         except Exception:
-            self._stopped = "error"
+            self._pipeline.stopped = "error"
             raise
-        self._stopped = stopped
+        self._pipeline.stopped = stopped
         yield from self._end_doubt()
 
     def _start(self, messages: Sequence[Any]) -> Run:
-        shown = unmarked("".join(self._shown)) + self._editor.waiting
+        shown = unmarked(self._pipeline.text) + self._pipeline.editor.waiting
         prompt = Prompt(
             messages,
             (shown if self._repairs else self._transcript.text).rstrip(),
@@ -125,9 +117,11 @@ class Generation(Loop):
             # No step takes the place of the doubted ones, so they leave a mark.
             steps = (n for n, each in enumerate(self._doubted, 1) if each.piece.place.steps is not None)
             yield from self._end_doubt(max(steps, default=0))
+        for entry in self._doubted:
+            self._ledger.drop(entry, "withdrawn")
         withdrawn, self._doubted, self._dirty = len(self._doubted), [], False
         if self._repairs and not echo.retold:
-            self._editor.forget_drops()
+            self._pipeline.editor.forget_drops()
         return self._transcript.restart(withdrawn, rest, echo.first)
 
     def _insists(self, rest: str) -> bool:
@@ -146,7 +140,7 @@ class Generation(Loop):
 
     def _await_tool_call(self) -> Run:
         """A call may follow the text, and would be lost with the stream."""
-        if self._tool_call:
+        if self._pipeline.inputs.tool_call:
             yield from self._take.read_to_end()
 
     def _after_take(self, *, added: bool) -> Stop | None:
@@ -160,7 +154,7 @@ class Generation(Loop):
             return None
         rejected = any(each.verdict and not each.verdict.ok for each in self._doubted)
         # A take that adds nothing says that the answer is complete, unless there is no answer yet.
-        resample = rejected and self._judge.works and (added or not self._has_answer())
+        resample = rejected and self._judge.works and (added or not self._pipeline.has_answer)
         if self._calls_tool() or not (resample or self._expects_text):
             return "finished"
         stopped = self._limits.against_another_try(take.written)
@@ -178,19 +172,18 @@ class Generation(Loop):
         if sentence and not piece.continues:
             self._limits.words += len(words)
             self._judge.expect([sentence])
-        index = yield from self._judged(piece)
-        if self._repairs and sentence and index is not None:
-            verdict = self.verdicts[index]
+        entry = yield from self._pipeline.judged(piece)
+        if self._repairs and sentence and (verdict := entry.verdict):
             if verdict.status == "supported" or verdict.action == "rewrite":
-                return (yield from self._verified(piece, sentence, index))
+                return (yield from self._verified(entry, sentence, verdict))
             if not verdict.ok:
-                return self._reject(piece, sentence, index)
+                return self._reject(entry, sentence)
         in_block = sentence is not None and sentence.kind == "verbatim"
         if (self._doubted and not in_block) or not (sentence or piece.margin):
-            self._doubt(piece, index)
+            self._doubt(entry)
         else:
             yield from self._end_doubt()
-            yield from self._accept(piece, index)
+            yield from self._accept(entry)
         return False
 
     def _placed(self, piece: Piece) -> Piece:
@@ -208,8 +201,8 @@ class Generation(Loop):
         moved = replace(sentence, start=start, end=start + len(sentence.text), previous=tuple(self._previous))
         return replace(piece, sentence=moved)
 
-    def _verified(self, piece: Piece, sentence: Sentence, index: int) -> Asking[bool]:
-        verdict, limits = self.verdicts[index], self._limits
+    def _verified(self, entry: Entry, sentence: Sentence, verdict: Verdict) -> Asking[bool]:
+        piece, limits = entry.piece, self._limits
         self._dirty |= verdict.action == "rewrite"
         meddled = limits.retries > 0 or verdict.action == "rewrite"
         rejected = [
@@ -219,46 +212,42 @@ class Generation(Loop):
             limits.repeats += 1
             # Until we meddle, a repeat is the model's own choice. So is a step that is taken twice.
             if (meddled and piece.place.steps is None) or limits.repeats >= limits.repair.max_repeats:
-                self.verdicts[index] = replace(verdict, action="drop", reason=REPEATED)
-                self._doubt(piece, index)
+                self._ledger.drop(entry, "repeated")
+                self._doubt(entry)
                 return False
-        elif self._editor.orphans(verdict.shown, piece, rejected):
-            self.verdicts[index] = replace(verdict, action="drop", reason=ORPHANED)
-            return self._reject(piece, sentence, index)
+        elif self._pipeline.editor.orphans(verdict.shown, piece, rejected):
+            self._ledger.drop(entry, "orphaned")
+            return self._reject(entry, sentence)
         else:
             limits.drops = limits.repeats = 0
         yield from self._end_doubt()
-        yield from self._accept(piece, index)
+        yield from self._accept(entry)
         return self._dirty
 
-    def _reject(self, piece: Piece, sentence: Sentence, index: int) -> bool:
+    def _reject(self, entry: Entry, sentence: Sentence) -> bool:
         self._said.reject(sentence)
-        self._doubt(piece, index)
+        self._doubt(entry)
         self._limits.drops += 1
         self._dirty = True
         return self._policy.repair.strategy == "temperature"
 
-    def _accept(self, piece: Piece, index: int | None) -> Run:
-        verdict = None if index is None else self.verdicts[index]
+    def _accept(self, entry: Entry) -> Run:
+        verdict = entry.verdict
         if verdict and verdict.status != "passed_through":
             self._previous.append(verdict.shown)
-        if piece.sentence and not (verdict and verdict.status == "no_claim"):
+        if entry.piece.sentence and not (verdict and verdict.status == "no_claim"):
             self._limits.fruitless = 0
-        yield from super()._accept(piece, index)
+        yield from self._pipeline.accept(entry)
 
-    def _doubt(self, piece: Piece, index: int | None) -> None:
-        verdict = None if index is None else self.verdicts[index]
-        self._doubted.append(_Doubted(piece, index, verdict))
-        if piece.sentence and index is not None and verdict:
-            self._said.withhold(piece.sentence)
-            self.verdicts[index] = replace(verdict, action="drop", reason=verdict.reason or _WITHDRAWN)
+    def _doubt(self, entry: Entry) -> None:
+        self._doubted.append(entry)
+        if entry.piece.sentence and entry.verdict:
+            self._said.withhold(entry.piece.sentence)
 
     def _end_doubt(self, count: int | None = None) -> Run:
         """Hand the waiting pieces, or the first few, to the editor as if they had never been in doubt."""
-        settled = self._doubted[:count]
+        waiting = self._doubted[:count]
         del self._doubted[:count]
-        for piece, index, verdict in settled:
-            if index is not None and verdict:
-                self.verdicts[index] = verdict
-            passes = verdict is not None and verdict.status == "no_claim"
-            yield from (self._accept if passes else self._release)(piece, index)
+        for entry in waiting:
+            passes = entry.verdict is not None and entry.verdict.status == "no_claim"
+            yield from (self._accept if passes else self._pipeline.release)(entry)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from halluguard import Guard
-from halluguard.engine.events import Read
+from halluguard.engine.events import Event, Read, Shown
+from halluguard.engine.inputs import Inputs
 from halluguard.engine.loop import Loop
 from halluguard.evidence.passages import Evidence, Passage
 from halluguard.models.generators import Chunk
@@ -155,13 +156,13 @@ def test_nothing_but_kept_sentences_and_layout_is_shown(answer):
 @quick
 @given(chunked(documents))
 def test_a_claim_is_shown_after_its_verdict_and_before_more_is_read(chunks):
-    loop = Loop(Policy(ScriptedDetector("BAD"), 0.5, "drop", None, FALLBACK, Repair()), None, EVIDENCE, None)
+    loop = Loop.over(Policy(ScriptedDetector("BAD"), 0.5, "drop", None, FALLBACK, Repair()), Inputs(EVIDENCE))
     run, unread, splitter = loop.run(), iter(chunks), Splitter()
     shown, settled, scored, reply = "", "", "", None
     while not isinstance(request := run.send(reply), Read) or (chunk := next(unread, None)) is not None:
         reply = None
-        if isinstance(request, str):
-            shown += request
+        if isinstance(request, Event):
+            shown += request.text if isinstance(request, Shown) else ""
         elif isinstance(request, list):
             scored += "".join(call.input[0].text for call in request)
             reply = request[0].model([call.input for call in request])

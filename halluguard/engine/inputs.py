@@ -1,0 +1,29 @@
+"""What a caller hands over with one answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from halluguard.evidence.chat import read_chat
+from halluguard.evidence.passages import Evidence, read_evidence
+from halluguard.models.generators.base import Generator
+
+ToolCall = bool | Callable[[], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    context: object = None
+    prompt: str | None = None
+    messages: Sequence[Any] | None = None
+    tool_call: ToolCall = False
+    generator: Generator | None = None
+
+    def evidence(self) -> Evidence:
+        """A `context` or a `prompt` that is given takes the place of what the messages hold."""
+        if self.messages is None or isinstance(self.context, Evidence):
+            return read_evidence(self.context, self.prompt)
+        return read_evidence(read_chat(self.messages, self.context), self.prompt)
+
+    def calls_tool(self) -> bool:
+        return self.tool_call() if callable(self.tool_call) else self.tool_call

@@ -1,0 +1,84 @@
+"""The one owner of an answer's verdicts. Others ask it to settle what becomes of a sentence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from halluguard.engine.events import Settled
+from halluguard.report import Cause, Verdict
+from halluguard.text.split.splitter import Piece, sentences_of
+
+_REASONS: dict[Cause | None, str] = {
+    "orphaned": "It refers to a sentence that was withheld.",
+    "emptied": "Nothing that it introduces was shown.",
+    "repeated": "It repeats what was already said.",
+    "withdrawn": "It was written after a rejected sentence, and the model was sent back.",
+    "blocked": "Another sentence did not pass, and the answer is shown whole or not at all.",
+    "unfinished": "The answer stopped before it could be shown.",
+}
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A piece of the answer, where it stands in all that the model wrote, and its sentence's verdict."""
+
+    piece: Piece
+    span: tuple[int, int]
+    verdict: Verdict | None
+    settled: bool = False
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.announced: list[Verdict] = []  # the settled verdicts, up to the first that is still open
+        self._next = 0  # the first entry that has not been announced
+
+    @property
+    def answer(self) -> str:
+        return "".join(entry.piece.source for entry in self.entries)
+
+    def add(self, piece: Piece, verdict: Verdict | None) -> Entry:
+        start = self.entries[-1].span[1] if self.entries else 0
+        self.entries.append(Entry(piece, (start, start + len(piece.source)), verdict))
+        return self.entries[-1]
+
+    def keep(self, entry: Entry) -> None:
+        """Settle that a piece is shown, as it was written or as it was rewritten."""
+        entry.settled = True
+
+    def drop(self, entry: Entry, cause: Cause | None = None) -> None:
+        """Settle that a piece is withheld. `cause` is for a sentence that could otherwise be shown."""
+        if entry.verdict and not entry.settled:
+            entry.verdict = dropped(entry.verdict, cause)
+        entry.settled = True
+
+    def announce(self) -> Iterator[Settled]:
+        """The verdicts that have become final since the last call, in order."""
+        while self._next < len(self.entries) and (entry := self.entries[self._next]).settled:
+            self._next += 1
+            if entry.verdict:
+                self.announced.append(entry.verdict)
+                yield Settled(entry.verdict)
+
+    def verdicts(self) -> tuple[Verdict, ...]:
+        """Every verdict. A sentence that is still open has not been shown, so it counts as withheld."""
+        found = [
+            e.verdict if e.settled else dropped(e.verdict, "unfinished") for e in self.entries if e.verdict
+        ]
+        sentences = sentences_of(entry.piece for entry in self.entries)
+        return tuple(
+            replace(verdict, end=sentence.end, text=sentence.text) if sentence.kind == "verbatim" else verdict
+            for verdict, sentence in zip(found, sentences, strict=False)
+        )
+
+
+def passes(verdict: Verdict) -> bool:
+    """Whether the sentence, or its rewrite, may be shown."""
+    return verdict.action == "rewrite" or (verdict.ok and verdict.action == "keep")
+
+
+def dropped(verdict: Verdict, cause: Cause | None) -> Verdict:
+    """The verdict on a withheld sentence. One that had failed already keeps its own cause."""
+    if not passes(verdict):
+        return replace(verdict, action="drop")
+    return replace(verdict, action="drop", cause=cause, reason=_REASONS.get(cause, _REASONS["orphaned"]))
