@@ -59,7 +59,7 @@ def test_a_sentence_is_rewritten_and_the_model_carries_on_from_the_rewrite(run):
     assert "ZEBRA" not in repr([reply, report])
     assert reply.response_metadata == {"model_name": "m", "finish_reason": "stop"}
     assert reply.usage_metadata == {name: 3 * count for name, count in USAGE.items()}
-    assert report["usage"] == {"calls": 3, "prompt_tokens": 9, "output_tokens": 12}
+    assert report["usage"] == {"calls": 3, "prompt_tokens": 9, "output_tokens": 12, "reviews": 0}
     for messages, kwargs in requests:
         assert ("tools" in kwargs) == (messages[0].text == ASK[0].text)
         assert not carries_on(messages) or messages[-2].text == "Returns take 30 days. There is a fee."
