@@ -6,7 +6,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "halluguard"
 LAYERS = [
     {"report", "errors"},
-    {"files", "imports", "tracing"},
+    {"documents", "files", "imports", "tracing"},
     {"models", "evidence", "text", "values"},
     {"detectors", "claims", "calibration"},
     {"engine", "repair", "policy", "testing"},

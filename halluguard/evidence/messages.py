@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from halluguard.evidence.passages import Evidence, Passage, read_evidence
+from halluguard.evidence.passages import Evidence, Passage, Turn, read_evidence
 from halluguard.evidence.pasted import Layout, Parts, is_personal, only_instructs, take_apart
 
-Role = Literal["system", "user", "assistant", "tool", "document"]
+Role = Literal["system", "user", "assistant", "call", "tool", "document", "unread"]
 
 _LEAST_CUT = 20  # characters; a shorter result, such as "ok", may be part of the user's own words
 _BETWEEN_WORDS = re.compile(r"(?:\\[nrt]|[\W_])+")  # escapes too, as a template may print a list
@@ -18,7 +19,10 @@ _ERROR = re.compile(r"\s*(?:error|failed)\s*:", re.I)
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One message that the model was given, or a document attached to one."""
+    """One message that the model was given, a document attached to one, or a tool call.
+
+    An "unread" message stands for an attachment or a result that cannot be read. Its text says why.
+    """
 
     role: Role
     text: str
@@ -33,29 +37,50 @@ def read_messages(messages: Sequence[Message], context: object = None, prompt: s
     are evidence only where they look pasted, or where there is nothing else. The rest of the user's words
     become the prompt, oldest first.
     """
+    skipped = tuple(dict.fromkeys(m.text for m in messages if m.role == "unread"))
+    messages = [m for m in messages if m.role != "unread"]
     parts = {index: take_apart(m.text) for index, m in enumerate(messages) if m.role == "user"}
     needed = _layout_needed(messages, list(parts.values()), named=context is not None)
     passages: list[Passage] = []
-    words, outdated = [], _outdated(messages)
+    words, turns, outdated = [], [], _outdated(messages)
     for index, message in enumerate(messages):
+        before, about = len(passages), _about(message)
         if message.role == "assistant":
             if index not in outdated and (verified := _verified(message)):
                 passages.append(Passage(verified))
                 needed = max(needed, Layout.PARAGRAPHS)
-        elif message.role == "tool" and _failed(message):
-            # Its arguments say what did not happen, and would support a claim that it did.
-            about = {key: value for key, value in message.metadata.items() if key != "arguments"}
-            passages.append(Passage(message.text, {**about, "status": "failed"}))
-        elif message.role != "user":
-            passages.append(Passage(message.text, message.metadata))
-        elif _counts(part := parts[index], needed, alone=not passages):
+        elif message.role in ("system", "tool", "document"):
+            passages.append(Passage(message.text, about))
+        elif message.role == "user" and _counts(part := parts[index], needed, alone=not passages):
             passages.append(Passage(part.documents))
             words.append(part.words)
-        else:
+        elif message.role == "user":
             words.append(message.text)
-    return read_evidence(
+        call = about.get("tool", ""), about.get("arguments", {}), about.get("status") == "failed"
+        held = before if len(passages) > before and context is None else None
+        turns.append(Turn(message.role, message.text, *call, held))
+    evidence = read_evidence(
         passages if context is None else context, "\n".join(words) if prompt is None else prompt
     )
+    return replace(evidence, turns=tuple(turns), skipped=skipped if context is None else evidence.skipped)
+
+
+def _about(message: Message) -> dict[str, Any]:
+    """The metadata. That of a call or a result has `tool`, `arguments` and, after a failure, `status`."""
+    about = dict(message.metadata)
+    if message.role in ("call", "tool"):
+        about.pop("status", None)
+        about |= {"tool": about.get("tool") or "tool", "arguments": _arguments(about.get("arguments"))}
+    return about | {"status": "failed"} if message.role == "tool" and _failed(message) else about
+
+
+def _arguments(given: object) -> dict[str, Any]:
+    if isinstance(given, str):
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    if isinstance(given, Mapping):
+        return dict(given)
+    return {"input": given} if given else {}
 
 
 def with_results(messages: Sequence[Message], results: Sequence[Sequence[Message]]) -> list[Message]:
@@ -126,7 +151,7 @@ def _outdated(messages: Sequence[Message]) -> set[int]:
     results = [index for index, message in enumerate(messages) if message.role == "tool"]
     found, after_result = set(), False
     for index, message in enumerate(messages[: max(results, default=0)]):
-        if message.role != "assistant":
+        if message.role not in ("assistant", "call"):
             after_result = message.role == "tool"
         elif after_result:
             found.add(index)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from halluguard.errors import InputError
@@ -43,16 +43,35 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
+class Turn:
+    """One step of the conversation. A "call" is the model's use of a tool, and a "tool" is its result."""
+
+    role: Literal["system", "user", "assistant", "call", "tool", "document"]
+    text: str = ""
+    tool: str = ""  # for a call and for its result, as are the arguments
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    failed: bool = False
+    passage: int | None = None  # the index of the passage that holds this text, or what counts of it
+
+
+@dataclass(frozen=True, slots=True)
 class Evidence:
     """All that one answer is checked against."""
 
     passages: tuple[Passage, ...] = ()  # in the caller's order, blank ones included, so that indices match
     prompt: str = ""  # the user's words: they explain the answer, and support only what is said of the user
+    turns: tuple[Turn, ...] = ()  # oldest first; empty unless messages were given
+    skipped: tuple[str, ...] = ()  # a sentence for each thing that looked like a source and was not used
+
+    @property
+    def has_content(self) -> bool:
+        """Whether any passage has content. The prompt does not count: a question supports nothing."""
+        return not all(passage.blank for passage in self.passages)
 
     @property
     def blank(self) -> bool:
-        """True when no passage has content. The prompt does not count: a question supports nothing."""
-        return all(passage.blank for passage in self.passages)
+        """True when there is nothing to check against, not even a call that found nothing."""
+        return not self.has_content and not any("tool" in passage.metadata for passage in self.passages)
 
 
 def read_evidence(context: object, prompt: str | None = None) -> Evidence:

@@ -191,9 +191,9 @@ def test_an_answer_about_a_result_gives_way_once_another_tool_has_run():
         ("Error 502 was logged twice.", False),
     ],
 )
-def test_the_arguments_of_a_failed_call_are_no_evidence(result, failed):
+def test_a_failed_call_is_marked(result, failed):
     (passage,) = read_messages([Message("tool", result, TOOL.metadata)]).passages
-    assert passage.metadata == ({"tool": "policy", "status": "failed"} if failed else TOOL.metadata)
+    assert passage.metadata == ({**TOOL.metadata, "status": "failed"} if failed else TOOL.metadata)
 
 
 @pytest.mark.parametrize("template", [*LABELLED, *UNLABELLED, "{docs} {question}", "{docs!r} {question}"])
