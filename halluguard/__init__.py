@@ -8,7 +8,7 @@ from halluguard.report import Claim, Excerpt, Report, Usage, Verdict
 
 if TYPE_CHECKING:
     from halluguard.guard import Guard
-    from halluguard.policy import Repair
+    from halluguard.policy import Repair, ReviewLimits
 
 __all__ = [
     "Claim",
@@ -20,9 +20,10 @@ __all__ = [
     "ModelError",
     "Repair",
     "Report",
+    "ReviewLimits",
     "Usage",
     "Verdict",
 ]
 
 # Every submodule imports this one, `halluguard --help` too, so the guard loads only when it is named.
-__getattr__ = lazy_names(__name__, {"Guard": "guard", "Repair": "policy"})
+__getattr__ = lazy_names(__name__, {"Guard": "guard", "Repair": "policy", "ReviewLimits": "policy"})

@@ -19,8 +19,9 @@ from halluguard.engine.upstream import AsyncUpstream, Upstream, as_chunk
 from halluguard.errors import HalluguardError, InputError, ModelError
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators import Chunk, Generator, as_generator
-from halluguard.policy import FALLBACK, Fallback, OnFlag, Policy, Repair
+from halluguard.policy import FALLBACK, Fallback, OnFlag, Policy, Repair, ReviewLimits
 from halluguard.repair.generation import generation
+from halluguard.repair.rewriting import Rewriter
 from halluguard.report import Report
 
 ANSWERS_AT_ONCE = 16  # in `check_many`; each holds an index of its evidence while it is checked
@@ -53,6 +54,7 @@ class Guard:
         fallback: Fallback = FALLBACK,
         repair: Repair | None = None,
         reviewer: object = True,
+        review: ReviewLimits | None = None,
     ) -> None:
         if isinstance(detector, str):
             detector = detectors.by_name(detector)
@@ -69,7 +71,10 @@ class Guard:
             fallback,
             Repair() if repair is None else repair,
             reviewer,
+            ReviewLimits() if review is None else review,
         )
+        if not isinstance(reviewer, bool):
+            _check_reviewer(reviewer)
         self._given: dict[str, Any] = {
             "detector": detector,
             "on_flag": on_flag,
@@ -78,6 +83,7 @@ class Guard:
             "fallback": fallback,
             "repair": repair,
             "reviewer": reviewer,
+            "review": review,
         }
         self._threshold = detector.threshold if threshold is None else threshold
         if fitted or self._threshold is None:
@@ -139,7 +145,7 @@ class Guard:
         if not isinstance(answer, str):
             raise InputError(f"The answer is of type {type(answer).__name__}. Pass its text as a string.")
         inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
-        return run_alone(Loop.over(self._policy, inputs, Chunk(answer)))
+        return run_alone(_loop(self._policy, inputs, Chunk(answer)))
 
     def check_many(self, rows: Iterable[Mapping[str, Any]], *, generator: object = None) -> list[Report]:
         """Check mappings with `response`, and optionally the arguments of `check`, in shared batches.
@@ -155,7 +161,7 @@ class Guard:
         numbered, reports, model = enumerate(rows), [], _optional(generator)
         while window := dict(islice(numbered, ANSWERS_AT_ONCE)):
             loops = {
-                index: Loop.over(
+                index: _loop(
                     policy,
                     Inputs(
                         row.get("context"),
@@ -195,8 +201,8 @@ class Guard:
         """
         inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
         if isinstance(chunks, str | Chunk):
-            return Stream(Loop.over(self._policy, inputs, as_chunk(chunks)))
-        return Stream(Loop.over(self._policy, inputs), Upstream(chunks))
+            return Stream(_loop(self._policy, inputs, as_chunk(chunks)))
+        return Stream(_loop(self._policy, inputs), Upstream(chunks))
 
     def feed(
         self,
@@ -208,9 +214,7 @@ class Guard:
         generator: object = None,
     ) -> Feed:
         """`stream`, for a callback that is handed the chunks: `push` each one, and `close` at the end."""
-        return Feed(
-            Loop.over(self._policy, Inputs(context, prompt, messages, tool_call, _optional(generator)))
-        )
+        return Feed(_loop(self._policy, Inputs(context, prompt, messages, tool_call, _optional(generator))))
 
     def generate(
         self,
@@ -247,14 +251,15 @@ class Guard:
                 messages=messages,
                 tool_call=tool_call,
                 generator=generator,
-            )
+            ),
+            self,
         )
 
     async def acheck_many(
         self, rows: Iterable[Mapping[str, Any]], *, generator: object = None
     ) -> list[Report]:
         """`check_many`, off the event loop."""
-        return await off_loop(lambda: self.check_many(rows, generator=generator))
+        return await off_loop(lambda: self.check_many(rows, generator=generator), self)
 
     def astream(
         self,
@@ -269,8 +274,8 @@ class Guard:
         """`stream`, for `async for`. All the checking happens off the event loop."""
         inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
         if isinstance(chunks, str | Chunk):
-            return AsyncStream(Loop.over(self._policy, inputs, as_chunk(chunks)))
-        return AsyncStream(Loop.over(self._policy, inputs), AsyncUpstream(chunks))
+            return AsyncStream(_loop(self._policy, inputs, as_chunk(chunks)), self)
+        return AsyncStream(_loop(self._policy, inputs), self, AsyncUpstream(chunks))
 
     def agenerate(
         self,
@@ -282,7 +287,7 @@ class Guard:
         tool_call: ToolCall = False,
     ) -> AsyncStream:
         """`generate`, for `async for`."""
-        return AsyncStream(self._generation(prompt, generator, context, messages, tool_call))
+        return AsyncStream(self._generation(prompt, generator, context, messages, tool_call), self)
 
     def _generation(
         self,
@@ -302,6 +307,17 @@ class Guard:
         if messages:  # read now, so that malformed ones are refused by the call that gave them
             inputs = replace(inputs, context=inputs.evidence())
         return generation(policy, inputs, model)
+
+
+def _check_reviewer(reviewer: object) -> None:
+    try:
+        as_generator(reviewer)
+    except InputError as error:
+        raise InputError(f"`reviewer` must be True, False or what `generator` takes. {error}") from None
+
+
+def _loop(policy: Policy, inputs: Inputs, whole: Chunk | None = None) -> Loop:
+    return Loop.over(policy, inputs, whole, Rewriter(inputs.generator) if policy.rewrites else None)
 
 
 def _optional(generator: object) -> Generator | None:

@@ -1,20 +1,20 @@
 """A guard's settings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector
 from halluguard.errors import InputError
 from halluguard.report import Report
+from halluguard.text.fallbacks import ENGLISH
 
 OnFlag = Literal["drop", "repair", "block", "mark", "raise", "report"]
 Strategy = Literal["following", "temperature"]
 Fallback = str | Callable[[Report], str]
 
-FALLBACK = "I can't answer that from the sources."
-FAILURE_FALLBACK = "I couldn't check this answer, so I can't show it."
+FALLBACK, FAILURE_FALLBACK = ENGLISH
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +37,22 @@ class Repair:
                 raise InputError(f"`{name}` must be a whole number, {least} or more.")
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReviewLimits:
+    """What the reviews of one answer may cost. Past a limit, the detector's own verdicts stand."""
+
+    timeout: float = 30.0  # seconds for one review
+    max_calls: int = 20
+    max_tokens: int = 300_000  # sent and received, estimated from the characters
+    max_characters: int = 100_000  # of the sources in one request; of longer ones, the best parts are sent
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if type(value) not in (int, field.type) or not 0 < value < 1e9:
+                raise InputError(f"`{field.name}` is {value!r}. Pass a positive number.")
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
     """What every answer of one guard is checked with. It holds nothing about any one answer."""
@@ -48,6 +64,7 @@ class Policy:
     fallback: Fallback
     repair: Repair
     reviewer: object = True  # True for the answer's own model, False for none, or a model
+    review: ReviewLimits = ReviewLimits()
 
     def __post_init__(self) -> None:
         _choose("on_flag", self.on_flag, get_args(OnFlag))
@@ -62,6 +79,10 @@ class Policy:
         if not isinstance(self.repair, Repair):
             raise InputError(
                 '`repair` holds settings, as in `Repair(max_drops=5)`. Use `on_flag="repair"` too.'
+            )
+        if not isinstance(self.review, ReviewLimits):
+            raise InputError(
+                "`review` holds limits, as in `ReviewLimits(timeout=10)`. A model is `reviewer=`."
             )
 
     @property

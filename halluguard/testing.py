@@ -1,11 +1,15 @@
-"""A scripted detector and generator, for testing code that uses a guard without loading a model."""
+"""A scripted detector, generator and reviewer, for testing code that uses a guard without loading a model."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from halluguard.detectors.base import Call, Detector, Score, Scorer, Steps
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Chunk, Generator, Prompt
+from halluguard.review.request import INSTRUCTIONS
+from halluguard.review.trust import CASES
 from halluguard.text.sentence import Sentence
 
 Outcome = float | Score | None
@@ -102,3 +106,48 @@ class ScriptedGenerator(Generator):
     def sample(self, prompts: list[Prompt]) -> list[Chunk]:
         self.sampled += prompts
         return [Chunk(self._sample(prompt), finish="stop") for prompt in prompts]
+
+
+def is_review(messages: Sequence[Any]) -> bool:
+    """Whether these messages, as dicts or as a framework's, are a request to a reviewer."""
+    return bool(messages) and INSTRUCTIONS[:60] in str(messages[0])
+
+
+class ScriptedReviewer(Generator):
+    """Passes the test of trust, and then faults each sentence that holds one of the phrases.
+
+        ScriptedReviewer("90 days", "Rome")
+        ScriptedReviewer({"90 days": "30 days"})   # with what its correction puts in their place
+
+    `reviewed` records the sentences of each review.
+    """
+
+    name = "scripted"
+
+    def __init__(self, *script: str | Mapping[str, str]) -> None:
+        self._faults: dict[str, str | None] = {}
+        for rule in script:
+            self._faults |= {rule: None} if isinstance(rule, str) else rule
+        self.reviewed: list[list[str]] = []
+
+    def stream(self, prompt: Prompt) -> Iterator[Chunk]:
+        yield Chunk(self.reply(prompt.messages), finish="stop")
+
+    def reply(self, messages: Sequence[Any]) -> str:
+        """The reply to a review, for a fake model or a mock server to give."""
+        last = messages[-1]
+        request = last["content"] if isinstance(last, Mapping) else last.content
+        request = request if isinstance(request, str) else "".join(part["text"] for part in request)
+        texts = [json.loads(line)["text"] for line in request.split("\n") if line.startswith('{"id": ')]
+        if texts != list(CASES):
+            self.reviewed.append(texts)
+        return "\n".join(json.dumps({"id": n, **self._opinion(text)}) for n, text in enumerate(texts, 1))
+
+    def _opinion(self, text: str) -> dict[str, Any]:
+        if text in CASES:
+            return {"verdict": "unsupported" if CASES[text] else "supported"}
+        for phrase, right in self._faults.items():
+            if phrase in text:
+                fault = {"verdict": "unsupported", "words": phrase, "reason": "the script says so"}
+                return fault | ({"correction": text.replace(phrase, right)} if right else {})
+        return {"verdict": "supported", "source": 1}

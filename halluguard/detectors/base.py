@@ -25,6 +25,19 @@ Steps = Generator[list[Call], list[Any], T]
 """A computation that yields lists of calls and is sent their results, in order."""
 
 
+def resume(steps: Generator[T, Any, Any], reply: Any) -> T | StopIteration:
+    """Send a reply, or throw it in if it is an error. At the end, the result is the `value` of what returns."""
+    try:
+        return steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
+    except StopIteration as done:
+        return done
+
+
+def as_steps(result: list[T] | Steps[list[T]]) -> Steps[list[T]]:
+    """A scorer may return its scores, or a computation of them."""
+    return list((yield from result) if isinstance(result, Generator) else result)
+
+
 @dataclass(frozen=True, slots=True)
 class Score:
     """What a detector found in one sentence."""
@@ -34,6 +47,7 @@ class Score:
     claims: tuple[Claim, ...] = ()
     evidence: tuple[Excerpt, ...] = ()
     has_claim: bool = True  # False makes it `no_claim`, provided that its risk is under the threshold
+    doubt: bool = False  # True sends it to the reviewer, if there is one, whatever its risk
 
 
 class Scorer(ABC):
@@ -47,8 +61,7 @@ class Scorer(ABC):
         """Score the claims of a rejected sentence, each as if it came next. Their offsets are not real."""
         scores = []
         for claim in claims:
-            result = self.score([claim])
-            scores += (yield from result) if isinstance(result, Generator) else result
+            scores += yield from as_steps(self.score([claim]))
         return scores
 
     def accept(self, sentence: Sentence) -> None:  # noqa: B027
@@ -60,6 +73,9 @@ class Detector(ABC):
 
     name: str
     threshold: float | None = None  # the default; None where there is no measured one
+    # The risk from which a sentence is reviewed. With None, only a named reviewer is asked, and about flags.
+    review_threshold: float | None = None
+    reads_code: bool = False  # whether it scores blocks of code. One that it does not flag is passed through
     needs_evidence: bool = True
     needs_logprobs: bool = False  # whether it reads `Sentence.tokens`, which only a generator can supply
     english_only: bool = True

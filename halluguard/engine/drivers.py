@@ -6,18 +6,22 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from functools import cache
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
-from halluguard.detectors.base import Call, Steps
-from halluguard.engine.events import Event, Read, Request, Run, Write
+from halluguard.detectors.base import Call, Steps, resume
+from halluguard.engine.events import Event, Read, Run, Write
 from halluguard.engine.loop import Loop
 from halluguard.errors import ModelError
 from halluguard.report import Report
 
 T = TypeVar("T")
 
-THREADS = 64  # async answers that may compute, or wait for a model, at once; the others wait their turn
+THREADS = 256  # one guard's async answers that may compute, or wait for a model, at once
+
+_pools: WeakKeyDictionary[Any, ThreadPoolExecutor] = WeakKeyDictionary()
+if hasattr(os, "fork"):
+    os.register_at_fork(after_in_child=_pools.clear)  # threads do not survive a fork
 
 
 def run_alone(loop: Loop) -> Report:
@@ -30,13 +34,10 @@ def run_alone(loop: Loop) -> Report:
 
 def run_steps(steps: Steps[T], perform: Callable[[list[Call]], list[Any] | Exception] | None = None) -> T:
     """Run a detector's computation to its result, outside any loop."""
-    try:
-        calls = next(steps)
-        while True:
-            reply = (perform or _perform)(calls)
-            calls = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
-    except StopIteration as done:
-        return done.value
+    reply = None
+    while not isinstance(calls := resume(steps, reply), StopIteration):
+        reply = (perform or _perform)(calls)
+    return calls.value
 
 
 def run_together(loops: Sequence[Loop]) -> list[Report | Exception]:
@@ -48,9 +49,9 @@ def run_together(loops: Sequence[Loop]) -> list[Report | Exception]:
         asked: dict[Loop, list[Call]] = {}
         for loop, reply in replies.items():
             try:
-                request = _resume(runs[loop], reply)
+                request = resume(runs[loop], reply)
                 while isinstance(request, Event):
-                    request = _resume(runs[loop], None)
+                    request = resume(runs[loop], None)
             except Exception as error:  # even a context that fails while it is read loses only its own row
                 outcomes[loop] = error
                 continue
@@ -88,27 +89,20 @@ def _perform(calls: list[Call]) -> list[Any] | Exception:
     return results
 
 
-def _resume(run: Run, reply: Any) -> Request | Event | None:
-    try:
-        return run.throw(reply) if isinstance(reply, Exception) else run.send(reply)
-    except StopIteration:
-        return None
-
-
 def advance(run: Run, reply: Any = None) -> Read | Write | Event | None:
     """Do all the computing there is, until the loop needs a stream, has an event or has ended."""
-    request = _resume(run, reply)
+    request = resume(run, reply)
     while isinstance(request, list):
-        request = _resume(run, _perform(request))
-    return request
+        request = resume(run, _perform(request))
+    return None if isinstance(request, StopIteration) else request
 
 
-async def off_loop(function: Callable[[], T]) -> T:
-    """Compute in a thread of ours. In the event loop's own few, we would hold up the application's work."""
-    return await asyncio.get_running_loop().run_in_executor(_pool(os.getpid()), copy_context().run, function)
+async def off_loop(function: Callable[[], T], owner: object = None) -> T:
+    """Compute in a thread of ours. In the event loop's own few, we would hold up the application's work.
 
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Threads do not survive a fork, so each process has its own."""
-    return ThreadPoolExecutor(THREADS, thread_name_prefix="halluguard-answer")
+    Each `owner` has threads of its own, so that a guard whose detector hangs cannot stop another.
+    """
+    owner = owner or off_loop
+    if owner not in _pools:
+        _pools[owner] = ThreadPoolExecutor(THREADS, thread_name_prefix="halluguard-answer")
+    return await asyncio.get_running_loop().run_in_executor(_pools[owner], copy_context().run, function)

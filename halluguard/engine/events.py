@@ -40,8 +40,11 @@ class Finished:
 Event = Shown | Settled | Finished
 
 
+@dataclass(frozen=True, slots=True)
 class Read:
     """Wait for more of the answer. The reply is the chunks that have arrived, or None at the end."""
+
+    timeout: float | None = None  # seconds after which the reply is an empty list
 
 
 @dataclass(frozen=True, slots=True)

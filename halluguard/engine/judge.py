@@ -2,14 +2,14 @@
 
 import logging
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
-from halluguard.detectors.base import Detector, Score, Scorer, Steps
+from halluguard.detectors.base import Detector, Score, Scorer, Steps, as_steps
 from halluguard.errors import HalluguardError, InputError, ModelError
 from halluguard.evidence.passages import Evidence
-from halluguard.models.generators.base import Generator as Writer
+from halluguard.models.generators.base import Generator
 from halluguard.policy import Policy
 from halluguard.report import Cause, Status, Verdict
 from halluguard.text.language import is_foreign
@@ -21,7 +21,7 @@ logger = logging.getLogger("halluguard")
 NO_EVIDENCE = (
     "There is no evidence to check it against. Pass `context=[...]` with the passages the model saw."
 )
-_FOREIGN = "It is not in English, the only language that this detector reads. Ask the model for English."
+_FOREIGN = "It is not in English, the only language that this detector reads. Name a `reviewer=` that can."
 
 
 def threshold_of(policy: Policy, detector: Detector, evidence: Evidence) -> float:
@@ -59,7 +59,7 @@ class Judge:
     The verdicts are those that scoring one sentence at a time would give, whatever the batches were.
     """
 
-    def __init__(self, policy: Policy, generator: Writer | None, batch: int) -> None:
+    def __init__(self, policy: Policy, generator: Generator | None, batch: int) -> None:
         self.identity = type(policy.detector).__name__  # until the detector has named its weights
         self.threshold = policy.threshold  # or None, until it is known
         self.error: str | None = None  # the first failure
@@ -97,7 +97,9 @@ class Judge:
     def expect(self, sentences: Iterable[Sentence]) -> None:
         """Note the sentences that `verdict` will be asked about, so that they can share a batch."""
         for sentence in sentences:
-            if sentence.kind == "verbatim":
+            if sentence.kind == "verbatim" and self._reads(sentence):
+                self._unscored.append(sentence)
+            elif sentence.kind == "verbatim":
                 self._settled[sentence.start] = _verdict(sentence, "passed_through")
             elif self._is_foreign(sentence):
                 self._settled[sentence.start] = _verdict(sentence, "unchecked", "language", _FOREIGN)
@@ -106,23 +108,25 @@ class Judge:
             else:
                 self._unscored.append(sentence)
 
-    def verdict(self, sentence: Sentence) -> Steps[Verdict]:
-        """The verdict on the next of the expected sentences. Call `accept` before asking for another."""
+    def verdict(self, sentence: Sentence) -> Steps[tuple[Verdict, Score | None]]:
+        """The verdict on the next expected sentence, and any score. Call `accept` before asking for another."""
         if sentence.start in self._settled:
-            return self._settled.pop(sentence.start)
+            return self._settled.pop(sentence.start), None
         if not self._scores:
             self._scores.extend((yield from self._score(list(islice(self._unscored, self._batch)))))
         self._unscored.popleft()
-        verdict = self._decide(sentence, self._scores.popleft())
+        verdict = self._decide(sentence, score := self._scores.popleft())
+        if sentence.kind == "verbatim" and verdict.status != "flagged":
+            verdict = _verdict(sentence, "passed_through")
         if verdict.ok:
             self._batch = min(self._batch + 1, self._max_batch)
         elif self._policy.detector.sequential:
             # The remaining scores took this sentence as accepted. Smaller batches keep the waste linear.
             self._scores.clear()
             self._batch = max(self._batch // 4, 1)
-        return verdict
+        return verdict, score
 
-    def aside(self, claims: list[Sentence]) -> Steps[list[Verdict]]:
+    def try_out(self, claims: list[Sentence]) -> Steps[list[Verdict]]:
         """Verdicts on texts that might stand where the last sentence did. None of them is accepted."""
         assert isinstance(self._scorer, Scorer)
         detector = self._policy.detector
@@ -153,6 +157,10 @@ class Judge:
             # Only the type: the message of a stranger's error may quote the user's text.
             logger.warning("%s failed with %s. `report.error` has details.", what, type(error).__name__)
         return Score(None, reason)
+
+    def _reads(self, block: Sentence) -> bool:
+        is_code = getattr(block, "block", None) == "code"
+        return is_code and self._policy.detector.reads_code and isinstance(self._scorer, Scorer)
 
     def _is_foreign(self, sentence: Sentence) -> bool:
         return self._policy.detector.english_only and is_foreign(sentence.text)
@@ -191,7 +199,7 @@ class Judge:
 
 
 def _checked(result: list[Score] | Steps[list[Score]], count: int) -> Steps[list[Score]]:
-    scores = list((yield from result) if isinstance(result, Generator) else result)
+    scores = yield from as_steps(result)
     if len(scores) != count or not all(map(_is_valid, scores)):
         raise ModelError(
             "The detector gave an unusable score. It must return one `Score` for each sentence, "

@@ -7,7 +7,7 @@ from typing import Self
 from halluguard import tracing
 from halluguard.engine.events import Read, Run
 from halluguard.engine.inputs import Inputs
-from halluguard.engine.pipeline import Pipeline
+from halluguard.engine.pipeline import Pipeline, Rewriter
 from halluguard.engine.tokens import Tokens
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Chunk
@@ -26,9 +26,11 @@ class Loop:
         self._trace = tracing.current_context()
 
     @classmethod
-    def over(cls, policy: Policy, inputs: Inputs, whole: Chunk | None = None) -> Self:
+    def over(
+        cls, policy: Policy, inputs: Inputs, whole: Chunk | None = None, rewriter: Rewriter | None = None
+    ) -> Self:
         """The loop over a finished answer, or over one that it asks for chunk by chunk."""
-        pipeline = Pipeline(policy, inputs, whole.text if whole else None)
+        pipeline = Pipeline(policy, inputs, rewriter, whole.text if whole else None)
         return cls("check" if whole else "stream", pipeline, lambda: _read(pipeline, whole))
 
     def run(self) -> Run:
@@ -51,7 +53,11 @@ def _read(pipeline: Pipeline, whole: Chunk | None) -> Run:
     def with_tokens(pieces: list[Piece]) -> list[Piece]:
         return list(map(tokens.attach, pieces)) if pipeline.policy.detector.needs_logprobs else pieces
 
-    while whole is None and (chunks := (yield Read())) is not None:
+    while whole is None:
+        if pipeline.waiting and not pipeline.review.patience():
+            yield from pipeline.review_waiting()
+        if (chunks := (yield Read(pipeline.review.patience() if pipeline.waiting else None))) is None:
+            break
         text = "".join(chunk.text for chunk in chunks)
         limit_length(length := length + len(text))
         for chunk in chunks:

@@ -2,40 +2,68 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
+from halluguard.detectors.base import Steps
 from halluguard.engine.editor import Edit, Editor, annotated
 from halluguard.engine.events import Asking, Finished, Run, Shown
 from halluguard.engine.inputs import Inputs
 from halluguard.engine.judge import Judge
 from halluguard.engine.ledger import Entry, Ledger, passes
-from halluguard.engine.meter import Meter
 from halluguard.errors import HallucinationError, InputError
 from halluguard.evidence.passages import Evidence
-from halluguard.policy import FAILURE_FALLBACK, FALLBACK, Policy
-from halluguard.repair.repeats import Said
-from halluguard.repair.rewriting import can_rewrite, rewrite
+from halluguard.meter import Meter
+from halluguard.policy import FALLBACK, Policy
 from halluguard.report import Report, Stop, Verdict
+from halluguard.review import Review
+from halluguard.text.fallbacks import fallbacks_for
+from halluguard.text.sentence import Sentence
 from halluguard.text.split.splitter import Piece
 from halluguard.text.split.verbatim import REASONING_TAGS
 
 _UNFINISHED = "The answer was not read to its end, so this report covers only its beginning."
 
 
+class Rewriter(Protocol):
+    """Repair's part in the pipeline."""
+
+    def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, prompt: str) -> Steps[Verdict]:
+        """The verdict on a flagged sentence, after an attempt to save what is true in it."""
+
+    def accept(self, sentence: Sentence, verdict: Verdict | None) -> None:
+        """Note a sentence that the answer goes on from."""
+
+
+@dataclass(slots=True)
+class Scored:
+    """A piece with the detector's verdict, which the reviewer may yet change."""
+
+    piece: Piece
+    verdict: Verdict | None = None
+    doubtful: bool = False
+
+
 class Pipeline:
     """All the state of one answer. `whole` is its text, if that is known from the start."""
 
     def __init__(
-        self, policy: Policy, inputs: Inputs, whole: str | None = None, max_calls: int | None = None
-    ):
-        self.policy, self.inputs = policy, inputs
+        self,
+        policy: Policy,
+        inputs: Inputs,
+        rewriter: Rewriter | None = None,
+        whole: str | None = None,
+        max_calls: int | None = None,
+    ) -> None:
+        self.policy, self.inputs, self._rewriter, self._whole = policy, inputs, rewriter, whole
         # Someone is waiting for a stream's next sentence, so it shares its batch with no later one.
         self.judge = Judge(policy, inputs.generator, batch=1 if whole is None else policy.detector.max_batch)
         self.meter = Meter(max_calls)
         self.ledger = Ledger()
-        self.said = Said()
         self.evidence = Evidence()
         self.stopped: Stop | None = None
-        self._whole = whole
+        self.waiting: list[Scored] = []  # for a review: a doubtful sentence, and all that came after it
+        self._notes: list[str] = []
         self._editing: deque[Entry] = deque()  # handed to the editor, which has yet to decide on them
         self._shown: list[str] = []
         self._abstained = self._finished = False
@@ -52,36 +80,56 @@ class Pipeline:
     def open(self) -> None:
         self.evidence = self.inputs.evidence()
         self.editor = Editor(self.evidence.prompt)
+        self.review = Review(self.policy, self.inputs.generator, self.evidence, self.meter)
+        self._notes = self.review.notes
 
-    def judged(self, piece: Piece) -> Asking[Entry]:
-        """Give a piece that the judge expects its verdict, and record it."""
+    def handle(self, pieces: Sequence[Piece]) -> Run:
+        """Judge pieces that nobody can send back. Release them, or keep them waiting for a review."""
+        self.judge.expect(piece.sentence for piece in pieces if piece.sentence and not piece.continues)
+        for piece in pieces:
+            scored = yield from self.score(piece)
+            if not (scored.doubtful or self.waiting):
+                yield from self.accept((yield from self.record(scored)))
+                continue
+            self.waiting.append(scored)
+            if piece.sentence and scored.verdict:  # the detector reads on from its own verdict
+                self.judge.accept(piece.sentence, scored.verdict)
+
+    def review_waiting(self) -> Run:
+        """Have the doubtful sentences reviewed in one call, and release all that waited."""
+        waiting, self.waiting = self.waiting, []
+        doubtful = [scored for scored in waiting if scored.doubtful]
+        answer = self.ledger.answer + "".join(scored.piece.source for scored in waiting)
+        verdicts = yield from self.review.decide([s.verdict for s in doubtful if s.verdict], answer)
+        for scored, verdict in zip(doubtful, verdicts, strict=True):
+            scored.verdict = verdict
+        for scored in waiting:
+            yield from self.accept((yield from self.record(scored)), detector_knows=True)
+
+    def score(self, piece: Piece) -> Asking[Scored]:
+        """Get the detector's verdict on a piece that the judge expects."""
         if not piece.sentence or piece.continues:
-            return self.ledger.add(piece, None)
-        verdict = yield from self.meter.watch(self.judge.verdict(piece.sentence))
-        generator = self.inputs.generator
-        if generator and self.policy.rewrites and verdict.status == "flagged" and can_rewrite(piece):
-            steps = rewrite(piece.sentence, verdict, self.judge, generator, self.evidence.prompt)
+            return Scored(piece)
+        verdict, score = yield from self.meter.watch(self.judge.verdict(piece.sentence))
+        return Scored(piece, verdict, self.review.doubts(verdict, score))
+
+    def record(self, scored: Scored) -> Asking[Entry]:
+        """Enter a piece in the ledger, after any rewrite."""
+        piece, verdict = scored.piece, scored.verdict
+        if verdict and verdict.ok and piece.sentence and piece.sentence.kind == "verbatim":
+            verdict = replace(verdict, status="passed_through")  # code that the reviewer cleared
+        if verdict and verdict.status == "flagged" and self._rewriter and self.policy.rewrites:
+            steps = self._rewriter.rewrite(piece, verdict, self.judge, self.evidence.prompt)
             verdict = yield from self.meter.watch(steps)
         return self.ledger.add(piece, verdict)
 
-    def handle(self, pieces: Sequence[Piece]) -> Run:
-        """Judge and release pieces that nobody can send back."""
-        self.judge.expect(piece.sentence for piece in pieces if piece.sentence and not piece.continues)
-        for piece in pieces:
-            entry = yield from self.judged(piece)
-            verdict, sentence = entry.verdict, piece.sentence
-            rewritten = sentence and verdict and verdict.action == "rewrite"
-            if sentence and verdict and rewritten and self.said.repeats(sentence, verdict, reworded=True):
-                self.ledger.drop(entry, "repeated")
-            yield from self.accept(entry)
-
-    def accept(self, entry: Entry) -> Run:
+    def accept(self, entry: Entry, *, detector_knows: bool = False) -> Run:
         """Go on from this piece. Only now does it become the detector's context, if it passed."""
         sentence, verdict = entry.piece.sentence, entry.verdict
-        if sentence and verdict:
+        if sentence and verdict and not detector_knows:
             self.judge.accept(sentence, verdict)
-        if sentence and self.inputs.generator:
-            self.said.keep(sentence, verdict)
+        if sentence and self._rewriter:
+            self._rewriter.accept(sentence, verdict)
         yield from self.release(entry)
 
     def release(self, entry: Entry) -> Run:
@@ -106,6 +154,8 @@ class Pipeline:
 
     def finish(self) -> Run:
         """Release what was held back, and stand in for an answer of which nothing is left."""
+        if self.waiting:
+            yield from self.review_waiting()
         if self.policy.on_flag == "block":
             yield from self._release_whole()
         yield from self._apply(self.editor.finish())
@@ -128,7 +178,7 @@ class Pipeline:
             self._whole or self.ledger.answer,
             self.stopped,
             self.meter.usage,
-            tuple(getattr(self.evidence, "skipped", ())),
+            (*getattr(self.evidence, "skipped", ()), *self._notes),
         )
 
     def _apply(self, edits: Iterable[Edit]) -> Run:
@@ -163,8 +213,10 @@ class Pipeline:
         if callable(line):
             if not isinstance(line := line(report), str):
                 raise InputError('The `fallback` function must return a string. Return "" to show nothing.')
-        elif line == FALLBACK and any(v.cause in ("failure", "language") for v in report.sentences):
-            line = FAILURE_FALLBACK
+        elif line == FALLBACK:
+            lines = fallbacks_for(" ".join(v.text for v in report.sentences if v.action == "drop"))
+            failed = any(verdict.cause in ("failure", "language") for verdict in report.sentences)
+            line = lines.unchecked if failed else lines.unsupported
         line_breaks = report.text[len(report.text.rstrip()) :].count("\n")
         return "\n" * (2 - line_breaks) + line if line and report.text.strip() else line
 

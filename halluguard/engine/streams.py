@@ -24,7 +24,7 @@ def _drive(run: Run, upstream: Upstream) -> Generator[Event, None, None]:
         while (request := advance(run, reply)) is not None:
             reply = None
             if isinstance(request, Read):
-                reply = upstream.read()
+                reply = upstream.read(request.timeout)
             elif isinstance(request, Write):
                 upstream.close()
                 try:
@@ -38,14 +38,14 @@ def _drive(run: Run, upstream: Upstream) -> Generator[Event, None, None]:
         upstream.close()
 
 
-async def _adrive(run: Run, upstream: AsyncUpstream) -> AsyncGenerator[Event, None]:
+async def _adrive(run: Run, upstream: AsyncUpstream, owner: object) -> AsyncGenerator[Event, None]:
     try:
         upstream.start()
         reply: Any = None
-        while (request := await off_loop(partial(advance, run, reply))) is not None:
+        while (request := await off_loop(partial(advance, run, reply), owner)) is not None:
             reply = None
             if isinstance(request, Read):
-                reply = await upstream.read()
+                reply = await upstream.read(request.timeout)
             elif isinstance(request, Write):
                 await upstream.close()
                 try:
@@ -104,9 +104,9 @@ class Stream(_Reporting):
 class AsyncStream(_Reporting):
     """Yields checked text. Closing it, or leaving its `async with` block, closes the model's stream."""
 
-    def __init__(self, loop: Loop, upstream: AsyncUpstream | None = None) -> None:
+    def __init__(self, loop: Loop, owner: object, upstream: AsyncUpstream | None = None) -> None:
         self._loop, self._upstream = loop, upstream or AsyncUpstream(())
-        self._events = _adrive(loop.run(), self._upstream)
+        self._events = _adrive(loop.run(), self._upstream, owner)
 
     def __aiter__(self) -> Self:
         return self

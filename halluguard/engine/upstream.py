@@ -5,7 +5,7 @@ import contextvars
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Chunk
@@ -60,8 +60,11 @@ class Upstream:
     def start(self) -> None:
         self._thread.start()
 
-    def read(self) -> Reading:
-        reading = _gather(self._items.get(), self._items)
+    def read(self, timeout: float | None = None) -> Reading:
+        try:
+            reading = _gather(self._items.get(timeout=timeout), self._items)
+        except Empty:
+            return []
         self._room.release(len(reading) if isinstance(reading, list) else 1)
         return reading
 
@@ -109,8 +112,13 @@ class AsyncUpstream:
     def start(self) -> None:
         self._task = asyncio.create_task(self._pump(), context=self._context)
 
-    async def read(self) -> Reading:
-        reading = _gather(await self._items.get(), self._items)
+    async def read(self, timeout: float | None = None) -> Reading:
+        try:
+            async with asyncio.timeout(timeout):
+                first = await self._items.get()
+        except TimeoutError:
+            return []
+        reading = _gather(first, self._items)
         for _ in reading if isinstance(reading, list) else ():
             self._room.release()
         return reading

@@ -1,11 +1,12 @@
 """One request's worth of a generator's writing."""
 
 from collections import deque
+from collections.abc import Callable
 
 from halluguard.engine.events import Asking, Read, Run
 from halluguard.engine.loop import limit_length
-from halluguard.engine.meter import Meter, output_tokens
 from halluguard.engine.tokens import Tokens
+from halluguard.meter import Meter, estimated_tokens
 from halluguard.models.generators.base import Chunk, Interrupted
 
 
@@ -32,6 +33,12 @@ class Attempt:
         while not self.ended:
             yield from self._fetch()
 
+    def look_ahead(self, patience: Callable[[], float]) -> Asking[str]:
+        """The text that is still to be read, with all that arrives until the patience is used up."""
+        while not self.ended and (seconds := patience()):
+            yield from self._fetch(seconds)
+        return "".join(self._ahead)
+
     def has_more(self) -> Asking[bool]:
         """Whether anything but white space is still to be read."""
         more = any(map(str.strip, self._ahead))
@@ -40,10 +47,10 @@ class Attempt:
             more = bool(self._ahead and self._ahead[-1].strip())
         return more
 
-    def _fetch(self) -> Run:
+    def _fetch(self, timeout: float | None = None) -> Run:
         chunks = None
         try:
-            chunks = None if self.ended else (yield Read())
+            chunks = None if self.ended else (yield Read(timeout))
         except Interrupted as error:
             self.cut = error
         if chunks is None:
@@ -57,5 +64,5 @@ class Attempt:
         self._reported += whole.output_tokens
         self._characters += len(whole.text)
         limit_length(self._characters)
-        before, self.written = self.written, output_tokens(self._reported, self._characters)
-        self._meter.add(0, whole.prompt_tokens, self.written - before)
+        before, self.written = self.written, self._reported or estimated_tokens(self._characters)
+        self._meter.add(prompt_tokens=whole.prompt_tokens, output_tokens=self.written - before)

@@ -17,19 +17,22 @@ from halluguard.policy import Policy
 from halluguard.repair.attempt import Attempt
 from halluguard.repair.limits import Limits
 from halluguard.repair.prompting import answering
-from halluguard.repair.repeats import Echo
+from halluguard.repair.repeats import Echo, Said
+from halluguard.repair.rewriting import Rewriter
 from halluguard.repair.transcript import Transcript
 from halluguard.report import Stop, Verdict
+from halluguard.review.reply import Opinion
 from halluguard.text.sentence import Sentence
-from halluguard.text.split.splitter import Piece
+from halluguard.text.split.splitter import Piece, Splitter
 
 _NOTHING = "The model wrote nothing. Check its name and its limit on tokens."
 
 
 def generation(policy: Policy, inputs: Inputs, generator: Generator) -> Loop:
     """The loop over an answer that the guard has the generator write."""
-    pipeline = Pipeline(policy, inputs, max_calls=policy.repair.max_calls)
-    return Loop("generate", pipeline, Generation(pipeline, generator).read)
+    rewriter = Rewriter(generator, drops_repeats=False)  # `Generation` counts the repeats, and drops them
+    pipeline = Pipeline(policy, inputs, rewriter, max_calls=policy.repair.max_calls)
+    return Loop("generate", pipeline, Generation(pipeline, generator, rewriter.said).read)
 
 
 class Generation:
@@ -39,15 +42,16 @@ class Generation:
     restarted from what was shown.
     """
 
-    def __init__(self, pipeline: Pipeline, generator: Generator) -> None:
+    def __init__(self, pipeline: Pipeline, generator: Generator, said: Said) -> None:
         self._pipeline, self._generator = pipeline, generator
         self._policy, self._judge, self._meter = pipeline.policy, pipeline.judge, pipeline.meter
-        self._ledger, self._said = pipeline.ledger, pipeline.said
+        self._ledger, self._said = pipeline.ledger, said
         self._calls_tool = pipeline.inputs.calls_tool
         self._repairs = self._policy.on_flag == "repair"
         self._limits = Limits(self._policy.repair, self._meter)
         self._transcript = Transcript()
         self._doubted: list[Entry] = []
+        self._opinions: dict[tuple[int, str], Opinion | None] = {}  # by start and text, in this take
         self._previous: deque[str] = deque(maxlen=4)  # what the detector knows of the answer
         self._length = 0  # of all that was written, which the report's offsets point into
         self._dirty = False  # the generator has read what the user will not
@@ -81,7 +85,7 @@ class Generation:
             logprobs=self._policy.detector.needs_logprobs,
             attempt=self._limits.retries,
         )
-        self._take = Attempt(self._meter)
+        self._take, self._opinions = Attempt(self._meter), {}
         self._meter.add(calls=1)
         yield Write(self._generator, prompt)
 
@@ -172,7 +176,10 @@ class Generation:
         if sentence and not piece.continues:
             self._limits.words += len(words)
             self._judge.expect([sentence])
-        entry = yield from self._pipeline.judged(piece)
+        scored = yield from self._pipeline.score(piece)
+        if scored.doubtful and scored.verdict:
+            scored.verdict = yield from self._reviewed(scored.verdict)
+        entry = yield from self._pipeline.record(scored)
         if self._repairs and sentence and (verdict := entry.verdict):
             if verdict.status == "supported" or verdict.action == "rewrite":
                 return (yield from self._verified(entry, sentence, verdict))
@@ -185,6 +192,26 @@ class Generation:
             yield from self._end_doubt()
             yield from self._accept(entry)
         return False
+
+    def _reviewed(self, verdict: Verdict) -> Asking[Verdict]:
+        """The next sentence is scored only once this one is decided, so all that has arrived shares its call."""
+        review, text = self._pipeline.review, self._transcript.text
+        shift = self._length - len(text)  # the report's offsets count withdrawn text too
+        first = replace(verdict, start=verdict.start - shift, end=verdict.end - shift)
+        if (first.start, first.text) not in self._opinions:
+            text += self._transcript.pending + (yield from self._take.look_ahead(review.patience))
+            splitter = Splitter()
+            pieces = splitter.feed(text) + (splitter.close() if self._take.ended else [])
+            later = [p.sentence for p in pieces if p.sentence and p.sentence.start >= first.end]
+            items = [
+                first,
+                *(Verdict(s.start, s.end, s.text, "unchecked") for s in later if s.kind != "verbatim"),
+            ]
+            opinions = yield from review.opinions(items, text)
+            self._opinions = {
+                (item.start, item.text): each for item, each in zip(items, opinions, strict=True)
+            }
+        return review.applied(verdict, self._opinions[first.start, first.text])
 
     def _placed(self, piece: Piece) -> Piece:
         """The piece at its place among all that was written, and with no rejected sentence as context."""

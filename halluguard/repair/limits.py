@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from halluguard.engine.meter import Meter
+from halluguard.meter import Meter
 from halluguard.policy import Repair
 from halluguard.report import Stop
 

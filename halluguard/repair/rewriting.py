@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from halluguard.detectors.base import Call, Steps
 from halluguard.engine.judge import Judge, standing_in
+from halluguard.engine.ledger import dropped
 from halluguard.models.generators.base import Generator
 from halluguard.repair.prompting import composing
+from halluguard.repair.repeats import Said
 from halluguard.report import Claim, Verdict
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
@@ -20,6 +22,33 @@ _FAITHFUL = 0.6  # the share of a rewrite's words that must come from the verifi
 _INTRODUCTION = re.compile(r"^[^:\d]{0,40}\b(?:sentence|rewrit\w+|here you go)\b[^:\d]{0,20}:[*_]* ", re.I)
 
 
+class Rewriter:
+    """Rewrites the flagged sentences of one answer. Without a generator, only the reviewer's corrections."""
+
+    def __init__(self, generator: Generator | None, *, drops_repeats: bool = True) -> None:
+        self.said = Said()
+        self._generator, self._drops_repeats = generator, drops_repeats
+
+    def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, prompt: str) -> Steps[Verdict]:
+        """The verdict with the attempt added. Its action is "rewrite" if the new sentence passed its check."""
+        if (sentence := piece.sentence) is None or not can_rewrite(piece):
+            return verdict
+        try:
+            if verdict.reviewed:  # the detector may not see the fault, so it cannot pick out the true claims
+                verdict = yield from _corrected(sentence, verdict, judge)
+            elif self._generator:
+                verdict = yield from _recomposed(sentence, verdict, judge, self._generator, prompt)
+        except Exception as error:
+            judge.failed(error, "Rewriting")
+        may_repeat = self._drops_repeats and verdict.action == "rewrite"
+        if may_repeat and self.said.repeats(sentence, verdict, reworded=True):
+            return dropped(verdict, "repeated")
+        return verdict
+
+    def accept(self, sentence: Sentence, verdict: Verdict | None) -> None:
+        self.said.keep(sentence, verdict)
+
+
 def can_rewrite(piece: Piece) -> bool:
     """Only a whole sentence of running text can be swapped for another without harm to the layout."""
     return (
@@ -31,33 +60,46 @@ def can_rewrite(piece: Piece) -> bool:
     )
 
 
-def rewrite(
+def _corrected(sentence: Sentence, verdict: Verdict, judge: Judge) -> Steps[Verdict]:
+    """The reviewer's correction stands only if the detector finds it supported."""
+    text = _first_sentence(verdict.rewrites[-1].text) if verdict.rewrites else ""
+    if not text or text == sentence.text or not judge.works:
+        return verdict
+    second = yield from _checked(sentence, text, judge)
+    keeps_fault = any(_mentions(text, claim.text) for claim in verdict.claims)
+    return _with_rewrite(verdict, second, stands=second.status == "supported" and not keeps_fault)
+
+
+def _recomposed(
     sentence: Sentence, verdict: Verdict, judge: Judge, generator: Generator, prompt: str
 ) -> Steps[Verdict]:
-    """The verdict with the attempt added. Its action is "rewrite" if the new sentence passed its check."""
+    """Have the model write a new sentence from the claims of this one that were verified."""
     assert judge.threshold is not None
     bar = judge.threshold
-    try:
-        if not any(claim.wording for claim in verdict.claims):
-            pieces = yield from _scored_claims(sentence, judge, generator, prompt)
-            verdict, bar = replace(verdict, claims=(*verdict.claims, *pieces)), bar * _SECOND_LOOK
-        if facts := _verified(verdict.claims, bar, judge.threshold):
-            return (yield from _composed(sentence, verdict, facts, bar, judge, generator))
-    except Exception as error:
-        judge.failed(error, "Rewriting")
-    return verdict
-
-
-def _composed(
-    sentence: Sentence, verdict: Verdict, facts: list[str], bar: float, judge: Judge, generator: Generator
-) -> Steps[Verdict]:
+    if not any(claim.wording for claim in verdict.claims):
+        pieces = yield from _scored_claims(sentence, judge, generator, prompt)
+        verdict, bar = replace(verdict, claims=(*verdict.claims, *pieces)), bar * _SECOND_LOOK
+    if not (facts := _verified(verdict.claims, bar, judge.threshold)):
+        return verdict
     (reply,) = yield [Call(generator.sample, composing(facts))]
     text = _first_sentence(reply.text)
     if not text or (reply.finish == "length" and reply.text.rstrip().endswith(text)):
         return verdict
-    (second,) = yield from judge.aside([standing_in(sentence, text)])
-    second = replace(second, start=0, end=len(text), claims=tuple(_moved(second, -sentence.start)))
-    if second.status == "supported" and (second.risk or 0) < bar and _keeps_to(text, facts):
+    second = yield from _checked(sentence, text, judge)
+    stands = second.status == "supported" and (second.risk or 0) < bar and _keeps_to(text, facts)
+    return _with_rewrite(verdict, second, stands=stands)
+
+
+def _checked(sentence: Sentence, text: str, judge: Judge) -> Steps[Verdict]:
+    """The verdict on a rewrite, with offsets into its own text."""
+    (verdict,) = yield from judge.try_out([standing_in(sentence, text)])
+    by = sentence.start
+    claims = tuple(replace(claim, start=claim.start - by, end=claim.end - by) for claim in verdict.claims)
+    return replace(verdict, start=0, end=len(text), claims=claims)
+
+
+def _with_rewrite(verdict: Verdict, second: Verdict, *, stands: bool) -> Verdict:
+    if stands:
         return replace(verdict, action="rewrite", rewrites=(second,))
     reason = second.reason or "It does not clearly say what the verified claims do."
     return replace(verdict, rewrites=(replace(second, action="drop", reason=reason),))
@@ -71,7 +113,7 @@ def _scored_claims(sentence: Sentence, judge: Judge, generator: Generator, promp
     wordings = list(dict.fromkeys(fact.wording for fact in facts or ()))
     if len(wordings) < 2:
         return []
-    verdicts = yield from judge.aside([standing_in(sentence, wording) for wording in wordings])
+    verdicts = yield from judge.try_out([standing_in(sentence, wording) for wording in wordings])
     risks = {v.text: v.risk for v in verdicts if v.risk is not None and v.status != "no_claim"}
     start = sentence.start
     return [
@@ -112,7 +154,3 @@ def _keeps_to(text: str, facts: list[str]) -> bool:
     written, given = stems(text), stems(" ".join(facts))
     shared = sum(written[stem] for stem in written.keys() & given.keys())
     return shared > 0 and shared >= _FAITHFUL * sum(written.values())
-
-
-def _moved(verdict: Verdict, by: int) -> list[Claim]:
-    return [replace(claim, start=claim.start + by, end=claim.end + by) for claim in verdict.claims]

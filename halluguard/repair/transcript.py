@@ -29,6 +29,10 @@ class Transcript:
         return "".join(piece.source for piece in self.pieces)
 
     @property
+    def pending(self) -> str:
+        return self._fed[self._split :]
+
+    @property
     def has_pending(self) -> bool:
         return _VISIBLE.search(self._fed, self._split) is not None
 

@@ -20,6 +20,7 @@ class Support(Detector):
     """
 
     name = "support"
+    review_threshold = 0.1
     sequential = False  # a sentence is read as its writer meant it, whatever became of those before it
 
     def __init__(self, checker: str | os.PathLike[str] | None = None, *, device: str | None = None) -> None:

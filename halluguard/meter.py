@@ -1,9 +1,10 @@
 """Counting what one answer asks of generators."""
 
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from halluguard.detectors.base import Steps
+from halluguard.detectors.base import Steps, resume
 from halluguard.errors import ModelError
 from halluguard.models.generators.base import Chunk, Prompt
 from halluguard.report import Usage
@@ -13,8 +14,8 @@ T = TypeVar("T")
 CHARACTERS_PER_TOKEN = 4  # the estimate for a reply that comes without a count
 
 
-def output_tokens(reported: int, characters: int) -> int:
-    return reported or -(-characters // CHARACTERS_PER_TOKEN)
+def estimated_tokens(characters: int) -> int:
+    return -(-characters // CHARACTERS_PER_TOKEN)
 
 
 class Meter:
@@ -29,24 +30,16 @@ class Meter:
             return False
         return True
 
-    def add(self, calls: int = 0, prompt_tokens: int = 0, output_tokens: int = 0) -> None:
-        old = self.usage
-        self.usage = Usage(
-            old.calls + calls,
-            old.prompt_tokens + prompt_tokens,
-            old.output_tokens + output_tokens,
-            old.reviews,
-        )
+    def add(self, **counts: int) -> None:
+        """Add to the fields of `usage` that are named."""
+        totals = {name: getattr(self.usage, name) + count for name, count in counts.items()}
+        self.usage = replace(self.usage, **totals)
 
     def watch(self, steps: Steps[T]) -> Steps[T]:
         """Pass on a computation's calls, counting those for a generator and failing those over the limit."""
         reply: Any = None
         with closing(steps):
-            while True:
-                try:
-                    calls = steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
-                except StopIteration as done:
-                    return done.value
+            while not isinstance(calls := resume(steps, reply), StopIteration):
                 try:
                     self._admit(sum(isinstance(call.input, Prompt) for call in calls))
                     reply = yield calls
@@ -54,7 +47,9 @@ class Meter:
                     reply = error
                     continue
                 for chunk in (result for result in reply if isinstance(result, Chunk)):
-                    self.add(0, chunk.prompt_tokens, output_tokens(chunk.output_tokens, len(chunk.text)))
+                    written = chunk.output_tokens or estimated_tokens(len(chunk.text))
+                    self.add(prompt_tokens=chunk.prompt_tokens, output_tokens=written)
+        return calls.value
 
     def _admit(self, calls: int) -> None:
         if not self.allows(calls):
@@ -62,4 +57,4 @@ class Meter:
                 f"This answer needs over {self._max_calls} model calls. Allow more with "
                 "`Guard(repair=Repair(max_calls=...))`."
             )
-        self.add(calls)
+        self.add(calls=calls)

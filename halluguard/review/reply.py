@@ -1,0 +1,49 @@
+"""Reading the reviewer's reply, whatever it put around its JSON."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator
+
+_LONGEST = 200_000  # characters
+_REASONING = re.compile(r"\A.*</think(?:ing)?>|\A\s*<think(?:ing)?>.*", re.DOTALL | re.IGNORECASE)
+_OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}')  # one that holds no other
+
+Grade = Literal["supported", "no_claim", "needs_no_source", "loose", "unsupported", "contradicted"]
+
+
+def _text(value: object) -> str:
+    return " ".join(value.encode(errors="replace").decode().split()) if isinstance(value, str) else ""
+
+
+def _number(value: Any) -> int | None:
+    first = re.search(r"\d{1,9}", str(value))  # a model may give a list, or "source 2"
+    return int(first[0]) if first else None
+
+
+class Opinion(BaseModel, frozen=True):
+    """What the reviewer says of one item. Only its `id` and `verdict` must be well-formed."""
+
+    id: int
+    verdict: Annotated[Grade, BeforeValidator(lambda grade: _text(grade).lower().replace(" ", "_"))]
+    source: Annotated[int | None, BeforeValidator(_number)] = None
+    reason: Annotated[str, BeforeValidator(_text)] = ""
+    words: Annotated[str, BeforeValidator(_text)] = ""
+    correction: Annotated[str, BeforeValidator(_text)] = ""
+
+    @property
+    def faults(self) -> bool:
+        return self.verdict in ("unsupported", "contradicted")
+
+
+def read_reply(reply: str, count: int) -> list[Opinion | None]:
+    """The opinion on each of `count` items, or None. Of two on one item, a fault stands."""
+    found: dict[int, Opinion] = {}
+    for match in _OBJECT.finditer(_REASONING.sub("", reply)[:_LONGEST]):
+        with suppress(ValueError, RecursionError):
+            opinion = Opinion.model_validate(json.loads(match[0], strict=False))
+            if opinion.id not in found or not found[opinion.id].faults:
+                found[opinion.id] = opinion
+    return [found.get(number) for number in range(1, count + 1)]

@@ -1,0 +1,156 @@
+"""The reviews of one answer: whether to ask, when, and what an opinion does to a verdict."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from time import monotonic
+
+from halluguard.detectors.base import Detector, Score, Steps
+from halluguard.evidence.passages import Evidence
+from halluguard.meter import Meter, estimated_tokens
+from halluguard.models.generators import Generator, Prompt, as_generator
+from halluguard.policy import Policy
+from halluguard.report import Claim, Excerpt, Status, Verdict
+from halluguard.review.pending import Pending
+from halluguard.review.reply import Opinion, read_reply
+from halluguard.review.request import review_prompt
+from halluguard.review.routing import is_blind_spot
+from halluguard.review.sources import parts_of, ranked
+from halluguard.review.trust import trial
+
+logger = logging.getLogger("halluguard")
+
+MAX_ITEMS = 200  # in one request
+# In a stream, a doubtful sentence waits a moment for others to share its call. After a review it waits longer,
+# while the user reads what that one released. The end of the answer ends all waiting.
+FIRST_WAIT, LATER_WAIT = 0.25, 2.0  # seconds
+_REASON_CHARACTERS = 400
+
+
+class Review:
+    """Whatever goes wrong with the reviewer, the detector's verdicts stand, and `notes` says so."""
+
+    def __init__(self, policy: Policy, generator: Generator | None, evidence: Evidence, meter: Meter) -> None:
+        self.notes: list[str] = []
+        self._policy, self._limits, self._evidence, self._meter = policy, policy.review, evidence, meter
+        self._model = _reviewer(policy.reviewer, policy.detector, generator, evidence)  # None once given up
+        self._tokens = 0
+        self._due: float | None = None  # when the next review should begin
+        self._not_before = 0.0
+
+    def doubts(self, verdict: Verdict, score: Score | None) -> bool:
+        """Whether the reviewer should decide. `score` is the detector's, if it gave one."""
+        if self._model is None or verdict.status == "passed_through" or verdict.cause == "failure":
+            return False
+        if not verdict.ok or (score and score.doubt):
+            return True
+        bar = self._policy.detector.review_threshold
+        if bar is None or score is None or score.risk is None:
+            return False
+        return score.risk >= bar or (score.has_claim and is_blind_spot(verdict.text, self._evidence))
+
+    def patience(self) -> float:
+        """For how many more seconds a stream should be read before its doubtful sentences are sent."""
+        self._due = self._due or max(monotonic() + FIRST_WAIT, self._not_before)
+        return max(self._due - monotonic(), 0.0)
+
+    def decide(self, verdicts: Sequence[Verdict], answer: str) -> Steps[list[Verdict]]:
+        """The verdicts after a review. `answer` is the text that they are part of."""
+        opinions = yield from self.opinions(verdicts, answer)
+        return list(map(self.applied, verdicts, opinions))
+
+    def opinions(self, items: Sequence[Verdict], answer: str) -> Steps[list[Opinion | None]]:
+        found: list[Opinion | None] = []
+        for start in range(0, len(items), MAX_ITEMS):
+            batch = items[start : start + MAX_ITEMS]
+            reply = yield from self._ask(batch, answer)
+            found += read_reply(reply or "", len(batch))
+            if reply is not None and None in found[start:]:
+                self._note("its reply could not be read in full")
+        self._due, self._not_before = None, monotonic() + LATER_WAIT
+        return found
+
+    def applied(self, verdict: Verdict, opinion: Opinion | None) -> Verdict:
+        """The verdict with the reviewer's status. Its risk stays the detector's."""
+        if opinion is None:
+            return verdict
+        verdict = replace(verdict, reviewed=True, evidence=self._excerpts(verdict, opinion))
+        if not opinion.faults:
+            status: Status = "no_claim" if opinion.verdict == "no_claim" else "supported"
+            return replace(verdict, status=status, cause=None, reason="", claims=())
+        correction = opinion.correction if self._policy.rewrites else ""
+        return replace(
+            verdict,
+            status="flagged",
+            cause="unsupported",
+            reason=opinion.reason[:_REASON_CHARACTERS] or "The reviewer found no support for it.",
+            claims=_at_fault(verdict, opinion.words),
+            rewrites=(Verdict(0, len(correction), correction, "unchecked", "drop"),) if correction else (),
+        )
+
+    def _ask(self, items: Sequence[Verdict], answer: str) -> Steps[str | None]:
+        if (model := self._model) is None:
+            return None
+        test = trial(model, self._limits.timeout)
+        yield from test.wait()
+        if not test.result:
+            return self._give_up(test.failure or "it got known cases wrong", warn=bool(test.failure))
+        room, correct = self._limits.max_characters, self._policy.rewrites
+        prompt = review_prompt(items, answer, self._evidence, max_characters=room, correct=correct)
+        if not self._admits(prompt):
+            return self._give_up("this answer has used up its `ReviewLimits`")
+        self._meter.add(calls=1, reviews=1)
+        request = Pending(lambda: model.sample([prompt])[0], self._limits.timeout)
+        yield from request.wait()
+        if (reply := request.result) is None:
+            return self._give_up(request.failure or "it gave no reply")
+        written = reply.output_tokens or estimated_tokens(len(reply.text))
+        self._meter.add(prompt_tokens=reply.prompt_tokens, output_tokens=written)
+        self._tokens += written
+        return reply.text
+
+    def _admits(self, prompt: Prompt) -> bool:
+        self._tokens += estimated_tokens(sum(len(message["content"]) for message in prompt.messages))
+        within = (
+            self._meter.usage.reviews < self._limits.max_calls and self._tokens <= self._limits.max_tokens
+        )
+        return within and self._meter.allows(1)
+
+    def _give_up(self, why: str, *, warn: bool = True) -> None:
+        self._model = None
+        self._note(why, warn=warn)
+
+    def _note(self, why: str, *, warn: bool = True) -> None:
+        note = f"The detector's own verdicts stand where the reviewer gave none: {why}."
+        if note not in self.notes:
+            self.notes.append(note)
+            if warn:
+                logger.warning(note)
+
+    def _excerpts(self, verdict: Verdict, opinion: Opinion) -> tuple[Excerpt, ...]:
+        """What the detector found in the source that the reviewer names, or else that source's nearest part."""
+        number, passages = (opinion.source or 0) - 1, self._evidence.passages
+        if opinion.verdict == "needs_no_source":
+            return ()
+        if not 0 <= number < len(passages):
+            return verdict.evidence
+        found = tuple(excerpt for excerpt in verdict.evidence if excerpt.passage == number)
+        return found or tuple(ranked(parts_of(number, passages[number]), [verdict])[:1])
+
+
+def _reviewer(
+    setting: object, detector: Detector, generator: Generator | None, evidence: Evidence
+) -> Generator | None:
+    if setting is True:
+        return None if detector.review_threshold is None else generator
+    closed_book = evidence.blank and not detector.needs_evidence
+    return None if setting is False or closed_book else as_generator(setting)
+
+
+def _at_fault(verdict: Verdict, words: str) -> tuple[Claim, ...]:
+    """Where the reviewer's words are in the sentence, which may have emphasis between them."""
+    pattern = r"[\s*_`]*+".join(map(re.escape, re.findall(r"<|[^\s*_`<]+", words[: len(verdict.text) * 2])))
+    if verdict.path is not None or not pattern or not (found := re.search(pattern, verdict.text, re.I)):
+        return verdict.claims
+    return (Claim(verdict.start + found.start(), verdict.start + found.end(), found[0], 1.0),)

@@ -1,0 +1,61 @@
+"""The lines that stand in for an answer, in the language of that answer."""
+
+import re
+from typing import NamedTuple
+
+from halluguard.text.language import is_foreign
+
+
+class Fallbacks(NamedTuple):
+    unsupported: str
+    unchecked: str
+
+
+ENGLISH = Fallbacks(
+    "I can't answer that from the sources.", "I couldn't check this answer, so I can't show it."
+)
+_TRANSLATED = {
+    "es": Fallbacks(
+        "No puedo responder a eso con las fuentes disponibles.",
+        "No he podido comprobar esta respuesta, así que no puedo mostrarla.",
+    ),
+    "de": Fallbacks(
+        "Das kann ich anhand der Quellen nicht beantworten.",
+        "Ich konnte diese Antwort nicht prüfen und kann sie daher nicht anzeigen.",
+    ),
+    "fr": Fallbacks(
+        "Je ne peux pas répondre à cela à partir des sources.",
+        "Je n'ai pas pu vérifier cette réponse, je ne peux donc pas l'afficher.",
+    ),
+    "pt": Fallbacks(
+        "Não consigo responder a isso com base nas fontes.",
+        "Não consegui verificar esta resposta, por isso não posso mostrá-la.",
+    ),
+    "it": Fallbacks(
+        "Non posso rispondere in base alle fonti disponibili.",
+        "Non ho potuto verificare questa risposta, quindi non posso mostrarla.",
+    ),
+    "hi": Fallbacks(
+        "उपलब्ध स्रोतों के आधार पर इसका उत्तर देना संभव नहीं है।",
+        "इस उत्तर की जाँच नहीं हो सकी, इसलिए इसे दिखाया नहीं जा सकता।",
+    ),
+    "ja": Fallbacks("手元の資料からはお答えできません。", "この回答は確認できなかったため、表示できません。"),
+    "zh": Fallbacks("根据现有资料，我无法回答这个问题。", "我无法核实这个回答，因此不能显示。"),
+}
+# Japanese uses Chinese characters too, so it is looked for first.
+_SCRIPTS = {"ja": "[\u3040-\u30fa]", "zh": "[\u4e00-\u9fff]", "hi": "[\u0900-\u097f]"}
+_LATIN = ["en", "es", "de", "fr", "pt", "it", "nl", "pl", "ro", "sv", "tr", "id"]  # the last get English
+_SAMPLE = 2000  # characters
+
+
+def fallbacks_for(answer: str) -> Fallbacks:
+    """English, unless the answer is clearly in one of the languages above."""
+    from wordfreq import zipf_frequency
+
+    if not is_foreign(text := answer[:_SAMPLE]):
+        return ENGLISH
+    words = re.findall(r"[a-zà-ɏ]+", text.lower())
+    language = next((name for name, script in _SCRIPTS.items() if re.search(script, text)), None) or max(
+        _LATIN, key=lambda name: sum(zipf_frequency(word, name, "small") for word in words)
+    )
+    return _TRANSLATED.get(language, ENGLISH)
