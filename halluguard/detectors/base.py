@@ -26,7 +26,7 @@ Steps = Generator[list[Call], list[Any], T]
 
 
 def resume(steps: Generator[T, Any, Any], reply: Any) -> T | StopIteration:
-    """Send a reply, or throw it in if it is an error. At the end, the result is the `value` of what returns."""
+    """Send a reply, or throw it in if it is an error. The final result comes in a `StopIteration`."""
     try:
         return steps.throw(reply) if isinstance(reply, Exception) else steps.send(reply)
     except StopIteration as done:

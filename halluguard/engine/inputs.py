@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from halluguard.evidence.chat import read_chat
-from halluguard.evidence.passages import Evidence, read_evidence
+from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator
 
 ToolCall = bool | Callable[[], bool]
@@ -21,9 +21,7 @@ class Inputs:
 
     def evidence(self) -> Evidence:
         """A `context` or a `prompt` that is given takes the place of what the messages hold."""
-        if self.messages is None or isinstance(self.context, Evidence):
-            return read_evidence(self.context, self.prompt)
-        return read_evidence(read_chat(self.messages, self.context), self.prompt)
+        return read_chat(self.messages, self.context, self.prompt)
 
     def calls_tool(self) -> bool:
         return self.tool_call() if callable(self.tool_call) else self.tool_call

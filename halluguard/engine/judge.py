@@ -80,6 +80,7 @@ class Judge:
     def start(self, evidence: Evidence) -> None:
         """Load the detector and index the evidence. A failure counts only once a sentence needs them."""
         policy, self._prompt = self._policy, evidence.prompt
+        self._scores.clear()
         try:
             detector = policy.detector.with_generator(self._generator) if self._generator else policy.detector
             self.identity = detector.identity
@@ -109,7 +110,7 @@ class Judge:
                 self._unscored.append(sentence)
 
     def verdict(self, sentence: Sentence) -> Steps[tuple[Verdict, Score | None]]:
-        """The verdict on the next expected sentence, and any score. Call `accept` before asking for another."""
+        """The next expected sentence's verdict, and any score. Call `accept` before asking for another."""
         if sentence.start in self._settled:
             return self._settled.pop(sentence.start), None
         if not self._scores:

@@ -46,25 +46,27 @@ class Loop:
 
 
 def _read(pipeline: Pipeline, whole: Chunk | None) -> Run:
-    limit_length(len(whole.text) if whole else 0)
-    pipeline.judge.start(pipeline.evidence)
     splitter, tokens, length = Splitter(), Tokens(), 0
 
-    def with_tokens(pieces: list[Piece]) -> list[Piece]:
-        return list(map(tokens.attach, pieces)) if pipeline.policy.detector.needs_logprobs else pieces
+    def split(chunk: Chunk, *, last: bool = False) -> list[Piece]:
+        nonlocal length
+        limit_length(length := length + len(chunk.text))
+        pipeline.add_sources(chunk.sources)
+        pieces = splitter.feed(chunk.text) + (splitter.close() if last else [])
+        if not pipeline.policy.detector.needs_logprobs:
+            return pieces
+        tokens.add(chunk)
+        return list(map(tokens.attach, pieces))
 
+    pipeline.judge.start(pipeline.evidence)
     while whole is None:
         if pipeline.waiting and not pipeline.review.patience():
             yield from pipeline.review_waiting()
         if (chunks := (yield Read(pipeline.review.patience() if pipeline.waiting else None))) is None:
             break
-        text = "".join(chunk.text for chunk in chunks)
-        limit_length(length := length + len(text))
         for chunk in chunks:
-            tokens.add(chunk)
-        yield from pipeline.handle(with_tokens(splitter.feed(text)))
-    tokens.add(whole := whole or Chunk(""))
-    yield from pipeline.handle(with_tokens([*splitter.feed(whole.text), *splitter.close()]))
+            yield from pipeline.handle(split(chunk))
+    yield from pipeline.handle(split(whole or Chunk(""), last=True))
 
 
 def limit_length(length: int) -> None:

@@ -12,7 +12,7 @@ from halluguard.engine.inputs import Inputs
 from halluguard.engine.judge import Judge
 from halluguard.engine.ledger import Entry, Ledger, passes
 from halluguard.errors import HallucinationError, InputError
-from halluguard.evidence.passages import Evidence
+from halluguard.evidence.passages import Evidence, read_evidence
 from halluguard.meter import Meter
 from halluguard.policy import FALLBACK, Policy
 from halluguard.report import Report, Stop, Verdict
@@ -82,6 +82,13 @@ class Pipeline:
         self.editor = Editor(self.evidence.prompt)
         self.review = Review(self.policy, self.inputs.generator, self.evidence, self.meter)
         self._notes = self.review.notes
+
+    def add_sources(self, sources: Sequence[object]) -> None:
+        """Take evidence that arrives with the answer. It counts for what is still to be judged."""
+        if sources:
+            passages = self.evidence.passages + read_evidence(sources).passages
+            self.evidence = self.review.evidence = replace(self.evidence, passages=passages)
+            self.judge.start(self.evidence)
 
     def handle(self, pieces: Sequence[Piece]) -> Run:
         """Judge pieces that nobody can send back. Release them, or keep them waiting for a review."""
@@ -178,7 +185,7 @@ class Pipeline:
             self._whole or self.ledger.answer,
             self.stopped,
             self.meter.usage,
-            (*getattr(self.evidence, "skipped", ()), *self._notes),
+            (*self.evidence.skipped, *self._notes),
         )
 
     def _apply(self, edits: Iterable[Edit]) -> Run:

@@ -5,21 +5,22 @@ from collections.abc import Callable
 
 from halluguard.engine.events import Asking, Read, Run
 from halluguard.engine.loop import limit_length
+from halluguard.engine.pipeline import Pipeline
 from halluguard.engine.tokens import Tokens
-from halluguard.meter import Meter, estimated_tokens
+from halluguard.meter import estimated_tokens
 from halluguard.models.generators.base import Chunk, Interrupted
 
 
 class Attempt:
     """Reads one stream, and can look ahead in it without losing text."""
 
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
         self.tokens = Tokens()
         self.ended = False
         self.cut: Interrupted | None = None  # why it ended early
         self.out_of_tokens = False
         self.written = 0  # tokens
-        self._meter = meter
+        self._pipeline = pipeline
         self._ahead: deque[str] = deque()
         self._reported = self._characters = 0
 
@@ -59,10 +60,11 @@ class Attempt:
         for chunk in chunks:
             self.tokens.add(chunk)
         whole = Chunk.joined(chunks)
+        self._pipeline.add_sources(whole.sources)
         self._ahead.append(whole.text)
         self.out_of_tokens |= whole.finish == "length"
         self._reported += whole.output_tokens
         self._characters += len(whole.text)
         limit_length(self._characters)
         before, self.written = self.written, self._reported or estimated_tokens(self._characters)
-        self._meter.add(prompt_tokens=whole.prompt_tokens, output_tokens=self.written - before)
+        self._pipeline.meter.add(prompt_tokens=whole.prompt_tokens, output_tokens=self.written - before)

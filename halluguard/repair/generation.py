@@ -85,7 +85,7 @@ class Generation:
             logprobs=self._policy.detector.needs_logprobs,
             attempt=self._limits.retries,
         )
-        self._take, self._opinions = Attempt(self._meter), {}
+        self._take, self._opinions = Attempt(self._pipeline), {}
         self._meter.add(calls=1)
         yield Write(self._generator, prompt)
 
@@ -194,7 +194,7 @@ class Generation:
         return False
 
     def _reviewed(self, verdict: Verdict) -> Asking[Verdict]:
-        """The next sentence is scored only once this one is decided, so all that has arrived shares its call."""
+        """Later sentences are not scored until this one is decided, so all of them share its call."""
         review, text = self._pipeline.review, self._transcript.text
         shift = self._length - len(text)  # the report's offsets count withdrawn text too
         first = replace(verdict, start=verdict.start - shift, end=verdict.end - shift)

@@ -30,7 +30,7 @@ class Rewriter:
         self._generator, self._drops_repeats = generator, drops_repeats
 
     def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, prompt: str) -> Steps[Verdict]:
-        """The verdict with the attempt added. Its action is "rewrite" if the new sentence passed its check."""
+        """The verdict with the attempt added. Its action is "rewrite" if the new sentence passed."""
         if (sentence := piece.sentence) is None or not can_rewrite(piece):
             return verdict
         try:

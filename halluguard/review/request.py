@@ -1,11 +1,11 @@
-"""What the reviewer is asked. The instructions and the sources come first, so that a provider can cache them."""
+"""What the reviewer is asked. Instructions and sources come first, so that a provider can cache them."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from halluguard.evidence.passages import Evidence
+from halluguard.evidence.passages import Evidence, Turn
 from halluguard.models.generators.base import Prompt
 from halluguard.report import Verdict
 from halluguard.review.sources import parts_of, ranked
@@ -42,7 +42,7 @@ the item is right. A null or missing field supports neither "yes" nor "no".
 "contradicted": some part of it conflicts with the sources, or its arithmetic or reasoning is wrong.
 
 What counts as evidence:
-- The sources, system messages, tool results, and any document that the user handed over to be worked on.
+- The sources, and any document that the user handed over to be worked on.
 - What a user says is evidence about that user and their wishes, never about the business or the world.
 - Nothing that the assistant wrote is evidence of a fact, the arguments of its tool calls included. A call \
 shows only what was tried. "Done" or "I have booked it" needs a tool result that shows success.
@@ -121,14 +121,13 @@ def _best_parts(items: Sequence[Verdict], evidence: Evidence, room: int) -> dict
 
 
 def _turns(evidence: Evidence, room: int) -> Iterator[dict[str, Any]]:
-    """The latest turns that fit, newest first. One that is a source is given by its number."""
-    numbers = {passage.text: number for number, passage in enumerate(evidence.passages, 1)}
-    turns = [(turn.role, turn.text) for turn in getattr(evidence, "turns", ())] or [("user", evidence.prompt)]
-    for role, text in reversed(turns):
-        if room <= 0:
-            return
-        if text in numbers:
-            yield {"role": role, "source": numbers[text]}
-        elif text:
-            yield {"role": role, "text": text if len(text) <= room else f"[…] {text[-room:]}"}
+    """The latest turns that fit, newest first. Text that is a source is given by its number."""
+    for turn in reversed(evidence.turns or (Turn("user", evidence.prompt),)):
+        text = turn.text
+        if turn.passage is not None and (source := evidence.passages[turn.passage].text.strip()):
+            text = text.replace(source, f"(source {turn.passage + 1})")
+        arguments = json.dumps(turn.arguments, ensure_ascii=False, default=str) if turn.role == "call" else ""
+        if room > 0 and (text := text or arguments):
+            cut = text if len(text) <= room else f"[…] {text[-room:]}"
+            yield {"role": turn.role, "tool": turn.tool, "failed": turn.failed, "text": cut}
             room -= len(text)

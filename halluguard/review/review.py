@@ -22,8 +22,8 @@ from halluguard.review.trust import trial
 logger = logging.getLogger("halluguard")
 
 MAX_ITEMS = 200  # in one request
-# In a stream, a doubtful sentence waits a moment for others to share its call. After a review it waits longer,
-# while the user reads what that one released. The end of the answer ends all waiting.
+# In a stream, a doubtful sentence waits a moment for others to share its call. After a review it waits
+# longer, while the user reads what that one released. The end of the answer ends all waiting.
 FIRST_WAIT, LATER_WAIT = 0.25, 2.0  # seconds
 _REASON_CHARACTERS = 400
 
@@ -33,7 +33,7 @@ class Review:
 
     def __init__(self, policy: Policy, generator: Generator | None, evidence: Evidence, meter: Meter) -> None:
         self.notes: list[str] = []
-        self._policy, self._limits, self._evidence, self._meter = policy, policy.review, evidence, meter
+        self._policy, self._limits, self.evidence, self._meter = policy, policy.review, evidence, meter
         self._model = _reviewer(policy.reviewer, policy.detector, generator, evidence)  # None once given up
         self._tokens = 0
         self._due: float | None = None  # when the next review should begin
@@ -48,7 +48,7 @@ class Review:
         bar = self._policy.detector.review_threshold
         if bar is None or score is None or score.risk is None:
             return False
-        return score.risk >= bar or (score.has_claim and is_blind_spot(verdict.text, self._evidence))
+        return score.risk >= bar or (score.has_claim and is_blind_spot(verdict.text, self.evidence))
 
     def patience(self) -> float:
         """For how many more seconds a stream should be read before its doubtful sentences are sent."""
@@ -97,7 +97,7 @@ class Review:
         if not test.result:
             return self._give_up(test.failure or "it got known cases wrong", warn=bool(test.failure))
         room, correct = self._limits.max_characters, self._policy.rewrites
-        prompt = review_prompt(items, answer, self._evidence, max_characters=room, correct=correct)
+        prompt = review_prompt(items, answer, self.evidence, max_characters=room, correct=correct)
         if not self._admits(prompt):
             return self._give_up("this answer has used up its `ReviewLimits`")
         self._meter.add(calls=1, reviews=1)
@@ -129,8 +129,8 @@ class Review:
                 logger.warning(note)
 
     def _excerpts(self, verdict: Verdict, opinion: Opinion) -> tuple[Excerpt, ...]:
-        """What the detector found in the source that the reviewer names, or else that source's nearest part."""
-        number, passages = (opinion.source or 0) - 1, self._evidence.passages
+        """What the detector found in the source that the reviewer names, or else its nearest part."""
+        number, passages = (opinion.source or 0) - 1, self.evidence.passages
         if opinion.verdict == "needs_no_source":
             return ()
         if not 0 <= number < len(passages):

@@ -269,7 +269,7 @@ def test_chat_messages_are_sent_as_they_are_and_are_the_evidence():
     assert (evidence.prompt, [p.text for p in evidence.passages]) == ("What is tea?", ["$1"])
     assert "price" in evidence.passages[0].metadata.values()
     for prompt in ("", None, ["hello"], [{"role": "boss", "content": "x"}]):
-        with pytest.raises(InputError, match="prompt"):
+        with pytest.raises(InputError, match=r"prompt|messages"):
             guard.generate(prompt, generator=model)
 
 

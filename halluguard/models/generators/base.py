@@ -52,6 +52,7 @@ class Chunk:
     prompt_tokens: int = 0
     output_tokens: int = 0  # 0 where unknown; a server tells only at the end
     finish: Literal["stop", "length"] | None = None
+    sources: tuple[Any, ...] = ()  # evidence from here on, such as what a provider's own tool has found
 
     @classmethod
     def joined(cls, chunks: Iterable["Chunk"]) -> "Chunk":
@@ -62,6 +63,7 @@ class Chunk:
             sum(part.prompt_tokens for part in parts),
             sum(part.output_tokens for part in parts),
             next((part.finish for part in parts if part.finish), None),
+            tuple(source for part in parts for source in part.sources),
         )
 
 
