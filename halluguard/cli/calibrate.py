@@ -7,14 +7,13 @@ import typer
 
 from halluguard.cli.options import (
     AsJson,
-    Checker,
     ColumnNames,
-    DetectorName,
+    DetectorOptions,
     Files,
-    Model,
     NoContext,
-    Proxy,
+    ReviewerOptions,
     column_mapping,
+    with_option_groups,
 )
 from halluguard.cli.terminal import console, plain, print_json
 from halluguard.errors import InputError
@@ -30,6 +29,7 @@ def _share(text: str) -> float:
         raise typer.BadParameter("Write a share as 2% or 0.02.") from None
 
 
+@with_option_groups
 def calibrate(
     files: Files,
     lose: Annotated[
@@ -48,10 +48,9 @@ def calibrate(
         Path, typer.Option("--out", "-o", metavar="FILE", dir_okay=False, help="The file to write.")
     ] = Path("calibration.json"),
     column: ColumnNames = None,
-    detector: DetectorName = "support",
-    checker: Checker = None,
-    proxy: Proxy = None,
-    model: Model = None,
+    *,
+    detector: DetectorOptions,
+    reviewer: ReviewerOptions,
     no_context: NoContext = False,
     as_json: AsJson = False,
 ) -> None:
@@ -61,7 +60,7 @@ def calibrate(
     Exit status: 0 written, 2 refused or failed.
     """
     from halluguard import evaluation
-    from halluguard.cli.running import check_all, load_detector, read_labelled
+    from halluguard.cli.running import check_all, read_labelled
     from halluguard.cli.tables import print_figures
     from halluguard.guard import Guard
 
@@ -70,7 +69,7 @@ def calibrate(
     rows, problems = read_labelled(files, column_mapping(column), no_context=no_context)
     _require_none(problems)
     prepared = budget.prepare(rows)
-    guard = Guard(detector=load_detector(detector, checker, proxy, model), threshold=1, on_flag="report")
+    guard = Guard(detector=detector.load(), reviewer=reviewer.load(), threshold=1, on_flag="report")
     checked, reports = check_all(guard, prepared, problems)
     _require_none(problems)
     fit = evaluation.calibrate(checked, reports, budget)

@@ -4,7 +4,6 @@ import signal
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,16 +12,12 @@ import typer
 from halluguard.cli.audit import Address, Out, Workers, check_folder, is_folder
 from halluguard.cli.options import (
     AsJson,
-    CalibrationFile,
-    Checker,
     ColumnNames,
     ContextFiles,
-    DetectorName,
+    GuardOptions,
     Html,
-    Model,
-    Proxy,
-    Threshold,
     column_mapping,
+    with_option_groups,
 )
 from halluguard.cli.terminal import COULD_NOT_RUN, WITHHELD, complain, console, plain, print_json, track
 from halluguard.errors import InputError
@@ -35,13 +30,14 @@ if TYPE_CHECKING:
 _STYLES = {"ok": "bold green", "withheld": "bold red", "failed": "bold yellow"}
 
 
+@with_option_groups
 def check(
     files: Annotated[
         list[Path] | None,
         typer.Argument(
             metavar="FILE",
-            help="Rows as JSON Lines, JSON, CSV or Parquet, or a folder of them. With --context, a .txt or "
-            ".md file is one answer. - is standard input.",
+            help="Rows as JSON Lines, JSON, CSV, Excel or Parquet, or a folder of them. With --context, "
+            "a .txt or .md file is one answer. - is standard input.",
             exists=True,
             allow_dash=True,
         ),
@@ -52,12 +48,8 @@ def check(
         str, typer.Option(metavar="TEXT", help="The question, for answers that have none.")
     ] = "",
     column: ColumnNames = None,
-    detector: DetectorName = "support",
-    checker: Checker = None,
-    proxy: Proxy = None,
-    model: Model = None,
-    threshold: Threshold = None,
-    calibration: CalibrationFile = None,
+    *,
+    guard: GuardOptions,
     as_json: AsJson = False,
     html: Html = None,
     out: Out = None,
@@ -70,7 +62,6 @@ def check(
     Exit status: 0 all shown, 1 something withheld, 2 a row or the run failed.
     """
     from halluguard.cli.answers import read_answers
-    from halluguard.cli.running import load_guard
     from halluguard.rows.checking import BATCH, check_rows
 
     files, columns = files or [], column_mapping(column)
@@ -79,26 +70,20 @@ def check(
         raise InputError(f"Give either a FILE of answers, or one answer with --answer TEXT.{hint}")
     if answer is not None and not answer.strip():
         raise InputError("--answer is empty. Give the text to check.")
-    make_guard = partial(
-        load_guard,
-        *(detector, checker and checker.resolve(), proxy, model),  # a cluster's workers start elsewhere
-        threshold=threshold,
-        calibration=calibration and calibration.resolve(),
-    )
     if is_folder(files, out, address, workers):
         if html or context or prompt:
             raise InputError("--html, --context and --prompt are not for a folder. Name its files instead.")
         check_folder(
-            files[0], make_guard, out=out, address=address, workers=workers, as_json=as_json, columns=columns
+            files[0], guard.load, out=out, address=address, workers=workers, as_json=as_json, columns=columns
         )
     documents = find_documents(context or ())
     if html:
-        check_target(html, [*files, *documents, *filter(None, [calibration])])
+        check_target(html, [*files, *documents, *filter(None, [guard.calibration])])
     rows = read_answers(files, answer, documents, prompt, columns)
     batch = 1 if Path("-") in files else BATCH  # a pipe may wait for each reply before it sends more
     with _stopping_like_ctrl_c():
         counts = _print_all(
-            track(check_rows(make_guard(), rows, batch), "Checking"), documents, as_json, html
+            track(check_rows(guard.load(), rows, batch), "Checking"), documents, as_json, html
         )
     if not counts:
         raise InputError(

@@ -7,16 +7,15 @@ import typer
 from halluguard.cli.options import (
     AsJson,
     CalibrationFile,
-    Checker,
     ColumnNames,
-    DetectorName,
+    DetectorOptions,
     Files,
     Html,
-    Model,
     NoContext,
-    Proxy,
+    ReviewerOptions,
     Threshold,
     column_mapping,
+    with_option_groups,
 )
 from halluguard.cli.terminal import COULD_NOT_RUN, console, plain, print_json
 from halluguard.files import check_target
@@ -25,13 +24,13 @@ _NO_THRESHOLD = "no default threshold. For what is caught and lost, add --thresh
 _TOO_FEW = "With under {} good or bad answers, the intervals may be too narrow. Add answers."
 
 
+@with_option_groups
 def evaluate(
     files: Files,
     column: ColumnNames = None,
-    detector: DetectorName = "support",
-    checker: Checker = None,
-    proxy: Proxy = None,
-    model: Model = None,
+    *,
+    detector: DetectorOptions,
+    reviewer: ReviewerOptions,
     no_context: NoContext = False,
     threshold: Threshold = None,
     calibration: CalibrationFile = None,
@@ -44,7 +43,7 @@ def evaluate(
     Exit status: 0 measured, 2 a row was left out or the run failed.
     """
     from halluguard import evaluation
-    from halluguard.cli.running import check_all, has_default_threshold, load_detector, read_labelled
+    from halluguard.cli.running import check_all, has_default_threshold, read_labelled
     from halluguard.cli.tables import print_cases, print_figures
     from halluguard.cli.wikibio import measure_wikibio, print_wikibio
     from halluguard.evaluation.figures import require_labels
@@ -55,11 +54,15 @@ def evaluate(
     if html:
         check_target(html, [*files, *filter(None, [calibration])])
     rows, problems = read_labelled(files, column_mapping(column), require_labels, no_context=no_context)
-    chosen = load_detector(detector, checker, proxy, model)
+    chosen = detector.load()
     decides = threshold is not None or calibration is not None or has_default_threshold(chosen, rows)
     # Under "report" a detector gives whole scores, where it might else stop once the verdict is certain.
     guard = Guard(
-        detector=chosen, threshold=threshold if decides else 1, calibration=calibration, on_flag="report"
+        detector=chosen,
+        reviewer=reviewer.load(),
+        threshold=threshold if decides else 1,
+        calibration=calibration,
+        on_flag="report",
     )
     rows, reports = check_all(guard, rows, problems)
     reports = [

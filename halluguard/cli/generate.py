@@ -8,15 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from halluguard.cli.options import (
-    AsJson,
-    CalibrationFile,
-    Checker,
-    ContextFiles,
-    DetectorName,
-    Proxy,
-    Threshold,
-)
+from halluguard.cli.options import AsJson, ContextFiles, GuardOptions, load_model, with_option_groups
 from halluguard.cli.terminal import COULD_NOT_RUN, WITHHELD, complain, console, plain, print_json
 from halluguard.errors import HalluguardError, InputError
 from halluguard.report import Report
@@ -33,6 +25,7 @@ def _limit(help: str, least: int) -> Any:
     return typer.Option(metavar="N", min=least, help=help, rich_help_panel="Repair")
 
 
+@with_option_groups
 def generate(
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The question. - is standard input.")],
     model: Annotated[
@@ -40,16 +33,13 @@ def generate(
         typer.Option(metavar="NAME_OR_URL", help="A hub name, a folder, or an OpenAI-compatible server."),
     ],
     context: ContextFiles = None,
-    detector: DetectorName = "support",
     served_model: Annotated[
         str | None, typer.Option(metavar="NAME", help="The model's name on a server that has several.")
     ] = None,
     temperature: Annotated[float | None, typer.Option(min=0, help="By default, the model's own.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Makes sampling repeatable.")] = None,
-    checker: Checker = None,
-    proxy: Proxy = None,
-    threshold: Threshold = None,
-    calibration: CalibrationFile = None,
+    *,
+    options: GuardOptions,
     strategy: Annotated[
         Strategy | None, typer.Option(help="How to go on after a drop.", rich_help_panel="Repair")
     ] = None,
@@ -66,8 +56,7 @@ def generate(
 
     Exit status: 0 all shown, 1 something withheld, 2 the run failed.
     """
-    from halluguard import Guard, Repair
-    from halluguard.cli.running import load_detector
+    from halluguard import Repair
     from halluguard.evidence.passages import read_evidence
     from halluguard.files import read_documents
 
@@ -75,7 +64,7 @@ def generate(
     if not question.strip():
         raise InputError("The prompt is empty. Give a question or an instruction.")
     passages = read_documents(context) if context else None
-    if detector == "support" and not read_evidence(passages, question).passages:
+    if options.detector.name == "support" and not read_evidence(passages, question).passages:
         raise InputError("The support detector needs evidence. Add --context FILE, or --detector halluse.")
     given = {
         "strategy": strategy and strategy.value,
@@ -85,13 +74,10 @@ def generate(
         "max_calls": max_calls,
     }
     settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    guard = Guard(
-        detector=load_detector(detector, checker, proxy),
-        threshold=threshold,
-        calibration=calibration,
-        repair=Repair(rewrite=rewrite, **settings),
+    guard = options.load(repair=Repair(rewrite=rewrite, **settings))
+    generator = load_model(
+        model, served_model, flags=("--model", "--served-model"), temperature=temperature, seed=seed
     )
-    generator = _generator(model, served_model, temperature=temperature, seed=seed)
     with guard.generate(question, generator=generator, context=passages) as stream:
         failure = _follow(stream, show=not as_json)
     report = stream.report
@@ -102,16 +88,6 @@ def generate(
     elif not failure and (summary := _summary(report)):
         console(stderr=True).print(plain(summary, "dim"))
     raise typer.Exit(COULD_NOT_RUN if failure else 0 if report.ok else WITHHELD)
-
-
-def _generator(model: str, served_model: str | None, **sampling: Any) -> Any:
-    from halluguard.models import generators
-
-    if generators.is_url(model):
-        return generators.OpenAIGenerator(model, served_model, **sampling)
-    if served_model is not None:
-        raise InputError("--served-model is for a server. Give its URL as --model.")
-    return generators.TransformersGenerator(model, **sampling)
 
 
 def _follow(stream: Iterable[str], *, show: bool) -> str | None:

@@ -1,11 +1,10 @@
-"""From options to a guard, and to reports on labelled rows. Commands import this when they run."""
+"""Reading and checking labelled rows, for eval and calibrate. Commands import this when they run."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from halluguard import detectors
 from halluguard.cli.terminal import complain, track
 from halluguard.detectors.base import Detector
 from halluguard.errors import HalluguardError, InputError
@@ -16,39 +15,6 @@ from halluguard.rows.checking import check_rows
 
 MAX_COMPLAINTS = 20
 MAX_REPEATS = 3  # of one failure; then it is the detector that is broken, and not a row
-
-
-def load_detector(
-    name: str, checker: Path | None = None, proxy: str | None = None, model: str | None = None
-) -> Detector:
-    """The detector that the options name. An option of another detector is refused, not ignored."""
-    for option, value, owner in (
-        ("checker", checker, "support"),
-        ("proxy", proxy, "focus"),
-        ("model", model, "halluse"),
-    ):
-        if value is not None and name != owner:
-            raise InputError(f"--{option} is for the {owner} detector. Add --detector {owner}.")
-    if checker is not None:
-        return detectors.Support(checker=checker)
-    if proxy is not None:
-        return detectors.Focus(proxy=proxy)
-    if model is not None:
-        return detectors.HalluSE(model=model)
-    return detectors.by_name(name)
-
-
-def load_guard(
-    name: str,
-    checker: Path | None,
-    proxy: str | None,
-    model: str | None,
-    *,
-    threshold: float | None,
-    calibration: Path | None,
-) -> Guard:
-    detector = load_detector(name, checker, proxy, model)
-    return Guard(detector=detector, threshold=threshold, calibration=calibration)
 
 
 def has_default_threshold(detector: Detector, rows: Iterable[Row]) -> bool:

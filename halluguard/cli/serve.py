@@ -2,21 +2,18 @@
 
 import time
 from contextlib import suppress
-from functools import partial
 from typing import Annotated
 
 import typer
 
 from halluguard.cli.audit import Address
-from halluguard.cli.options import Checker, DetectorName, Model, Proxy
+from halluguard.cli.options import DetectorOptions, with_option_groups
 from halluguard.cli.terminal import console, plain
 
 
+@with_option_groups
 def serve(
-    detector: DetectorName = "support",
-    checker: Checker = None,
-    proxy: Proxy = None,
-    model: Model = None,
+    detector: DetectorOptions,
     host: Annotated[
         str, typer.Option(help="Where to listen. There is no login, so keep to a network that you trust.")
     ] = "127.0.0.1",
@@ -30,11 +27,11 @@ def serve(
     They use it as Guard(detector=Remote(URL)).
     """
     from halluguard import cluster
-    from halluguard.cli.running import load_detector
 
-    make = partial(load_detector, detector, checker and checker.resolve(), proxy, model)
-    with cluster.serve(make, host=host, port=port, replicas=replicas, queue=queue, address=address) as url:
-        console().print(plain(f"Serving {detector} at {url}"), soft_wrap=True)
+    with cluster.serve(
+        detector.load, host=host, port=port, replicas=replicas, queue=queue, address=address
+    ) as url:
+        console().print(plain(f"Serving {detector.name} at {url}"), soft_wrap=True)
         with suppress(KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the second
             while True:
                 time.sleep(60)

@@ -191,7 +191,9 @@ def test_a_folder_without_rows_is_refused(logs, out):
 
 
 def test_the_command_prints_the_lines_and_sets_the_status(logs, tmp_path, monkeypatch):
-    monkeypatch.setattr("halluguard.cli.running.load_detector", lambda *_, **__: ScriptedDetector("$90"))
+    monkeypatch.setattr(
+        "halluguard.cli.options.DetectorOptions.load", lambda *_, **__: ScriptedDetector("$90")
+    )
     monkeypatch.chdir(tmp_path)
     rows = [{"id": 1, "said": GOOD, "context": "Fees."}, {"id": 2, "said": BAD, "context": "Fees."}, "{oops"]
     for status in range(3):

@@ -190,7 +190,7 @@ def cli(tmp_path, monkeypatch):
 @pytest.fixture
 def scripted(cli, monkeypatch):
     detector = ScriptedDetector("Rome")
-    monkeypatch.setattr("halluguard.cli.running.load_detector", lambda *_: detector)
+    monkeypatch.setattr("halluguard.cli.options.DetectorOptions.load", lambda *_: detector)
     return lambda server, *args: cli("What is the fee?", "--model", server.url, "--context", "a.txt", *args)
 
 
