@@ -1,0 +1,155 @@
+"""Measure the guard with and without a reviewer, by recording the real requests and replaying their replies.
+
+Run it once. It writes the requests that have no reply to FOLDER/missing/, without labels or scores. Have a
+model answer each of those files in a file of FOLDER/replies/, and run it again.
+"""
+
+import argparse
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import mean
+from unittest import mock
+
+import numpy as np
+
+from benchmarks.recorded import RecordedReviewer, RememberingSupport
+from benchmarks.timing import shuffled, table, tokens
+from halluguard import Guard, Report
+from halluguard.evaluation import metrics
+from halluguard.evaluation.cases import measure_cases
+from halluguard.evaluation.outcomes import Outcomes, Pair
+from halluguard.review.trust import CASES, mistakes, trial_prompt
+from halluguard.rows import Row
+from halluguard.testing import ScriptedReviewer
+from halluguard.text.language import is_foreign
+
+TOKENS_A_SECOND, REVIEW_SECONDS = 50, 0.6
+
+
+def check(guard: Guard, row: Row) -> Report:
+    return guard.check(row.response, context=row.evidence)
+
+
+def stream(guard: Guard, row: Row) -> Report:
+    """On a clock of our own, so that the same sentences share a call in every run. Checking takes no time."""
+    feed, now = guard.feed(context=row.evidence), 1.0
+    with mock.patch("halluguard.review.review.monotonic", lambda: now):
+        for number, token in enumerate(tokens(row.response)):
+            now, reviews = max(now, 1 + number / TOKENS_A_SECOND), feed.report.usage.reviews
+            feed.push(token)
+            now += REVIEW_SECONDS * (feed.report.usage.reviews - reviews)
+        feed.close()
+    return feed.report
+
+
+def figures(pairs: Sequence[Pair]) -> dict[str, str]:
+    answers, sentences = Outcomes.of_answers(pairs), Outcomes.of_sentences(pairs)
+    weights, cases = (
+        np.ones(len(answers.bad)),
+        [pair for pair in pairs if pair[0].must_flag + pair[0].must_keep],
+    )
+    found = {
+        "correct answers untouched": [report.text == row.response for row, report in pairs if row.label == 0],
+        "bad sentences caught": sentences.flagged[sentences.bad],
+        "good sentences flagged": sentences.flagged[~sentences.bad],
+        "cases right": [not measure_cases([pair]).failed for pair in cases],
+        "sentences reviewed": [verdict.reviewed for _, report in pairs for verdict in report.sentences],
+        "answers with a review": [report.usage.reviews > 0 for _, report in pairs],
+    }
+    shown = {name: f"{np.mean(x):.1%} ({sum(x)}/{len(x)})" for name, x in found.items() if len(x)}
+    shown["reviews an answer"] = f"{mean(report.usage.reviews for _, report in pairs):.2f}"
+    if answers.bad.any() and not answers.bad.all():
+        shown["balanced accuracy"] = f"{metrics.balanced_accuracy(answers.bad, answers.flagged)(weights):.1%}"
+        f1, tasks = (
+            metrics.f1(answers.bad, answers.flagged),
+            np.array([pairs[i][0].task for i in answers.answers]),
+        )
+        shown["response F1"] = f"{f1(weights):.1%}"
+        shown |= {f"F1, {task}": f"{f1(weights * (tasks == task)):.1%}" for task in sorted(set(tasks) - {""})}
+    return shown
+
+
+def replay(options: argparse.Namespace, rows: Sequence[Row]) -> None:
+    reviewer = RecordedReviewer(options.folder, reuse=options.reuse)
+    detector, run = RememberingSupport(options.folder), stream if options.stream else check
+    if options.review_threshold is not None:
+        detector.review_threshold = options.review_threshold
+    guard, alone, reviewed = Guard(detector=detector, reviewer=reviewer), [], []
+    for number, row in enumerate(rows, 1):
+        alone.append((row, run(guard.replace(reviewer=False), row)))
+        reviewed.append((row, run(guard, row)))
+        if number % 25 == 0 or number == len(rows):
+            detector.save()
+    before, after = figures(alone), figures(reviewed)
+    table(
+        [f"{len(rows)} answers", "alone", "reviewed"], [(name, before[name], after[name]) for name in after]
+    )
+    for row, report in reviewed if options.show else ():
+        for verdict in report.sentences:
+            quoted = any(quote in verdict.text or verdict.text in quote for quote in row.must_flag)
+            if bool(row.is_bad(verdict.start, verdict.end) or quoted) == (verdict.action == "keep"):
+                print(row.id, verdict.status, verdict.reviewed, verdict.risk, verdict.text, verdict.reason)
+    print("Requests:", dict(reviewer.counts), *reviewer.write_missing(), sep="\n")
+
+
+class _SlowReviewer(ScriptedReviewer):
+    def reply(self, messages: Sequence[object]) -> str:
+        time.sleep(REVIEW_SECONDS)
+        return super().reply(messages)
+
+
+def _paced(row: Row) -> Iterator[str]:
+    start = time.perf_counter()
+    for number, token in enumerate(tokens(row.response), 1):
+        time.sleep(max(start + number / TOKENS_A_SECOND - time.perf_counter(), 0))
+        yield token
+
+
+def timed(rows: Sequence[Row]) -> None:
+    """In real time, with the real checker, and a scripted reviewer that takes as long as a fast model."""
+    guard, lines = Guard(reviewer=_SlowReviewer()), []
+    guard.detector.load()
+    guard.check("It opened in 1932.", context="It is a bridge.")  # the test of trust comes once in a process
+    for row in rows:
+        start, guarded = time.perf_counter(), guard.stream(_paced(row), context=row.evidence)
+        arrivals = [time.perf_counter() - start for _ in guarded]
+        plain = len(tokens(row.response)) / TOKENS_A_SECOND
+        lines.append((plain, time.perf_counter() - start, arrivals[0], guarded.report.usage.reviews))
+    plain, seconds, first, reviews = map(mean, zip(*lines, strict=True))
+    header = ["unguarded, s", "guarded, s", "ratio", "first text, s", "reviews an answer"]
+    table(header, [[f"{value:.2f}" for value in (plain, seconds, seconds / plain, first, reviews)]])
+
+
+def trust(name: str) -> None:
+    from halluguard.models.generators import as_generator
+
+    (reply,) = as_generator(name).sample([trial_prompt()])
+    print(f"{reply.text}\n\n{name} gets {mistakes(reply.text)} of {len(CASES)} known cases wrong.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.review", description=__doc__)
+    parser.add_argument("file", nargs="?", help="labelled rows, or cases")
+    parser.add_argument("folder", nargs="?", type=Path, help="for requests, replies and the checker's scores")
+    parser.add_argument("--rows", type=int, help="take this many, by a fixed shuffle")
+    parser.add_argument("--foreign", action="store_true", help="take only answers that are not in English")
+    parser.add_argument("--stream", action="store_true", help="stream each answer at 50 tokens a second")
+    parser.add_argument("--review-threshold", type=float, help="0 sends every sentence that is scored")
+    parser.add_argument("--reuse", action="store_true", help="answer new requests from recorded opinions")
+    parser.add_argument("--show", action="store_true", help="list the sentences on the wrong side")
+    parser.add_argument("--timed", action="store_true", help="only time real streams; needs no folder")
+    parser.add_argument("--trust", metavar="MODEL", help="only give this model the known cases")
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    if options.trust:
+        return trust(options.trust)
+    if not options.file or not (options.folder or options.timed):
+        parser.error("Give a file and a folder.")
+    rows = [row for row in shuffled(options.file) if not options.foreign or is_foreign(row.response)]
+    return timed(rows[: options.rows]) if options.timed else replay(options, rows[: options.rows])
+
+
+if __name__ == "__main__":
+    main()
