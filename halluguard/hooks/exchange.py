@@ -1,0 +1,307 @@
+"""One guarded call of a model, for any framework: whole or streamed, sync or async."""
+
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Sequence
+from contextlib import ExitStack, aclosing, closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from halluguard.engine.drivers import off_loop
+from halluguard.engine.events import Event, Finished, Settled, Shown
+from halluguard.evidence.chat import provider_results, read_chat
+from halluguard.evidence.messages import Message
+from halluguard.evidence.passages import Passage
+from halluguard.hooks import refusals
+from halluguard.hooks.attempts import achained, aresumable, chained, first_prompt, resumable
+from halluguard.hooks.parts import TOOL_CALL, Other, Released, Source, Text
+from halluguard.hooks.redaction import as_metadata
+from halluguard.hooks.relay import Relay
+from halluguard.hooks.settings import CallSettings, Hook, kept_context
+from halluguard.models import generators
+from halluguard.models.generators import Chunk, Prompt
+from halluguard.report import Report
+
+T = typing.TypeVar("T")
+
+Part = Released | Source | Chunk
+"""A `Chunk` with no text carries log-probabilities, counts of tokens and the finish reason."""
+
+
+class Exchange(ABC, typing.Generic[T]):
+    """A framework subclasses this with `send`, `asend`, `read` and `release`, and makes one for each call.
+
+    `messages` are the call's own, in any form that `Guard.check` takes. `model` is the wrapped model as a
+    plain generator, which reviews, rewrites and answers probes. The model is asked before the guard starts,
+    so reasoning and tool calls flow freely until there is text.
+    """
+
+    resends = True  # whether `send` can ask the model again, as a guard that repairs does
+    may_call_tool = True  # if so, a rejected attempt is read to its end, where the calls come
+    waits_for_end = False  # whether a stream's text is checked only when all of it has arrived
+
+    def __init__(
+        self,
+        hook: Hook,
+        messages: Sequence[Any],
+        settings: CallSettings | None = None,
+        model: generators.Generator | None = None,
+    ) -> None:
+        self.hook, self.messages, self.model = hook, messages, model
+        self.settings = settings or CallSettings()
+        self.attempt = 0  # 0 for the caller's own request, and then one more for each that repair makes
+        self.untouched: dict[str, None] = {}  # the kinds of content other than text, in order
+        self._relay = Relay()
+        self._inputs: dict[str, Any] = {}
+        self._results: list[Message] = []  # of tools that the provider ran
+        self._notes: list[str] = []  # on those that could not be read
+        self._settled = 0  # where the latest verdict's sentence ends
+        self._report: Report | None = None
+
+    # What a framework supplies.
+
+    @abstractmethod
+    def send(self, prompt: Prompt) -> Iterable[Any]:
+        """Make the request: the chunks of a stream, or one whole reply. A generator is closed early."""
+
+    @abstractmethod
+    def asend(self, prompt: Prompt) -> AsyncIterable[Any]:
+        """`send`, for `async for`."""
+
+    @abstractmethod
+    def read(self, reply: Any) -> Iterable[Part]:
+        """Take a chunk or a whole reply apart. This may run in another thread than `release`."""
+
+    def read_end(self) -> Iterable[Part]:
+        """Whatever `read` still holds back when an attempt ends."""
+        return ()
+
+    @abstractmethod
+    def release(self, parts: list[Released]) -> T:
+        """Build a chunk of the stream from parts that may be shown."""
+
+    @abstractmethod
+    def finish(self, parts: list[Released], report: Report) -> T:
+        """Build the last chunk from the remaining parts, or a whole reply from all of them."""
+
+    # What it gets.
+
+    @property
+    def changed(self) -> bool:
+        """In `finish`: whether the text differs from what the model wrote."""
+        return self._relay.changed
+
+    def calls_tool(self) -> bool:
+        return TOOL_CALL in self.untouched
+
+    def metadata(self, report: Report) -> dict[str, Any]:
+        """The report as it may travel with the reply, under the key "halluguard"."""
+        return as_metadata(report, self.untouched, redact=self.hook.redact)
+
+    def run(self) -> T:
+        """The whole reply. A call that skips the guard gets what `send` gave."""
+        if self.settings.skip:
+            return list(self.send(Prompt(self.messages)))[-1]
+        self._open()
+        with closing(self._check(Chunk.joined(self._chunks(self._prompt)))) as events:
+            for event in events:
+                self._hear(event)
+        return self._finish()
+
+    async def arun(self) -> T:
+        if self.settings.skip:
+            return [reply async for reply in self.asend(Prompt(self.messages))][-1]
+        await off_loop(self._open)
+        whole = Chunk.joined([chunk async for chunk in self._achunks(self._prompt)])
+        async with aclosing(self._acheck(whole)) as events:
+            async for _ in events:
+                pass
+        return self._finish()
+
+    def stream(self) -> Generator[T, None, None]:
+        """The reply's chunks. Closing this stops the model."""
+        if self.settings.skip:
+            yield from chained([], self.send(Prompt(self.messages)))
+            return
+        self._open()
+        read: list[Chunk] = []
+        with ExitStack() as until_text:
+            for chunk in (rest := until_text.enter_context(closing(self._chunks(self._prompt)))):
+                read.append(chunk)
+                if chunk.text and not self.waits_for_end:
+                    until_text.pop_all()  # the guard reads the rest in its own thread, and closes it there
+                    answer: Any = chained([Chunk.joined(read)], rest)
+                    break
+                yield from self._ready()
+            else:
+                answer = Chunk.joined(read)
+        with closing(self._check(answer)) as events:
+            for event in events:
+                self._hear(event)
+                yield from self._ready() if isinstance(event, Shown) else ()
+        yield self._finish()
+
+    async def astream(self) -> AsyncGenerator[T, None]:
+        if self.settings.skip:
+            async with aclosing(achained([], self.asend(Prompt(self.messages)))) as replies:
+                async for reply in replies:
+                    yield reply
+            return
+        await off_loop(self._open)
+        read: list[Chunk] = []
+        async with aclosing(self._achunks(self._prompt)) as rest:
+            async for chunk in rest:
+                read.append(chunk)
+                if chunk.text and not self.waits_for_end:
+                    answer: Any = achained([Chunk.joined(read)], rest)
+                    break
+                for ready in self._ready():
+                    yield ready
+            else:
+                answer = Chunk.joined(read)
+            async with aclosing(self._acheck(answer)) as events:
+                async for event in events:
+                    for ready in self._ready() if isinstance(event, Shown) else ():
+                        yield ready
+        yield self._finish()
+
+    # From the model to the guard.
+
+    @property
+    def _prompt(self) -> Prompt:
+        return first_prompt(self.hook.guard, self.messages)
+
+    def _open(self) -> None:
+        """This comes first, so that a bad `context` costs no call of the model."""
+        context = kept_context(self.settings.context)
+        self._inputs = {"messages": self.messages, "context": context, "prompt": self.settings.prompt}
+
+    def _chunks(self, prompt: Prompt) -> Generator[Chunk, None, None]:
+        first = not self.attempt
+        yield from chained([], self.send(prompt), lambda reply: self._take(self.read(reply), first))
+        yield self._take(self.read_end(), first)
+
+    async def _achunks(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        first = not self.attempt
+        async with aclosing(achained([], self.asend(prompt))) as replies:
+            async for reply in replies:
+                yield self._take(self.read(reply), first)
+        yield self._take(self.read_end(), first)
+
+    def _take(self, parts: Iterable[Part], first: bool) -> Chunk:
+        """Of a later attempt only text and tool calls count: its blocks would collide with the first's."""
+        chunks = []
+        for part in parts:
+            if isinstance(part, Chunk):
+                chunks.append(part)
+            elif isinstance(part, Source):
+                chunks.append(Chunk("", sources=self._read_source(part)))
+            elif first or (isinstance(part, Other) and part.kind == TOOL_CALL):
+                chunks.append(Chunk(self._relay.take(part)))
+                if isinstance(part, Other) and part.kind:
+                    self.untouched[part.kind] = None
+            elif isinstance(part, Text):
+                chunks.append(Chunk(part.text))
+        return Chunk.joined(chunks)
+
+    def _read_source(self, source: Source) -> tuple[Passage, ...]:
+        found = read_chat(results := provider_results([source.item]))
+        self._results += results
+        self._notes += found.skipped
+        return found.passages
+
+    def _guarded(self, answer: Any, *, in_async: bool) -> Any:
+        """The guard's stream over a whole answer, or over one that has begun."""
+        guard, whole = self.hook.guard, isinstance(answer, Chunk)
+        has_text = not whole or bool(answer.text)  # a turn that only calls a tool needs no index
+        options: dict[str, Any] = self._inputs if has_text else {}
+        if not (guard.on_flag == "repair" and self.resends and self.model and has_text):
+            check = guard.astream if in_async else guard.stream
+            return check(answer, generator=self.model, tool_call=self.calls_tool, **options)
+        attempts = _Attempts(self, self.model, [answer] if whole else answer)
+        generate = guard.agenerate if in_async else guard.generate
+        tool_call = self.calls_tool if self.may_call_tool else False
+        return generate(generator=attempts, tool_call=tool_call, **options)
+
+    # From the guard to the application.
+
+    def _check(self, answer: Any) -> Generator[Event, None, None]:
+        with self._guarded(answer, in_async=False) as stream:
+            yield from stream.events()
+
+    async def _acheck(self, answer: Any) -> AsyncGenerator[Event, None]:
+        async with self._guarded(answer, in_async=True) as stream:
+            async for event in stream.events():
+                if isinstance(event, Finished) or (isinstance(event, Settled) and self.hook.on_verdict):
+                    await off_loop(partial(self._hear, event), self.hook.guard)
+                else:
+                    self._hear(event)
+                yield event
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Shown):
+            self._relay.show(event, self._settled)
+        elif isinstance(event, Settled):
+            self._settled = event.verdict.end
+        else:
+            notes = tuple(dict.fromkeys((*event.report.notes, *self._notes)))
+            self._report = replace(event.report, notes=notes)
+            event = Finished(self._report)
+        self.hook.tell(event)
+
+    def _ready(self) -> list[T]:
+        return [self.release(parts)] if (parts := self._relay.release()) else []
+
+    def _finish(self) -> T:
+        assert self._report
+        return self.finish(self._relay.finish(), self._report)
+
+
+class _Attempts(generators.Generator):
+    """The caller's request, as a generator that repair can send back. Its first stream has begun already."""
+
+    def __init__(self, exchange: Exchange[Any], model: generators.Generator, begun: Any) -> None:
+        self._exchange, self._model, self._begun = exchange, model, begun
+        self.name, self.identity = model.name, getattr(model, "identity", None) or model
+
+    def sample(self, prompts: list[Prompt]) -> list[Chunk]:
+        return self._model.sample(prompts)
+
+    def stream(self, prompt: Prompt) -> Iterable[Chunk]:
+        return resumable(self._next() or self._again(prompt))
+
+    def astream(self, prompt: Prompt) -> Any:
+        begun = self._next()
+        return begun if isinstance(begun, list) else aresumable(begun or self._aagain(prompt))
+
+    def _next(self) -> Any:
+        begun, self._begun = self._begun, None
+        if begun is None:
+            self._exchange.attempt += 1
+            self._exchange._relay.restart()
+        return begun
+
+    def _again(self, prompt: Prompt) -> Generator[Chunk, None, None]:
+        sent = refusals.allowed(self._model, prompt)
+        chunks = self._exchange._chunks(sent)
+        try:
+            first = [next(chunks)]
+        except Exception as error:
+            if not refusals.learn(self._model, sent, error):
+                raise
+            first, chunks = [], self._again(prompt)
+        yield from chained(first, chunks)
+
+    async def _aagain(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        sent = refusals.allowed(self._model, prompt)
+        chunks = self._exchange._achunks(sent)
+        try:
+            first = [await anext(chunks)]
+        except Exception as error:
+            if not refusals.learn(self._model, sent, error):
+                raise
+            first, chunks = [], self._aagain(prompt)
+        async with aclosing(achained(first, chunks)) as all_chunks:
+            async for chunk in all_chunks:
+                yield chunk

@@ -1,0 +1,100 @@
+"""What a hook was given, and what one call says about itself."""
+
+import inspect
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+from halluguard.engine.events import Event, Finished, Settled, Shown
+from halluguard.errors import InputError
+from halluguard.evidence.chat import read_chat
+from halluguard.evidence.messages import Message, read_messages
+from halluguard.evidence.passages import Evidence
+from halluguard.guard import Guard
+from halluguard.hooks.redaction import KEY
+from halluguard.report import Report, Verdict
+
+OnReport = Callable[[Report], object]
+OnVerdict = Callable[[Verdict], object]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Hook:
+    """The options that all hooks share: the guard, and how its findings reach the application."""
+
+    guard: Guard
+    redact: bool = True
+    on_verdict: OnVerdict | None = None
+    on_report: OnReport | None = None
+
+    def __post_init__(self) -> None:
+        require_functions(on_verdict=self.on_verdict, on_report=self.on_report)
+
+    def tell(self, event: Event) -> None:
+        """Hand a verdict or a report to the application's function for it."""
+        if isinstance(event, Settled) and self.on_verdict:
+            self.on_verdict(event.verdict)
+        elif isinstance(event, Finished) and self.on_report:
+            self.on_report(event.report)
+
+    def shown(self, events: Iterable[Event]) -> Generator[str, None, None]:
+        """The text among these events, each piece after its verdict was told."""
+        for event in events:
+            self.tell(event)
+            if isinstance(event, Shown):
+                yield event.text
+
+
+def or_default(guard: Guard | None) -> Guard:
+    """The guard that a hook was given, or the default one."""
+    if not isinstance(guard, Guard | None):
+        raise InputError(f"`guard` is of type {type(guard).__name__}. Pass a Guard, as in `guard=Guard()`.")
+    return guard or Guard()
+
+
+def kept_context(context: object) -> object:
+    """A hook's own `context`, read at once: it serves every call, and an iterator would serve only one."""
+    return context if isinstance(context, Evidence | None) else read_chat(None, context).passages
+
+
+def require_functions(**listeners: object) -> None:
+    """An `async def` would never be awaited, and the application would silently hear nothing."""
+    for name, listener in listeners.items():
+        if listener is not None and (not callable(listener) or inspect.iscoroutinefunction(listener)):
+            raise InputError(
+                f"`{name}` must be a plain function. It may be called from another thread, so reach async "
+                "code through `loop.call_soon_threadsafe`."
+            )
+
+
+@dataclass(frozen=True, slots=True, repr=False)  # frameworks print and trace a call's arguments
+class CallSettings:
+    """What one call says about itself: `{"context": ..., "prompt": ..., "skip": ...}`."""
+
+    context: object = None
+    prompt: str | None = None
+    skip: bool = False
+
+    @classmethod
+    def read(cls, given: object) -> Self:
+        given = {} if given is None else given
+        if (
+            not isinstance(given, Mapping)
+            or not given.keys() <= {"context", "prompt", "skip"}
+            or not isinstance(given.get("skip", False), bool)
+        ):
+            raise InputError(
+                f"The call's `{KEY}` settings cannot be read. "
+                'Give {"context": documents, "prompt": question}, or {"skip": True}.'
+            )
+        # A retriever that found nothing must not turn the messages back into evidence.
+        context = () if given.get("context", ()) is None else given.get("context")
+        return cls(context, given.get("prompt"), given.get("skip", False))
+
+    def or_context(self, context: object) -> Self:
+        """With the hook's own context, unless the call names one."""
+        return replace(self, context=context) if self.context is None else self
+
+    def evidence(self, messages: list[Message]) -> Evidence | None:
+        """What a reply to these messages is checked against, or None if the call skips the guard."""
+        return None if self.skip else read_messages(messages, self.context, self.prompt)
