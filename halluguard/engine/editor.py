@@ -89,8 +89,6 @@ class Editor:
 
     def add(self, piece: Piece, verdict: Verdict | None) -> list[Edit]:
         """Take the next piece, with its verdict if it has one."""
-        if piece.continues:
-            return [Edit(piece.source)]
         if verdict is None or piece.sentence is None:
             self._add_layout(_Entry(piece, "layout"))
             return []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from halluguard.engine.events import Settled
 from halluguard.report import Cause, Verdict
-from halluguard.text.split.splitter import Piece, sentences_of
+from halluguard.text.split.splitter import Piece
 
 _REASONS: dict[Cause | None, str] = {
     "orphaned": "It refers to a sentence that was withheld.",
@@ -62,13 +62,8 @@ class Ledger:
 
     def verdicts(self) -> tuple[Verdict, ...]:
         """Every verdict. A sentence that is still open has not been shown, so it counts as withheld."""
-        found = [
-            e.verdict if e.settled else dropped(e.verdict, "unfinished") for e in self.entries if e.verdict
-        ]
-        sentences = sentences_of(entry.piece for entry in self.entries)
         return tuple(
-            replace(verdict, end=sentence.end, text=sentence.text) if sentence.kind == "verbatim" else verdict
-            for verdict, sentence in zip(found, sentences, strict=False)
+            e.verdict if e.settled else dropped(e.verdict, "unfinished") for e in self.entries if e.verdict
         )
 
 

@@ -19,8 +19,8 @@ from halluguard.report import Report, Stop, Verdict
 from halluguard.review import Review
 from halluguard.text.fallbacks import fallbacks_for
 from halluguard.text.sentence import Sentence
+from halluguard.text.split.blocks import REASONING_TAGS
 from halluguard.text.split.splitter import Piece
-from halluguard.text.split.verbatim import REASONING_TAGS
 
 _UNFINISHED = "The answer was not read to its end, so this report covers only its beginning."
 
@@ -92,7 +92,7 @@ class Pipeline:
 
     def handle(self, pieces: Sequence[Piece]) -> Run:
         """Judge pieces that nobody can send back. Release them, or keep them waiting for a review."""
-        self.judge.expect(piece.sentence for piece in pieces if piece.sentence and not piece.continues)
+        self.judge.expect(piece.sentence for piece in pieces if piece.sentence)
         for piece in pieces:
             scored = yield from self.score(piece)
             if not (scored.doubtful or self.waiting):
@@ -115,7 +115,7 @@ class Pipeline:
 
     def score(self, piece: Piece) -> Asking[Scored]:
         """Get the detector's verdict on a piece that the judge expects."""
-        if not piece.sentence or piece.continues:
+        if not piece.sentence:
             return Scored(piece)
         verdict, score = yield from self.meter.watch(self.judge.verdict(piece.sentence))
         return Scored(piece, verdict, self.review.doubts(verdict, score))

@@ -173,7 +173,7 @@ class Generation:
         piece = self._placed(piece)
         sentence, words = piece.sentence, piece.source.split()
         self._expects_text &= not words
-        if sentence and not piece.continues:
+        if sentence:
             self._limits.words += len(words)
             self._judge.expect([sentence])
         scored = yield from self._pipeline.score(piece)

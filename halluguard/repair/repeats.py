@@ -8,7 +8,6 @@ from halluguard.report import Verdict
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
 from halluguard.text.split.splitter import Piece, Splitter
-from halluguard.text.split.verbatim import REASONING_TAGS
 
 _WORD = re.compile(r"[^\s*_`~]+")
 _PRONOUN = re.compile(r"\W*(?:it|its|he|his|she|her|they|their)\b", re.IGNORECASE)
@@ -103,7 +102,7 @@ class Echo:
         self._texts: list[str] = []
         self._pieces: list[Piece] = []
         self._skip = 0  # characters
-        self._echoing = self._reasoning = False
+        self._echoing = False
 
     def feed(self, text: str | None) -> str | None:
         """Take more text, or None at its end. Returns all that follows the echo, once that is known."""
@@ -118,10 +117,9 @@ class Echo:
         """Whether the echo may go on past this sentence. Whatever lies before an echo goes with it."""
         kept, key = self._said.kept, _key(sentence)
         opens = bool(kept) and not self._heard
-        if not piece.continues:  # thoughts about being asked for more, where the answer has begun already
-            thinks = sentence.text.lower().startswith(REASONING_TAGS)
-            self._reasoning = opens and thinks and not kept[-1].verbatim
-        if self._reasoning:
+        if (
+            opens and sentence.block == "reasoning" and not kept[-1].verbatim
+        ):  # thoughts about being asked for more
             self._skip = sentence.end
             return True
         self._patience -= 1

@@ -11,7 +11,7 @@ from halluguard.repair.prompting import composing
 from halluguard.repair.repeats import Said
 from halluguard.report import Claim, Verdict
 from halluguard.text.sentence import Sentence
-from halluguard.text.smalltalk import makes_no_claim
+from halluguard.text.smalltalk import is_bare_answer, makes_no_claim
 from halluguard.text.split.splitter import Piece, Splitter
 from halluguard.text.words import stems
 
@@ -144,7 +144,7 @@ def _first_sentence(reply: str) -> str:
     pieces = (*splitter.feed(reply), *splitter.close())
     found = [p.sentence for p in pieces if p.sentence and not (p.open_before or p.open_after)]
     found = [s for s in found if s.kind in ("prose", "item") and not s.text.rstrip("*_").endswith(":")]
-    first = min(found, key=lambda sentence: makes_no_claim(sentence, ""), default=None)
+    first = min(found, key=lambda s: makes_no_claim(s, "") or is_bare_answer(s.text), default=None)
     text = _INTRODUCTION.sub("", " ".join(first.text.split())) if first else ""
     return text[1:-1] if re.fullmatch(r'["“][^"“”]+["”]', text) else text
 

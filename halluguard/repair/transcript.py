@@ -88,4 +88,4 @@ def _tail(piece: Piece, length: int) -> Piece:
     if within > len(sentence.text):
         return replace(piece, gap=piece.opening[len(sentence.text) - within :], margin="")
     rest = replace(sentence, start=sentence.end - within, text=sentence.text[-within:])
-    return replace(piece, gap="", sentence=rest, first=False, continues=sentence.kind == "verbatim")
+    return replace(piece, gap="", sentence=rest, first=False)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal["prose", "heading", "item", "table_header", "table_row", "verbatim"]
+Block = Literal["code", "reasoning", "tool_call", "json"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +21,8 @@ class Sentence:
     """A span of an answer, `answer[start:end] == text`, with what a reader needs to understand it.
 
     The span leaves out surrounding white space and block markers (`- `, `1. `, `## `, `> `), and keeps
-    inline Markdown. A table row spans its whole line. `verbatim` is fenced code, a reasoning block or
-    structured output, which no detector sees.
+    inline Markdown. A table row spans its whole line. A `verbatim` one is a whole `block`, which is not read
+    as prose. Code includes its fences. JSON does not, so its text can be parsed.
     """
 
     start: int
@@ -32,3 +33,4 @@ class Sentence:
     columns: tuple[str, ...] = ()  # for a table row, the cells of its header
     previous: tuple[str, ...] = ()  # up to four sentences before it, as written, oldest first
     tokens: tuple[Token, ...] = ()  # that it was written in, for a detector that `needs_logprobs`
+    block: Block | None = None  # what it is, if its kind is "verbatim"

@@ -59,7 +59,7 @@ LEFT = {
     "last rule": ("Tea is $1.\n\n---\n\nJam is BAD.", "Tea is $1."),
     "rule, not underline": ("Tea is $1.\n> BAD.\n---\nRice is $2.", "Tea is $1.\n\n---\nRice is $2."),
     "exposed syntax": ("Jam is BAD. # 1 is tea.", "[removed] # 1 is tea."),
-    "code": ("Run this:\n```\nBAD\n```\nJam is BAD.", "Run this:\n```\nBAD\n```"),
+    "code": ("Run this:\n```\nf(BAD)\n```\nJam is BAD.", "Run this:\n```\nf(BAD)\n```"),
     "code in a step": ("1. Run BAD:\n   ```\n   ls\n   ```", "1. [removed]\n   ```\n   ls\n   ```"),
 }
 

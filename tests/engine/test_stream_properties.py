@@ -40,7 +40,7 @@ lines = st.builds(
 )
 items = st.lists(
     st.builds(
-        str.format, st.sampled_from(["{}", "{}", "{}\n   - {}", "{}\n   ```\n   x\n   ```"]), lines, lines
+        str.format, st.sampled_from(["{}", "{}", "{}\n   - {}", "{}\n   ```\n   f(x)\n   ```"]), lines, lines
     ),
     min_size=1,
     max_size=3,
@@ -57,7 +57,7 @@ blocks = st.one_of(
     groups.map("Details:\n\n{}".format),
     lines.map("> {}".format),
     lines.map("## Prices\n{}".format),
-    st.sampled_from(["---", "```\nx. Y\n\n- z\n```"]),
+    st.sampled_from(["---", "```sh\nx  # Y. Z\n\n- z\n```"]),
 )
 
 
@@ -206,4 +206,6 @@ def test_what_is_left_renders_as_it_did(answer):
 def test_only_what_a_renderer_shows_as_fenced_code_is_verbatim(answer):
     fences = [token for token in MARKDOWN.parse(answer) if token.type == "fence"]
     blocks = [s.text for s in split(answer) if s.kind == "verbatim"]
-    assert [block.strip("`").split() for block in blocks] == [fence.content.split() for fence in fences]
+    assert [block.strip("`").removeprefix("sh").split() for block in blocks] == [
+        fence.content.split() for fence in fences
+    ]

@@ -171,9 +171,10 @@ def test_a_cut_stream_resumes_from_the_accepted_text(on_flag):
     assert prefixes(prompts) == ["", TEA, TEA]
 
 
-def test_code_resumes_too():
-    report, _ = generate(["```\nif x:\n    y()\n    z", CUT], f"    z()\n```\n{TEA}")
-    assert report.text == f"```\nif x:\n    y()\n    z()\n```\n{TEA}"
+def test_a_block_that_was_cut_is_written_again():
+    code = "```\nif x:\n    y()\n    z()\n```"
+    report, prompts = generate([f"{TEA}\n{code[:-7]}", CUT], f"{code}\n{JAM}")
+    assert (report.text, prefixes(prompts)) == (f"{TEA}\n{code}\n{JAM}", ["", TEA])
 
 
 @pytest.mark.parametrize("error", [CUT, RuntimeError("down")])
@@ -425,8 +426,7 @@ def test_wherever_a_stream_is_cut_nothing_is_lost_or_doubled(answer, starts_over
 
 @pytest.mark.parametrize("on_flag", [None, "drop"])
 def test_cuts_count_only_while_nothing_gets_through(on_flag):
-    lines = ["```", *(f"\nstep({n})" for n in range(5)), f"\n```\n{RICE}"]
-    lines += [f"\nTea costs ${n}." for n in range(5)]
+    lines = [RICE, *(f"\nTea costs ${n}." for n in range(9))]
     report, _ = generate(*([f"{line}\nM", CUT] for line in lines), f"\n{JAM}", on_flag=on_flag)
     assert report.text == f"{''.join(lines)}\n{JAM}"
 

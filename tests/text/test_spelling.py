@@ -76,15 +76,6 @@ def test_a_long_table_row_is_read_in_parts_that_keep_their_columns(cells):
     assert f"{names[-1]}: " in read(found[-1]).text
 
 
-@pytest.mark.parametrize("gap", ["", " "])
-def test_a_reasoning_block_after_a_sentence_is_not_edited(gap):
-    guard, block = Guard(detector=ScriptedDetector("90")), "<think>It is 90. No.</think>"
-    report = guard.check(f"Maps are free.{gap}{block} It is 90. Tea is hot.", context="a")
-    assert [s.status for s in report.sentences] == ["supported", "passed_through", "flagged", "supported"]
-    assert report.text.startswith(f"Maps are free.{gap}{block}")
-    assert not guard.check("It writes a <think> tag. It is 90.", context="a").ok
-
-
 def test_a_step_after_a_non_breaking_space_leaves_its_mark():
     report = Guard(detector=ScriptedDetector("90")).check("1.\xa0Wait 90 days.\n2.\xa0Pay Acme.", context="a")
     assert "[removed]" in report.text

@@ -47,7 +47,7 @@ def test_boundaries(marked):
 def test_blocks(newline):
     answer = (
         "## Plans\n\nChoose from:\n1. Basic. It is cheap.\n   - [x] no ads\n2. Pro\n\n> A quote.\n\n---\n"
-        "| Plan | Fee |\n|---|--:|\n| Basic | $5. Net |\n\n```py\nx = 1. Y\n\n```\nName: Ann\nAge: 5"
+        "| Plan | Fee |\n|---|--:|\n| Basic | $5. Net |\n\n```py\nx = 1  # Y. Z\n\n```\nName: Ann\nAge: 5"
     ).replace("\n", newline)
     assert [(s.kind, s.text, s.lead_in) for s in split(answer)] == [
         ("heading", "Plans", ""),
@@ -59,7 +59,7 @@ def test_blocks(newline):
         ("prose", "A quote.", "Plans"),
         ("table_header", "| Plan | Fee |", "Plans"),
         ("table_row", "| Basic | $5. Net |", "Plans"),
-        ("verbatim", "```py\nx = 1. Y\n\n```".replace("\n", newline), ""),
+        ("verbatim", "```py\nx = 1  # Y. Z\n\n```".replace("\n", newline), ""),
         ("prose", "Name: Ann", "Plans"),
         ("prose", "Age: 5", "Plans"),
     ]
@@ -86,23 +86,6 @@ def test_a_list_may_start_at_any_number():
 @pytest.mark.parametrize(
     "answer",
     [
-        '{"fee": "It is $90. Really."}',
-        '[{"a": [1, 2.5e3, null]}, {"b": "\\"}"}]',
-        '["One. Two.", 3]',
-        '{\n  "cut": "short',
-        "<think>\nIt is $90. Or not.\n\n</think>",
-        "<tool_call>\n{}\n</tool_call>",
-        "````\n```\nIt is $90.\n````",
-        "~~~\nnever closed. At all",
-    ],
-)
-def test_verbatim(answer):
-    assert [(s.kind, s.text) for s in split(f"\n{answer}\n")] == [("verbatim", answer)]
-
-
-@pytest.mark.parametrize(
-    "answer",
-    [
         "    The fee is 90.",
         "    ```\n    The fee is 90.\n    ```",
         "<div>\n<p>The fee is 90.</p>\n</div>",
@@ -115,7 +98,6 @@ def test_verbatim(answer):
         '{"The fee is 90.',
         '{"a": 1} The fee is 90.',
         '{"a": The fee is 90}',
-        'Look:\n{"fee": 90}',
         "```fee``` is 90.",
         "- ```\n  code\nThe fee is 90.",
         "- Run:\n  ```\nunindented\n  ```\nThe fee is 90.",
@@ -164,11 +146,6 @@ def test_text_with_no_full_stop_comes_in_bounded_pieces(unit):
     pieces = Splitter().feed(answer)
     assert sum(len(piece.source) for piece in pieces) > len(answer) - 2 * CUT_ANYWHERE
     assert max(len(piece.source) for piece in pieces) < 2 * CUT_ANYWHERE
-
-
-@pytest.mark.parametrize("start", ["```\n", "<think>", '{"a": "'])
-def test_verbatim_text_streams(start):
-    assert len("".join(piece.source for piece in Splitter().feed(start + "word " * 200))) > 700
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,11 @@
 """A position in text that is still arriving."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Collection, Generator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Waiting = Generator[None, None, T]  # pauses until more text has arrived
 
 NOT_BLANK = re.compile(r"[\S\r\n]")
 LINE_END = re.compile(r"[\r\n]")
@@ -11,6 +15,16 @@ class Incomplete(Exception):
     """The answer to a question about the text depends on characters that have not arrived."""
 
 
+def wait(look: Callable[..., T], *args: Any) -> Waiting[T]:
+    """Call `look` again after each chunk, until enough text has arrived for it to answer."""
+    while True:
+        try:
+            return look(*args)
+        except Incomplete:
+            pass
+        yield
+
+
 class Cursor:
     """Looks ahead from a position, and raises `Incomplete` rather than guess.
 
@@ -18,7 +32,7 @@ class Cursor:
     count from the position. Every search has a limit, so asking again after each chunk stays cheap.
     """
 
-    def __init__(self, seams: Container[int] = ()) -> None:
+    def __init__(self, seams: Collection[int] = ()) -> None:
         self.seams = seams
         self.offset = 0  # of the position, in the whole text
         self.ended = False
@@ -35,6 +49,13 @@ class Cursor:
         self._at += len(taken)
         self.offset += len(taken)
         return taken
+
+    def put_back(self, text: str) -> None:
+        """Undo the taking of the latest characters."""
+        if len(text) > self._at:
+            self._text, self._at = text + self._text[self._at :], len(text)
+        self._at -= len(text)
+        self.offset -= len(text)
 
     def peek(self, start: int, end: int) -> str:
         """The characters from `start` to `end`; fewer only where the text ends."""

@@ -16,9 +16,10 @@ _NOT_SPACE = re.compile(r"[^ \t]")
 _NOT_DIGIT = re.compile(r"[^0-9]")
 _NOT_SYMBOL = re.compile(r"[^-=*_#|:+$\\\[\] \t]")
 _PIPE_OR_END = re.compile(r"[|\r\n]")
-_BACKTICK_OR_END = re.compile(r"[`\r\n]")
-_NOT_TAG = re.compile(r"[^</>a-z \t]")
-_LAYOUT_TAGS = re.compile(r"(?:</?(?:[uo]l|li|p|div|table|thead|tbody|tr|details|blockquote|[bh]r) ?/?>\s*)+")
+_LAYOUT_TAGS = re.compile(  # other attributes, such as `alt` and `href`, may hold a claim
+    r"(?:</?[a-z][\w-]*(?: +(?:class|id|style|lang|charset|scope|border|align|width|(?:col|row)span)"
+    r"=\"[^\"]*\")* ?/?>\s*|(?i:<!doctype html>)\s*)+"
+)
 _DELIMITER_CELL = re.compile(r":?-+:?")
 _SETEXT = re.compile(r"={3,}|-{3,}")
 
@@ -42,13 +43,12 @@ class Margin:
     column: int = 0  # of the text
     markers: tuple[Marker, ...] = ()
     quotes: int = 0
-    quote_column: int = 0  # where the innermost quote's content starts
     heading: int = 0  # the level
 
 
 def read_margin(cursor: Cursor, highest_number: int) -> Margin:
     """Read the margin of a line. `highest_number` is that of the list items so far."""
-    at = quotes = quote_column = heading = 0
+    at = quotes = heading = 0
     markers: list[Marker] = []
 
     def column(index: int) -> int:
@@ -56,8 +56,7 @@ def read_margin(cursor: Cursor, highest_number: int) -> Margin:
 
     while (at := cursor.find(_NOT_SPACE, at)) < 200 and not heading:
         if cursor.char(at) == ">" and not _is_comparison(cursor, at):
-            at += 1
-            quotes, quote_column = quotes + 1, column(at) + 1
+            at, quotes = at + 1, quotes + 1
         elif cursor.char(at) == "#" and (end := cursor.run(at)) - at <= 6 and cursor.char(end) in (" ", "\t"):
             heading, at = end - at, end
         elif (end := starts_item(cursor, at)) and not bare_line(cursor, at):
@@ -69,9 +68,7 @@ def read_margin(cursor: Cursor, highest_number: int) -> Margin:
             at = end + 4 * any(cursor.has(box, end) for box in (" [ ] ", " [x] "))
         else:
             break
-    return Margin(
-        at, column(cursor.find(_NOT_SPACE)), column(at), tuple(markers), quotes, quote_column, heading
-    )
+    return Margin(at, column(cursor.find(_NOT_SPACE)), column(at), tuple(markers), quotes, heading)
 
 
 def starts_item(cursor: Cursor, start: int) -> int:
@@ -105,7 +102,7 @@ def _counts_on(cursor: Cursor, end: int, label: str, number: int, highest: int) 
 def bare_line(cursor: Cursor, start: int = 0) -> int:
     """The index past a line that is only layout, such as `---` or `<ul>`, or 0 if the line says something."""
     tags = cursor.char(start) == "<"
-    end = cursor.find(_NOT_TAG if tags else _NOT_SYMBOL, start)
+    end = cursor.find(LINE_END if tags else _NOT_SYMBOL, start)
     if cursor.char(end) not in ("", "\r", "\n"):
         return 0
     line = cursor.peek(start, end).rstrip()
@@ -146,44 +143,3 @@ def cells(row: str) -> tuple[str, ...]:
     """The cells of a table row."""
     parts = re.split(r"(?<!\\)\|", row.strip().removeprefix("|"))
     return tuple(part.strip() for part in (parts[:-1] if len(parts) > 1 and not parts[-1] else parts))
-
-
-@dataclass(frozen=True, slots=True)
-class Fence:
-    """An open code fence, and the list item or quote whose end would close it."""
-
-    sign: str
-    quotes: int
-    item_column: int
-    column: int  # where its container's content starts
-
-    @classmethod
-    def opened(cls, cursor: Cursor, margin: Margin, item_column: int) -> "Fence | None":
-        column = max(item_column, margin.quote_column)
-        if cursor.char() not in ("`", "~") or margin.heading or margin.column - column >= 4:
-            return None
-        length = cursor.run()
-        if length < 3 or (cursor.char() == "`" and cursor.char(cursor.find(_BACKTICK_OR_END, length)) == "`"):
-            return None
-        return cls(cursor.peek(0, length), margin.quotes, item_column, column)
-
-    def holds(self, cursor: Cursor) -> bool:
-        """Whether the line at the cursor is still inside the fence's container."""
-        start = self._content(cursor)
-        indent = cursor.peek(0, start)
-        inside = cursor.at_line_end(start) or len(indent.expandtabs(4)) >= self.item_column
-        return inside and indent.count(">") == self.quotes
-
-    def closes(self, cursor: Cursor) -> bool:
-        """Whether the line at the cursor is the closing fence."""
-        start = self._content(cursor)
-        if not cursor.has(self.sign, start) or len(cursor.peek(0, start).expandtabs(4)) - self.column >= 4:
-            return False
-        return cursor.at_line_end(cursor.run(start))
-
-    def _content(self, cursor: Cursor) -> int:
-        start = cursor.find(_NOT_SPACE)
-        for _ in range(self.quotes):
-            if cursor.char(start) == ">":
-                start = cursor.find(_NOT_SPACE, start + 1)
-        return start

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from halluguard.text.split import boundaries, markdown, verbatim
+from halluguard.text.split import blocks, boundaries, markdown
 from halluguard.text.split.cursor import NOT_BLANK, Cursor
 
 # The lengths past which text with no full stop is cut.
@@ -68,7 +68,7 @@ class ProseReader:
     def _ends_without_space(self, char: str) -> bool:
         if not self._stop or not (char.isalpha() or (char == "<" and self._cursor.char(1) != "/")):
             return False
-        if verbatim.closing_tag(self._cursor):
+        if blocks.tag_at(self._cursor, blocks.CALL_TAGS + blocks.REASONING_TAGS):
             return True
         return self._stop[-1] in _WIDE_STOPS or self.text.endswith(("</p>", "</li>", "<br>"))
 
@@ -79,6 +79,8 @@ class ProseReader:
         if cursor.char(end) in ("\r", "\n") and self._may_wrap and not self._stop:
             end = boundaries.wraps(self.text, cursor, end)
         if not cursor.char(end).strip():
+            return False
+        if self.text.rstrip("*_").endswith(":") and not self.spans and blocks.starts_object(cursor, end):
             return False
         if self._stop and not self._is_enclosed():
             cited = boundaries.citation(cursor, end)

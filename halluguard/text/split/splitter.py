@@ -2,20 +2,19 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Container, Generator, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
-from halluguard.text.sentence import Kind, Sentence
-from halluguard.text.split import markdown, verbatim
-from halluguard.text.split.cursor import LINE_END, Cursor, Incomplete
-from halluguard.text.split.markdown import Fence, Margin
+from halluguard.text.sentence import Block, Kind, Sentence
+from halluguard.text.split import blocks, code, markdown
+from halluguard.text.split.blocks import Fence
+from halluguard.text.split.cursor import NOT_BLANK, Cursor, Waiting, wait
+from halluguard.text.split.markdown import Margin
 from halluguard.text.split.outline import Outline, Place, Role, Shape, role_of
 from halluguard.text.split.prose import ProseReader, Span
 
-T = TypeVar("T")
-Waiting = Generator[None, None, T]  # pauses until more text has arrived
-
+_MAX_FENCES = 3  # inside one another
 _VISIBLE_OR_LINE_END = re.compile(r"[^\s\ufeff\u200b]|[\r\n]")
 
 
@@ -33,7 +32,8 @@ class Piece:
     open_before: tuple[Span, ...] = ()
     open_after: tuple[Span, ...] = ()
     fragment: bool = False  # part of a sentence that was too long to wait for
-    continues: bool = False  # a later part of a verbatim block, which streams
+    fenced: bool = False  # inside a fence that holds more than code
+    closes: int | None = None  # for a closing fence, the line that opened it
 
     @property
     def opening(self) -> str:
@@ -52,29 +52,18 @@ def split(text: str) -> list[Sentence]:
 
 
 def sentences_of(pieces: Iterable[Piece]) -> list[Sentence]:
-    """The sentences in these pieces, with the parts of each verbatim block joined into one."""
-    groups: list[tuple[Sentence, list[str]]] = []
-    for piece in pieces:
-        if piece.continues:
-            groups[-1][1].append(piece.source)
-        elif piece.sentence:
-            groups.append((piece.sentence, []))
-    return [_extended(sentence, "".join(rest)) if rest else sentence for sentence, rest in groups]
-
-
-def _extended(sentence: Sentence, more: str) -> Sentence:
-    return replace(sentence, end=sentence.end + len(more), text=sentence.text + more)
+    return [piece.sentence for piece in pieces if piece.sentence]
 
 
 class Splitter:
     """Feed it chunks, and it returns each piece as soon as the characters after it settle where it ends.
 
-    The pieces do not depend on how the text was cut into chunks. Only fenced code, reasoning blocks and JSON
-    are `verbatim`: indented text, HTML and link definitions are prose, so that they are checked. No sentence
-    runs past one of the `seams`: offsets where the text so far has been judged, and a new take begins.
+    The pieces do not depend on how the text was cut into chunks. A block is one piece, held until it is
+    closed. No sentence runs past one of the `seams`: offsets where the text so far has been judged, and a new
+    take begins.
     """
 
-    def __init__(self, seams: Container[int] = (), highest_number: int = 0) -> None:
+    def __init__(self, seams: Collection[int] = (), highest_number: int = 0) -> None:
         self._cursor = Cursor(seams)
         self._outline = Outline()
         self._outline.highest_number = highest_number  # of any list items before this text
@@ -83,8 +72,9 @@ class Splitter:
         self._previous: deque[str] = deque(maxlen=4)
         self._columns: tuple[str, ...] = ()  # of the table that is open
         self._spans: tuple[Span, ...] = ()  # that are open in this paragraph
-        # A fence that unindented code ended early. Its closing line must not open one that hides the rest.
-        self._broken: Fence | None = None
+        self._fences: list[tuple[Fence, int]] = []  # that are open around prose, each with its line
+        self._may_reason = True  # nothing has been said yet, or the model has just called a tool
+        self._read_in_vain: dict[str, int] = {}  # by opening tag, so that no text is searched twice
         self._after_blank = False
         self._steps = self._answer()
 
@@ -99,21 +89,13 @@ class Splitter:
         self._cursor.ended = True
         return self.feed("")
 
-    def _wait(self, look: Callable[..., T], *args: Any) -> Waiting[T]:
-        while True:
-            try:
-                return look(*args)
-            except Incomplete:
-                pass
-            yield
-
     def _answer(self) -> Waiting[None]:
         cursor = self._cursor
-        while (yield from self._wait(cursor.char)):
-            margin = yield from self._wait(markdown.read_margin, cursor, self._outline.highest_number)
+        while (yield from wait(cursor.char)):
+            margin = yield from wait(markdown.read_margin, cursor, self._outline.highest_number)
             signs = cursor.take(margin.length)
             signs += yield from self._blanks()
-            if (yield from self._wait(cursor.at_line_end)):
+            if (yield from wait(cursor.at_line_end)):
                 self._gap.append(signs)
                 self._after_blank, self._columns, self._spans = True, (), ()
                 yield from self._end_line()
@@ -126,62 +108,104 @@ class Splitter:
         cursor = self._cursor
         if margin.markers or margin.heading:
             self._columns, self._spans = (), ()
-        broken = self._broken
-        if broken and margin.indent >= broken.item_column and (yield from self._wait(broken.closes, cursor)):
-            self._broken = None
-            self._layout(signs, cursor.run())
-        elif fence := (
-            yield from self._wait(Fence.opened, cursor, margin, self._outline.item_column(margin))
-        ):
-            yield from self._fence(fence, self._begin_verbatim(margin, signs))
-            return
-        elif closer := (yield from self._wait(verbatim.closing_tag, cursor)):
-            yield from self._tagged(closer, self._begin_verbatim(margin, signs))
-        elif not self._previous and not signs.strip("\ufeff \t") and (yield from self._starts_json()):
-            yield from self._json(self._begin_verbatim(margin, signs))
-        elif length := (yield from self._wait(markdown.bare_line, cursor)):
+        if fence := (yield from wait(Fence.at, cursor)):
+            yield from self._fence(fence, margin, signs)
+        elif (yield from self._block_here(margin, signs)):
+            pass
+        elif length := (yield from wait(markdown.bare_line, cursor)):
             self._layout(signs, length)
-        elif length := (yield from self._wait(markdown.table_row, cursor, bool(self._columns))):
+        elif length := (yield from wait(markdown.table_row, cursor, bool(self._columns))):
             yield from self._row(cursor.take(length), margin, signs)
+        elif length := (yield from wait(self._code_line, margin)):
+            self._block(cursor.take(length), "code", margin, signs)
         else:
             self._columns = ()
             yield from self._prose(margin, signs)
         yield from self._end_line()
 
-    def _layout(self, signs: str, length: int) -> None:
-        self._spans = ()
-        self._emit(None, Place(self._cursor.offset), margin=signs + self._cursor.take(length))
+    def _layout(self, signs: str, length: int, closes: int | None = None) -> None:
+        self._columns, self._spans, self._may_reason = (), (), False
+        self._emit(None, Place(self._cursor.offset), margin=signs + self._cursor.take(length), closes=closes)
 
-    def _starts_json(self) -> Waiting[bool]:
-        return self._wait(verbatim.starts_json, self._cursor)
+    def _fence(self, fence: Fence, margin: Margin, signs: str) -> Waiting[None]:
+        """A fence around code is part of its block. Any other is layout, and its lines are read as usual."""
+        cursor, fences = self._cursor, self._fences
+        if fences and fence.closes(fences[-1][0]):
+            self._layout(signs, len(fence.line), closes=fences.pop()[1])
+            return
+        if len(fences) < _MAX_FENCES:
+            reader = blocks.fenced(cursor, fence, margin.column, margin.quotes)
+            if fence.label not in code.TEXT_LABELS and (yield from self._try(reader, margin, signs)):
+                return
+            fences.append((fence, cursor.offset))
+        self._layout(signs, len(fence.line))
+
+    def _block_here(self, margin: Margin, signs: str) -> Waiting[bool]:
+        """Take the reasoning, tool call or JSON that starts here, if there is one."""
+        cursor = self._cursor
+        tags = blocks.CALL_TAGS + (blocks.REASONING_TAGS if self._may_reason else ())
+        if tag := (yield from wait(blocks.tag_at, cursor, tags)):
+            return (yield from self._try(blocks.tagged(cursor, tag), margin, signs, tag))
+        if cursor.char() not in ("{", "["):
+            return False
+        reader = blocks.json_value(cursor, opens_answer=not self._previous and not margin.markers)
+        return (yield from self._try(reader, margin, signs, "json"))
+
+    def _try(self, reader: Waiting[blocks.Found], margin: Margin, signs: str, key: str = "") -> Waiting[bool]:
+        """Emit the block that a reader finds, or else go back to where it started."""
+        cursor, start = self._cursor, self._cursor.offset
+        if key and start < self._read_in_vain.get(key, 0):
+            return False
+        text, block = yield from reader
+        if block and not any(start < seam < cursor.offset for seam in cursor.seams):
+            cursor.put_back(text[len(text.rstrip()) :])
+            self._block(text.rstrip(), block, margin, signs)
+            return True
+        self._read_in_vain[key] = cursor.offset
+        cursor.put_back(text)
+        return False
+
+    def _code_line(self, margin: Margin) -> int:
+        """The length of this line if it is set off as code, by a fence or by indentation, and is code."""
+        indented = margin.indent >= self._outline.item_column(margin) + 4
+        if margin.markers or margin.heading or not (self._fences or indented):
+            return 0
+        length = markdown.rest_of_line(self._cursor)
+        return length if code.is_code_line(self._cursor.peek(0, length)) else 0
+
+    def _block(self, text: str, block: Block, margin: Margin, signs: str) -> None:
+        self._columns, self._spans, self._may_reason = (), (), block == "tool_call"
+        end, place = self._cursor.offset, self._place(margin, "code", text)
+        sentence = Sentence(end - len(text), end, text, "verbatim", block=block)
+        self._emit(sentence, place, margin=signs)
 
     def _blanks(self) -> Waiting[str]:
         taken = []
-        while length := (yield from self._wait(self._cursor.find, _VISIBLE_OR_LINE_END)):
+        while length := (yield from wait(self._cursor.find, _VISIBLE_OR_LINE_END)):
             taken.append(self._cursor.take(length))
         return "".join(taken)
 
     def _end_line(self) -> Waiting[None]:
         self._gap.append((yield from self._blanks()))
-        self._gap.append(self._cursor.take((yield from self._wait(self._cursor.line_break))))
+        self._gap.append(self._cursor.take((yield from wait(self._cursor.line_break))))
 
     def _prose(self, margin: Margin, signs: str) -> Waiting[None]:
         cursor, place, cut, last = self._cursor, None, False, False
         while not last:
             first = place is None
             reader = ProseReader(cursor, self._spans, first=first, may_wrap=not margin.heading)
-            yield from self._wait(reader.read)
+            yield from wait(reader.read)
             text = reader.text
             if reader.is_header:
                 yield from self._row(text, margin, signs)
                 return
-            last = yield from self._wait(cursor.at_line_end)
+            last = yield from wait(self._ends_line, text)
             role: Role = "text"
             if last:
                 role = role_of(text, whole_line=first, stopped=reader.stopped, is_item=bool(margin.markers))
             underline = 0
             if first and role == "title" and not (reader.stopped or margin.markers or margin.heading):
-                underline = yield from self._wait(markdown.underline, cursor, 0, False)
+                underline = yield from wait(markdown.underline, cursor, 0, False)
                 margin = replace(margin, heading=2) if underline else margin
             role = "lead_in" if margin.heading and last else role
             place = place or self._place(margin, "paragraph" if role == "text" else "label", text)
@@ -201,14 +225,21 @@ class Splitter:
             )
             cut, self._spans = reader.cut, tuple(reader.spans)
             self._gap.append((yield from self._blanks()))
-            last = last or (yield from self._wait(cursor.at_line_end))
-            # A reasoning block may open after a sentence, and is then read as a line of its own.
-            last = last or (reader.stopped and bool((yield from self._wait(verbatim.closing_tag, cursor))))
+            last = last or (yield from wait(cursor.at_line_end))
+            last = last or (
+                reader.stopped and bool((yield from wait(blocks.tag_at, cursor, blocks.CALL_TAGS)))
+            )
         # Only emphasis and quotations run on into the next line: a stray bracket must not hold it together.
         self._spans = () if margin.heading else tuple(s for s in self._spans if s.opener in '*_~"“')
 
+    def _ends_line(self, text: str) -> bool:
+        """JSON after a colon is read as a line of its own."""
+        cursor = self._cursor
+        introduces = text.rstrip("*_").endswith(":")
+        return cursor.at_line_end() or (introduces and blocks.starts_object(cursor, cursor.find(NOT_BLANK)))
+
     def _row(self, text: str, margin: Margin, signs: str) -> Waiting[None]:
-        underline = 0 if self._columns else (yield from self._wait(markdown.underline, self._cursor, 0, True))
+        underline = 0 if self._columns else (yield from wait(markdown.underline, self._cursor, 0, True))
         place = self._place(margin, "table" if underline else "row", text)
         sentence = self._sentence(text, "table_header" if underline else "table_row", place)
         role: Role = "lead_in" if underline else "text"
@@ -217,45 +248,11 @@ class Splitter:
             self._outline.introduce(place, place.lead_in, role)
         self._emit(sentence, place, margin=signs, underline=self._cursor.take(underline), role=role)
 
-    def _fence(self, fence: Fence, block: Piece) -> Waiting[None]:
-        cursor, closing = self._cursor, False
-        while True:
-            while length := (yield from self._wait(cursor.find, LINE_END, 0, verbatim.MAX_PIECE)):
-                block = self._verbatim(block, length)
-            yield from self._end_line()
-            if closing or not (yield from self._wait(lambda: cursor.char() and fence.holds(cursor))):
-                self._broken = fence if fence.item_column and not closing else None
-                return
-            closing = yield from self._wait(fence.closes, cursor)
-
-    def _tagged(self, closer: str, block: Piece) -> Waiting[None]:
-        last = False
-        while not last:
-            length, last = yield from self._wait(verbatim.tagged_piece, self._cursor, closer)
-            block = self._verbatim(block, length)
-
-    def _json(self, block: Piece) -> Waiting[None]:
-        reader = verbatim.JsonReader()
-        while not reader.done:
-            block = self._verbatim(block, (yield from self._wait(reader.step, self._cursor)))
-
-    def _begin_verbatim(self, margin: Margin, signs: str) -> Piece:
-        """The pattern for a verbatim block's first piece."""
-        self._columns, self._spans = (), ()
-        return Piece("", None, self._place(margin, "code", ""), margin=signs)
-
-    def _verbatim(self, block: Piece, length: int) -> Piece:
-        """Pass on the next characters of a block, and return the pattern for the piece after them."""
-        start, taken = self._cursor.offset, self._cursor.take(length)
-        if text := taken.rstrip():
-            sentence = Sentence(start, start + len(text), text, "verbatim")
-            self._emit(sentence, block.place, margin=block.margin, continues=block.continues)
-        self._gap.append(taken[len(text) :])
-        return block if block.continues else replace(block, margin="", continues=True)
-
     def _place(self, margin: Margin, shape: Shape, text: str) -> Place:
         line = self._cursor.offset - len(text)
-        return self._outline.place(line, margin, shape, text, after_blank=self._after_blank)
+        return self._outline.place(
+            line, margin, shape, "" if shape == "code" else text, after_blank=self._after_blank
+        )
 
     def _sentence(self, text: str, kind: Kind, place: Place) -> Sentence:
         end = self._cursor.offset
@@ -263,8 +260,9 @@ class Splitter:
             end - len(text), end, text, kind, place.lead_in, self._columns, (*self._previous,)
         )
         self._previous.append(text)
+        self._may_reason = False
         return sentence
 
     def _emit(self, sentence: Sentence | None, place: Place, **details: Any) -> None:
-        self._ready.append(Piece("".join(self._gap), sentence, place, **details))
+        self._ready.append(Piece("".join(self._gap), sentence, place, fenced=bool(self._fences), **details))
         self._gap.clear()
