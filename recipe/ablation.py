@@ -27,6 +27,7 @@ from halluguard.training.settings import Method, Settings
 from halluguard.training.trainer import fit
 from halluguard.training.views import BackTranslation, with_views
 from recipe.mixture import balanced, labelled
+from recipe.written import example_drafts
 
 BASE = Manifest("cross-encoder/nli-deberta-v3-xsmall", "a150876415327c80daeff35ca6f68f5ed8cf5c24", RANK)
 SUBSET = {
@@ -41,7 +42,7 @@ GOOD_LOST = 0.05
 
 
 def main(folder: Path, dev: Path, out: Path) -> None:
-    sets = labelled(folder)
+    sets = {name: list(example_drafts()) if name == "written" else labelled(folder, name) for name in SUBSET}
     subset = [draft for name, quota in SUBSET.items() for draft in balanced(sets[name], quota)]
     probes = balanced(list(drafts_from(read_training_rows([dev]))), PROBES)
     examples, tests = (make_examples(with_views(drafts, BackTranslation())) for drafts in (subset, probes))

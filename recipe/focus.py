@@ -29,7 +29,7 @@ from halluguard.rows import Row, read_rows
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
 from halluguard.text.split.splitter import split
-from recipe.written import written_drafts
+from recipe.written import example_drafts
 
 SOURCES = 48  # of RAGTruth
 GOOD_ONE_IN = 3  # correct answers teach least, so one stands for this many
@@ -61,7 +61,7 @@ def ragtruth(folder: Path) -> Iterator[tuple[str, list[Answer]]]:
 
 def written() -> Iterator[tuple[str, list[Answer]]]:
     """One answer for each example, with each sentence drawn from its right and wrong wordings."""
-    groups = {group: list(drafts) for group, drafts in groupby(written_drafts(), lambda draft: draft.group)}
+    groups = {group: list(drafts) for group, drafts in groupby(example_drafts(), lambda draft: draft.group)}
     for group in sorted(groups, key=_shuffled)[:WRITTEN]:
         evidence, draw = groups[group][0].evidence, random.Random(group)
         drafts = [draft for draft in groups[group] if _is_scored(draft.sentence, evidence.prompt)]

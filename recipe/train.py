@@ -1,29 +1,24 @@
-"""Retrain the shipped checker.
+"""Retrain the shipped checker, from the checker of 0.2.0 or any other.
 
-python -m recipe.train TRAIN_FOLDER OUT_FOLDER
+python -m recipe.train TRAIN_FOLDER START_FOLDER OUT_FOLDER
 """
 
 import sys
 from pathlib import Path
 
-from halluguard.models.checker.manifest import Manifest
 from halluguard.training.data import hold_out
 from halluguard.training.examples import make_examples
-from halluguard.training.run import RANK, claim_folder, train_checker
+from halluguard.training.run import claim_folder, train_checker
 from halluguard.training.settings import Settings
-from recipe.mixture import labelled, mixture
+from recipe.mixture import mixture
 
-BASE = Manifest(
-    "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli", "6f5cf0a2b59cabb106aca4c287eed12e357e90eb", RANK
-)
-HELD_OUT = 0.05
+HELD_OUT = 0.06  # of the sources and trades
 
 
-def main(folder: Path, out: Path) -> None:
+def main(folder: Path, start: Path, out: Path) -> None:
     claim_folder(out)
-    learned, held_out = hold_out(mixture(labelled(folder)), HELD_OUT)
-    distinct = {(draft.group, draft.sentence): draft for draft in held_out}.values()
-    train_checker(make_examples(learned), make_examples(list(distinct)), BASE, Settings(), out)
+    learned, held_out = hold_out(mixture(folder), HELD_OUT)
+    train_checker(make_examples(learned), make_examples(held_out), start, Settings(learning_rate=4e-4), out)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from halluguard.text.reading import parts, plain, read
 from halluguard.text.split.splitter import split
 from halluguard.text.words import leans
+from halluguard.values.table import Table
 
 _LABEL_CHARACTERS = 120
 _LINE = re.compile(r"\S.{0,298}(?!\S)|\S{300}")
@@ -18,6 +19,8 @@ class Snippet:
     text: str  # as the checker reads it
     label: str = ""  # what it sits under: a heading, a lead-in, the path of a JSON value
     leans: bool = False  # it cannot be understood without the snippet before it
+    table: Table | None = None  # that it is from, and its row there
+    row: int = 0
 
 
 def prose_snippets(text: str) -> list[Snippet]:
@@ -29,7 +32,7 @@ def prose_snippets(text: str) -> list[Snippet]:
         elif words := read(sentence).text if sentence.columns else plain(sentence.text):
             label = plain(sentence.lead_in)[-_LABEL_CHARACTERS:]
             snippets.append(Snippet(sentence.start, sentence.end, words, label, leans(words)))
-    return snippets
+    return [snippet for snippet in snippets if snippet.text.strip("`~")]
 
 
 def _lines(text: str, offset: int) -> list[Snippet]:

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from halluguard.text.citations import find_citations
 from halluguard.text.sentence import Sentence
 from halluguard.text.spelling import edits, respelled
 
 LONGEST = 1200  # characters for a model to read at once: its memory grows with the square of its input
 
-_MARKUP = re.compile(r"\*\*++|(?<!\w)__|__(?!\w)|`++|~~")
+_TAGS = "a|b|i|u|p|em|strong|span|div|li|ul|ol|h[1-6]|table|thead|tbody|tr|code|answer|response"
+_MARKUP = re.compile(rf"\*\*++|(?<!\w)__|__(?!\w)|`++|~~|</?(?:{_TAGS})(?: (?!href)[^<>]{{0,200}})?>")
 _CELL = re.compile(r"(?:\\.|[^|])++")
 _ROWS = ("table_row", "table_header")
 _COLUMN_CHARACTERS = 200
@@ -30,13 +32,15 @@ class Reading:
 
 
 def read(sentence: Sentence) -> Reading:
-    """Drop emphasis, even out the spelling, and put each cell of a table row after the name of its column."""
+    """Drop emphasis and citations, even out the spelling, and put each cell after its column's name."""
     text, ends = sentence.text, {}
     spelled = list(text)
     for start, end, written in edits(text):
         spelled[start:end], ends[start] = [written, *[""] * (end - start - 1)], end
     for match in _MARKUP.finditer(text):
         spelled[slice(*match.span())] = [""] * len(match[0])
+    for citation in find_citations(text):
+        spelled[citation.start : citation.end] = [""] * (citation.end - citation.start)
     letters: list[tuple[str, int | None]] = []
     for index, (start, end) in enumerate(_cells(sentence)):
         if cell := _single_spaced((letter, at) for at in range(start, end) for letter in spelled[at]):
@@ -47,7 +51,7 @@ def read(sentence: Sentence) -> Reading:
 
 
 def plain(text: str) -> str:
-    """The text as `read` gives it, for when offsets do not matter."""
+    """The text without markup and in one spelling, for when offsets do not matter."""
     return " ".join(_MARKUP.sub("", respelled(text)).split())
 
 

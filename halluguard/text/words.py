@@ -64,7 +64,8 @@ def _entry(word: str) -> tuple[str, float] | None:
     if word.endswith("n't") or (word := word.partition("'")[0]) in _FUNCTION_WORDS:
         return None
     if word[:1].isdigit():
-        return word.replace(",", ""), 3.0
+        digits = word.replace(",", "")
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits, 3.0
     per_billion = get_frequency_dict("en", "small").get(word, 0.0) * 1e9
     # A stemmer must not be shared between threads, and costs a microsecond to make.
     return Stemmer.Stemmer("english", 0).stemWord(word), max(1.0, 7.5 - log10(per_billion + 100))

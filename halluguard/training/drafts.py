@@ -27,6 +27,7 @@ class Draft:
     views: tuple[str, ...] = ()  # other wordings of `sentence.text`
     origin: str = ""  # the data set, or the kind of edit
     shift: float = 0.0  # the log of how far bad drafts of this origin are oversampled
+    thorough: bool = False  # it is read with the evidence of a second look
 
 
 def drafts_from(rows: Sequence[Row]) -> Iterator[Draft]:

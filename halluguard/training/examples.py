@@ -31,7 +31,7 @@ def make_examples(
         briefer = PairBuilder(drafts[positions[0]].evidence, embedder())
         for position in positions:
             draft = drafts[position]
-            brief = briefer.brief(draft.sentence)
+            brief = briefer.brief(draft.sentence, thorough=draft.thorough)
             views = (briefer.brief(replace(draft.sentence, text=view)).pair for view in draft.views)
             examples[position] = Example(draft, brief.pair, _unsupported(draft, brief), tuple(views))
         advance(len(positions))

@@ -36,7 +36,8 @@ class Comparison:
 
 def tuned(manifest: Manifest, examples: Sequence[Example], logits: Sequence[Logits]) -> Manifest:
     """Make risk a probability, by Platt's map."""
-    slope, intercept = fit_platt([found.risk for found in logits], [e.draft.bad for e in examples])
+    shifted = [found.risk + example.draft.shift for found, example in zip(logits, examples, strict=True)]
+    slope, intercept = fit_platt(shifted, [example.draft.bad for example in examples])
     return replace(manifest, slope=slope, intercept=intercept)
 
 

@@ -61,6 +61,7 @@ MONEY_KEY = re.compile(
     r"(?:price|cost|amount|total|fee|balance|fare|refund|tax|charge|saving|sale|earning|wage|payment|"
     r"fund|due)e?s?$"
 )
+TIME_KEY = re.compile(r"time|date|epoch|\b(?:at|ts|dt|created|updated|expires|start|end)$")
 _LIMIT = re.compile(r"up to|at |no ", re.I)
 _KINDS: dict[str, Kind] = {"time": "duration", "percent": "percent"}
 

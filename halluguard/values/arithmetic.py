@@ -1,244 +1,222 @@
-"""Verify a value as the result of simple arithmetic.
+"""Verify a value as the result of a calculation.
 
-Among enough numbers some pair sums to anything. So the pools of operands are small, their units must fit,
-and the wording must announce the kind of calculation.
+Among enough numbers, some formula gives anything. So formulas are tried from the simplest up, over small
+pools of operands, and one counts only while the values next to the claimed one cannot be reached as well.
 """
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from datetime import date
-from itertools import chain, combinations, permutations, product
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from halluguard.values.compare import Span, leeway
+import numpy as np
+
+from halluguard.values.compare import Span, leeway, round_place
 from halluguard.values.quantity import Quantity
-from halluguard.values.units import DAY, YEAR
 
 MOMENTS = ("year", "date", "time")
+TOTAL = "(total)"  # the key of an operand that is itself a sum of cells
 
-_SUM = re.compile(
-    r"\b(?:(?:sub)?total\w*|together|altogether|combined?|sum|in all|all in|both|plus|add(?:s|ed|ing)?|"
-    r"(?:comes?|came|amounts?|brings? \w+|bringing \w+) to|works out)\b|=|[\d ]\+[ \d$€£]",
-    re.I,
-)
-_PRICE_SUM = re.compile(
-    r"\b(?:with|including|overall|would (?:be|cost|pay)|(?:will|you['’](?:ll|d)) pay)\b", re.I
-)
-_DIFFERENCE = re.compile(
-    r"\b(?:differen\w+|(?:more|less|fewer)(?! than \W?\d)|left|leav(?:es|ing)|remain\w*|sav(?:e|es|ed|"
-    r"ings?)|extra|"
-    r"minus|cheaper|longer|shorter|higher|lower|older|younger|taller|larger|smaller|bigger|faster|"
-    r"slower|heavier|"
-    r"improv\w+|to spare|wins? by|"
-    r"lighter|apart|gap|(?:in|de)creas\w+|r[io]se|fell|grew|growth|drop\w*|reduc\w+|discount\w*|owe|another|"
-    r"(?:up|down) (?:by|from)|short of|(?:over|under|above|below) (?:the|your)|after (?:the|your|a))\b|"
-    r"=|% off\b"
-    r"|\b(?:up|down) \W?\d",
-    re.I,
-)
-_ELAPSED = re.compile(
-    r"\b(?:earlier|later|after|before|last(?:s|ed|ing)?|takes?|took|aged?|old|long|until|by|ends?|"
-    r"expires?|due|"
-    r"deadline|for \d+|stay|duration)\b",
-    re.I,
-)
+_NEIGHBOURS = np.array([step for step in range(-10, 11) if step])
+_LIKELY, _NEGLIGIBLE = 0.3, 0.06  # shares of the neighbours that are reached too
+_DEEP_POOL = 6  # the most operands over which three operations are tried
+
+# What a term measures: the claim's own kind, anything (a bare cell), something else, or nothing sensible.
+_LIKE, _ANY, _FACTOR, _NONE = range(4)
+_SUM = np.array([[_LIKE, _LIKE, _NONE], [_LIKE, _ANY, _NONE], [_NONE, _NONE, _FACTOR]])
+_PRODUCT = np.array([[_NONE, _LIKE, _LIKE], [_LIKE, _ANY, _ANY], [_LIKE, _ANY, _FACTOR]])
+_PRICE_QUOTIENT = np.array([[_FACTOR, _LIKE, _LIKE], [_FACTOR, _ANY, _ANY], [_NONE, _FACTOR, _FACTOR]])
+_QUOTIENT = np.array([[_FACTOR, _LIKE, _LIKE], [_ANY, _ANY, _ANY], [_ANY, _ANY, _ANY]])
+_SHARE = np.array([[_NONE, _NONE, _NONE], [_NONE, _NONE, _NONE], [_NONE, _NONE, _LIKE]])
 
 
 class Operand(NamedTuple):
     quantity: Quantity
     written: str
-    sources: tuple[Span, ...]  # none for a value that only the question or the sentence gives
+    sources: tuple[Span, ...] = ()  # none for a value that only the question or the answer gives
+    said_in: tuple[str, ...] = ()  # the earlier sentences of the answer that it rests on
+    constant: bool = False  # such as the 12 months of a year, or a count that only the sentence gives
+    stated: bool = False  # the question or the answer brings it up, so a formula with it is likelier
 
 
 class Derivation(NamedTuple):
-    amount: float  # in the base unit
-    formula: str  # with {} for each operand
+    formula: str
     operands: tuple[Operand, ...]
+    tentative: bool = False  # some values next to the result have a formula too
 
 
 Pool = Sequence[Operand]
 
 
-def _terms(claim: Quantity, pool: Pool) -> list[Operand]:
-    """The operands that could be parts of the claim. A record's field may leave its unit unsaid."""
-    return [
-        operand
-        for operand in pool
-        for q in operand[:1]
-        if q.value and not (claim.per and q.per and claim.per != q.per)
-        if (q.kind, q.dimension) == (claim.kind, claim.dimension)
-        or (q.key and q.kind == "number" and not q.noun)
-    ]
+class Results(NamedTuple):
+    """Amounts that formulas give, and a way to look up the formula of one."""
+
+    amounts: np.ndarray
+    derivation: Callable[[int], Derivation]
+    allowed: float = _LIKELY  # the share of a result's neighbours that formulas so far may reach
+
+    @classmethod
+    def listing(cls, found: Sequence[tuple[float, Derivation]]) -> "Results":
+        return cls(np.array([amount for amount, _ in found], dtype=float), lambda n: found[n][1])
 
 
-def _amount(claim: Quantity, operand: Operand) -> float:
-    """In base units; a number without a unit is taken to have the claim's."""
-    quantity = operand.quantity
-    return quantity.amount if quantity.unit or not claim.unit else quantity.value * claim.unit.factor
-
-
-def _moment(quantity: Quantity) -> float | None:
-    """A year, a whole date or a time, in seconds."""
-    if quantity.kind == "year":
-        return quantity.value * YEAR
-    if quantity.kind == "time":
-        return (quantity.readings[0][0] or 0) * 60.0
-    if quantity.kind == "date":
-        year, month, day = quantity.readings[0]
-        return (date(year or 2001, month or 1, 1).toordinal() + day) * DAY if day else None
+def first_unlikely(attempts: Iterable[Results], low: float, high: float, step: float) -> Derivation | None:
+    """The first formula whose result lies from `low` to `high`, unless too many near values have one too."""
+    shifts = np.array([0.0, *(step * _NEIGHBOURS)])
+    shifts = shifts[(shifts == 0) | (low + shifts > 0)]
+    reached = np.zeros(len(shifts), dtype=bool)
+    for amounts, derivation, allowed in attempts:
+        near = np.flatnonzero((amounts >= low + shifts.min()) & (amounts <= high + shifts.max()))
+        hits = (amounts[near] >= low + shifts[:, None]) & (amounts[near] <= high + shifts[:, None])
+        reached |= hits.any(axis=1)
+        if (chance := reached[1:].mean()) > allowed:
+            return None
+        exact_first = sorted(near[hits[0]], key=lambda n: round(abs(amounts[n] - (low + high) / 2), 9))
+        for found in map(derivation, exact_first[:20]):
+            if not all(operand.constant for operand in found.operands):
+                return found._replace(tentative=bool(chance > _NEGLIGIBLE))
     return None
 
 
-def _sums(claim: Quantity, pool: Pool) -> Iterator[Derivation]:
-    """Things counted may add up to a measure: "5 sick days and 3 holidays" are 8 days."""
-    alike = _terms(claim, pool)
-    counts = alike and claim.unit and claim.kind in ("duration", "measure")
-    terms = [o for o in pool if o in alike or (counts and o.sources and o.quantity.kind == "number")]
-    groups = [*combinations(terms, 2), *(combinations(terms, 3) if len(terms) <= 5 else ())]
-    groups += [tuple(terms[i:j]) for i in range(len(terms)) for j in range(i + 3, len(terms) + 1)]
-    for group in groups:
-        yield Derivation(sum(_amount(claim, term) for term in group), " + ".join(["{}"] * len(group)), group)
-
-
-def _differences(claim: Quantity, pool: Pool) -> Iterator[Derivation]:
-    for a, b in permutations(_terms(claim, pool), 2):
-        yield Derivation(_amount(claim, a) - _amount(claim, b), "{} - {}", (a, b))
-
-
-def _shares(pool: Pool, *, changes: bool) -> Iterator[Derivation]:
-    for a, b in permutations(pool, 2):
-        new, old = a.quantity, b.quantity
-        if (
-            new.kind == old.kind not in (*MOMENTS, "percent")
-            and new.dimension == old.dimension
-            and old.amount
-        ):
-            yield Derivation(100 * new.amount / old.amount, "{} / {}", (a, b))
-            if changes:
-                yield Derivation(100 * abs(new.amount / old.amount - 1), "the change from {} to {}", (b, a))
-
-
-def _elapsed(claim: Quantity, pool: Pool) -> Iterator[Derivation]:
-    """The time between two moments, or the moment some time before or after another."""
-    for a, b in permutations(pool, 2):
-        first, second = a.quantity, b.quantity
-        if first.kind == claim.kind == "date" and not claim.readings[0][0]:
-            first = Quantity(0, 0, "date", readings=((None, *first.readings[0][1:]),))
-        if (moment := _moment(first)) is None:
-            continue
-        if first.kind == claim.kind and second.kind == "duration" and second.value:
-            yield Derivation(moment + second.amount, "{} + {}", (a, b))
-            yield Derivation(moment - second.amount, "{} - {}", (a, b))
-        elif (
-            claim.kind == "duration" and first.kind == second.kind and (start := _moment(second)) is not None
-        ):
-            yield Derivation(moment - start, "{} - {}", (a, b))
-
-
-def _products(claim: Quantity, pool: Pool, factors: Pool) -> Iterator[Derivation]:
-    rates = [o for o in pool if o.quantity.per and o.quantity.dimension == claim.dimension]
-    for term in rates:
-        if claim.per and term.quantity.per and claim.per != term.quantity.per:
-            times = claim.per.factor / term.quantity.per.factor
-            for count in {times, int(times), round(times)} - {0} if times > 1 else {times}:
-                yield Derivation(_amount(claim, term) * count, f"{{}}, per {claim.per.name}", (term,))
-    for pair in product([*_terms(claim, pool), *rates], factors):
-        rate, factor, amount = pair[0].quantity, pair[1].quantity, _amount(claim, pair[0])
-        if rate is factor or rate.value == 1:
-            continue
-        if factor.kind == "percent" and claim.kind != "percent":
-            yield Derivation(amount * factor.value / 100, "{} × {}", pair)
-            yield Derivation(amount * (1 - factor.value / 100), "{} - {}", pair)
-            yield Derivation(amount * (1 + factor.value / 100), "{} + {}", pair)
-        elif rate.per and factor.kind == "duration":
-            yield Derivation(amount * factor.amount / rate.per.factor, "{} × {}", pair)
-        elif _is_count(claim, factor):
-            yield Derivation(amount * factor.value, "{} × {}", pair)
-            if claim.kind == "money" and not factor.key:
-                yield Derivation(amount / factor.value, "{} / {}", pair)
-
-
-def _is_count(claim: Quantity, factor: Quantity) -> bool:
-    """Whether `factor` can say how many: tickets, or for a price also nights or kilograms."""
-    if factor.kind == "number":
-        return factor.value > 1 and bool(factor.noun or factor.key or factor.worded or claim.unit)
-    return factor.value > 1 and factor.kind in ("duration", "measure") and claim.kind == "money"
-
-
-def _is_plain_factor(claim: Quantity, operand: Operand) -> bool:
-    """Whether a product with `operand` is likely though no word announces it: a price for so many."""
-    return claim.kind == "money" or operand.quantity.kind == "duration" or not operand.sources
-
-
-def _bills(claim: Quantity, pool: Pool, factors: Pool) -> Iterator[Derivation]:
-    """So many at one price, plus a fee or so many at another."""
-    lines = [
-        line
-        for line in _products(claim, pool, factors)
-        if line.formula == "{} × {}" and line.operands[1].quantity.kind != "percent"
-    ]
-    lines = list({line.amount: line for line in lines}.values())[:12]
-    fees = [Derivation(_amount(claim, term), "{}", (term,)) for term in _terms(claim, pool)]
-    for a, b in chain(product(lines, fees), combinations(lines, 2)):
-        if not any(mine.quantity is theirs.quantity for mine in a.operands for theirs in b.operands):
-            yield Derivation(a.amount + b.amount, f"{a.formula} + {b.formula}", a.operands + b.operands)
-
-
-def _window(claim: Quantity) -> tuple[float, float] | None:
-    """The amounts that the claim can stand for. Decimals and percentages are taken to be rounded."""
-    if claim.kind in MOMENTS:
-        return None if (moment := _moment(claim)) is None else (moment - 1, moment + 1)
-    low, high = leeway(claim) if claim.hedge in ("about", "nearly") else (claim.value, claim.value)
-    slack = claim.place / 2 if claim.place < 1 or claim.kind == "percent" else 1e-6
-    factor = claim.unit.factor if claim.unit else 1
-    return (low - slack) * factor, (high + slack) * factor
-
-
 def derive(
-    claim: Quantity, wording: str, stated: Pool, pools: Callable[[], list[list[Operand]]]
+    claim: Quantity, results: Pool, pools: Sequence[Pool], *, strict: bool = False
 ) -> Derivation | None:
-    """How `claim` follows from other values, if it does.
+    """How `claim` follows from one of the pools, or equals one of `results`, such as a column's total."""
+    size, step = abs(claim.value), round_place(claim)
+    step = max(claim.place, min(step, 10 ** np.floor(np.log10(size or 1) - 0.5)))
+    low, high = sorted(map(abs, leeway(claim)))
+    searches = [_Search(claim, pool) for pool in pools if len(pool) > 1]
+    # A total already stands for many operations, so it takes part in only one more.
+    close = [search for search in searches if not search.total_bits]
 
-    `wording` is the sentence and the question, `stated` the verified values and the counts in them and in
-    the sentences just before, and `pools` gives small sets of the evidence's values.
-    """
-    window = _window(claim)
-    if window is None or claim.kind in ("ordinal", "version") or claim.noun == "name":
-        return None
-    priced = claim.kind == "money"
-    adds = bool(_SUM.search(wording) or (priced and _PRICE_SUM.search(wording)))
-    subtracts = bool(_DIFFERENCE.search(wording))
-    timed = (
-        claim.kind in ("duration", *MOMENTS) and not claim.per and bool(subtracts or _ELAPSED.search(wording))
-    )
-    multiplies = adds or ((claim.kind != "number" or claim.value > 12) and claim.dimension != "temperature")
+    def attempts() -> Iterator[Results]:
+        ready = [(amount, o) for o in results for amount, kind, _ in _readings(claim, o) if kind != _FACTOR]
+        yield Results.listing([(abs(amount), Derivation(o.written, (o,))) for amount, o in ready])
+        for stated in (True, False):
+            yield from (s.results(s.once, _NEGLIGIBLE if strict else _LIKELY, stated) for s in searches)
+        if not strict:
+            yield from (search.totals() for search in close)
+            for stated in (True, False):
+                yield from (s.results(s.twice, _LIKELY / 2, stated) for s in close)
+            yield from (s.results(s.thrice, _NEGLIGIBLE, True) for s in close if len(s.pool) <= _DEEP_POOL)
 
-    def attempts(pool: Pool) -> Iterator[Derivation]:
-        if timed:
-            yield from _elapsed(claim, pool)
-        if claim.kind in MOMENTS:
-            return
-        if adds:
-            yield from _sums(claim, pool)
-        if subtracts:
-            yield from _differences(claim, pool)
-        if claim.kind == "percent" and (pool is stated or subtracts):
-            yield from _shares(pool, changes=subtracts)
-        listed = [o for o in pool if o.quantity.kind == "percent" or (o.quantity.key and not o.quantity.unit)]
-        factors = (
-            [*stated, *listed] if adds or subtracts else [o for o in stated if _is_plain_factor(claim, o)]
+    windows = [(size - 1e-6, size + 1e-6, step)]
+    slack = claim.place / 2 + 1e-9
+    if not strict and (claim.hedge or size >= 20 or claim.place < 1 or claim.kind == "percent"):
+        low, high = min(max(low, 0.9 * size), size - slack), max(min(high, 1.1 * size), size + slack)
+        windows.append((low, high, max(claim.place, high - low)))
+    return next(filter(None, (first_unlikely(attempts(), *window) for window in windows)), None)
+
+
+def _readings(claim: Quantity, operand: Operand) -> Iterator[tuple[float, int, str]]:
+    """The numbers that an operand may stand for in this claim, each with what it measures and its text."""
+    quantity, written = operand.quantity, operand.written
+    if quantity.kind in (*MOMENTS, "ordinal", "version") or not quantity.value:
+        return
+    if quantity.kind == "percent" != claim.kind:
+        share = quantity.value / 100
+        yield from ((share, _FACTOR, written), (1 + share, _FACTOR, f"(100% + {written})"))
+        if share < 1:
+            yield 1 - share, _FACTOR, f"(100% - {written})"
+    elif claim.unit and quantity.unit and quantity.dimension == claim.dimension:
+        yield (quantity.amount - claim.unit.offset) / claim.unit.factor, _LIKE, written
+    elif quantity.unit or operand.constant or claim.kind == "percent":
+        yield quantity.value, _FACTOR, written
+    else:
+        counts = claim.kind == "money" and (quantity.worded or quantity.noun)
+        yield quantity.value, _FACTOR if counts else _ANY, written
+
+
+class _Terms(NamedTuple):
+    amounts: np.ndarray
+    kinds: np.ndarray
+    used: np.ndarray  # one bit for each operand in the term
+    text: Callable[[int], str]
+
+
+class _Search:
+    """Every formula over one pool, by its number of operations. No operand is used twice."""
+
+    def __init__(self, claim: Quantity, pool: Pool) -> None:
+        self.pool, self._percent = pool, claim.kind == "percent"
+        self._quotient = _SHARE if self._percent else _PRICE_QUOTIENT if claim.kind == "money" else _QUOTIENT
+        self.total_bits = sum((operand.quantity.key == TOTAL) << n for n, operand in enumerate(pool))
+        self._found = [
+            (n, *reading) for n, operand in enumerate(pool) for reading in _readings(claim, operand)
+        ]
+        self._operands = _Terms(
+            np.array([amount for _, amount, _, _ in self._found], dtype=float),
+            np.array([kind for _, _, kind, _ in self._found], dtype=int),
+            np.array([1 << n for n, *_ in self._found], dtype=np.int64),
+            lambda n: self._found[n][3],
         )
-        if multiplies:
-            yield from _products(claim, pool, factors)
-        if adds and priced:
-            yield from _bills(claim, pool, factors)
 
-    def everything() -> Iterator[Derivation]:
-        yield from attempts(stated)
-        if adds or subtracts or timed or (multiplies and (stated or claim.per)):
-            for pool in pools():
-                known = {operand.quantity.amount for operand in pool}
-                yield from attempts([*pool, *[o for o in stated if o.quantity.amount not in known][-2:]])
+    @cached_property
+    def once(self) -> _Terms:
+        return self._combined(self._operands, self._operands)
 
-    hits = (found for found in everything() if window[0] <= found.amount <= window[1])
-    return next((found for found in hits if any(operand.sources for operand in found.operands)), None)
+    @cached_property
+    def twice(self) -> _Terms:
+        return self._combined(self.once, self._operands)
+
+    @cached_property
+    def thrice(self) -> _Terms:
+        return self._combined(self.once, self.once)
+
+    def results(self, terms: _Terms, allowed: float, stated: bool) -> Results:
+        """The terms that could be the claim: those with a stated operand, or those without."""
+        bits = sum(operand.stated << bit for bit, operand in enumerate(self.pool))
+        fitting = np.flatnonzero((terms.kinds <= _ANY) & ((terms.used & bits != 0) == stated))
+
+        def derivation(n: int) -> Derivation:
+            used = terms.used[fitting[n]]
+            operands = tuple(operand for bit, operand in enumerate(self.pool) if used >> bit & 1)
+            return Derivation(terms.text(fitting[n]), operands)
+
+        return Results(terms.amounts[fitting], derivation, allowed)
+
+    def totals(self) -> Results:
+        """The sum of each run of like operands, and the mean of them all."""
+        terms = [(self.pool[n], amount) for n, amount, kind, _ in self._found if kind <= _ANY]
+        found = []
+        for first in range(len(terms)):
+            for last in range(first + 2, len(terms) + 1):
+                operands, amounts = zip(*terms[first:last], strict=True)
+                formula = " + ".join(operand.written for operand in operands)
+                found.append((sum(amounts), Derivation(formula, operands)))
+                if len(operands) == len(terms):
+                    found.append((sum(amounts) / len(terms), Derivation(f"the mean of {formula}", operands)))
+        return Results.listing(found)
+
+    def _combined(self, one: _Terms, other: _Terms) -> _Terms:
+        rows, columns = np.nonzero((one.used[:, None] & other.used) == 0)
+        a, b, left, right = one.amounts[rows], other.amounts[columns], one.kinds[rows], other.kinds[columns]
+        scale = 100 if self._percent else 1
+        operations = [
+            ("{0} + {1}", a + b, _SUM[left, right]),
+            ("{0} - {1}", a - b, _SUM[left, right]),
+            ("{0} / {1}", scale * a / b, self._quotient[left, right]),
+        ]
+        if one is not other:
+            operations.append(("{1} - {0}", b - a, _SUM[left, right]))
+            operations.append(("{1} / {0}", scale * b / a, self._quotient[right, left]))
+        if self._percent:
+            # A cell does not rise to its column's total, nor a count to an amount of money.
+            totals = [(terms.used[at] & self.total_bits) > 0 for terms, at in ((one, rows), (other, columns))]
+            change = np.where(
+                (totals[0] == totals[1]) & (abs(np.log10(abs(a / b))) < 1), _SHARE[left, right], _NONE
+            )
+            operations.append(("the rise from {1} to {0}", 100 * (a / b - 1), change))
+            operations.append(("the fall from {1} to {0}", 100 * (1 - a / b), change))
+        else:
+            operations.append(("{0} × {1}", a * b, _PRODUCT[left, right]))
+        amounts, kinds = (np.concatenate([operation[part] for operation in operations]) for part in (1, 2))
+        kept = np.flatnonzero((kinds != _NONE) & (amounts > 1e-9))
+
+        def text(n: int) -> str:
+            operation, pair = divmod(kept[n], len(rows))
+            sides = ((one, rows[pair]), (other, columns[pair]))
+            texts = (t.text(at) if t is self._operands else f"({t.text(at)})" for t, at in sides)
+            return operations[operation][0].format(*texts)
+
+        used = np.tile(one.used[rows] | other.used[columns], len(operations))
+        return _Terms(amounts[kept], kinds[kept], used[kept], text)

@@ -9,11 +9,11 @@ from functools import cached_property
 from math import isclose
 from typing import NamedTuple
 
-from halluguard.values.amounts import MONEY_KEY, before
+from halluguard.values.amounts import MONEY_KEY, TIME_KEY, before
 from halluguard.values.quantity import Quantity, Reading
 from halluguard.values.references import Reference, find_references
 from halluguard.values.scan import find_quantities
-from halluguard.values.units import interchangeable, is_currency, unit_named
+from halluguard.values.units import interchangeable, is_currency, named_currency, unit_named
 
 Span = tuple[int, int, int]
 """(passage, start, end)"""
@@ -21,11 +21,10 @@ Span = tuple[int, int, int]
 MOST_SOURCES = (
     20  # repeats of one value that are kept, so that a look-up costs the same in any length of text
 )
-_TIME_KEY = re.compile(r"time|date|epoch|\b(?:at|ts|dt|created|updated|expires|start|end)$")
 _BEFORE_HOUR = re.compile(
     r"\b(?:at|until|till|from|open|hours|[a-z]{3,6}day|fri|sat|sun):? (?:\d\d?(?:-| to ))?$", re.I
 )
-_CURRENCY_FIELD = re.compile(r"currency(?: code)?: (\S+)", re.I)
+_DOTTED = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
 class Fact(NamedTuple):
@@ -37,7 +36,7 @@ class Fact(NamedTuple):
         return self.passage, self.quantity.start, self.quantity.end
 
 
-def _round_place(quantity: Quantity) -> float:
+def round_place(quantity: Quantity) -> float:
     """The worth of the last digit that is not a padding zero: 100 for "1,500"."""
     place = quantity.place
     while place >= 1 and quantity.value and quantity.value % (place * 10) == 0:
@@ -53,7 +52,7 @@ def leeway(claim: Quantity) -> tuple[float, float]:
     if not claim.hedge:  # "1.5 million" is rounded by its nature, "2 million" may be meant exactly
         slack = claim.place / 2 if 1 < claim.scale > claim.place or size >= 10 * claim.scale > 1e4 else 0
         return value - slack, value + slack
-    place = _round_place(claim)
+    place = round_place(claim)
     slack = max(0.03 * size, min(place / 2, 0.15 * size))
     reach = max(slack, min(place, size / 2))
     below, above = {"about": (slack, slack), "nearly": (slack, 0), "over": (0, reach), "under": (reach, 0)}[
@@ -75,21 +74,26 @@ def in_unit_of(claim: Quantity, fact: Quantity) -> float | None:
         return fact.value if other.unit.name == "year" and plain.value > 9 else None
     if other.unit and plain.noun:
         return None
+    if claim.unit and is_currency(claim.unit) and fact.place < 1:  # 1800 cents, and a record's 18.00
+        return fact.value / claim.unit.factor
     return fact.value
 
 
 def _equal(claim: Quantity, fact: Quantity) -> bool:
     if {claim.kind, fact.kind} == {"percent", "number"}:  # "a third" and 33%, 0.25 and 25%
         part, percent = (claim, fact) if fact.kind == "percent" else (fact, claim)
-        if 0 < part.value < 1 and abs(part.value * 100 - percent.value) < (3.5 if claim.hedge else 0.7):
+        slack = 3.5 if claim.hedge else 0.7 if part.worded else min(percent.place / 2, 0.5) + 1e-9
+        if 0 < part.value < 1 and abs(part.value * 100 - percent.value) <= slack:
             return True
     value = in_unit_of(claim, fact)
     if value is None:
         return False
     if isclose(abs(value), abs(claim.value), rel_tol=1e-12) and (
-        value * claim.value >= 0 or claim.dimension != "temperature"  # elsewhere "fell by 5%" is -5%
+        value * claim.value >= 0 or not _is_signed(claim)
     ):
         return True
+    if claim.place < 1 and fact.place < claim.place and abs(value - claim.value) <= claim.place / 2:
+        return True  # 4.27, rounded to 4.3
     if claim.unit and fact.unit and value != fact.value:
         ratio = max(claim.unit.factor, fact.unit.factor) / min(claim.unit.factor, fact.unit.factor)
         inexact = claim.dimension == "data" or not isclose(
@@ -111,6 +115,11 @@ def _equal(claim: Quantity, fact: Quantity) -> bool:
     return low <= value <= high
 
 
+def _is_signed(claim: Quantity) -> bool:
+    """Whether the sign is part of the value. Elsewhere it is said in words: "fell by 5%" is -5%."""
+    return claim.dimension == "temperature" or claim.kind == "money"
+
+
 def _covers(claim: Reading, fact: Reading) -> bool:
     return all(mine in (None, theirs) for mine, theirs in zip(claim, (*fact, 0, 0, 0, 0, 0), strict=False))
 
@@ -129,9 +138,11 @@ def says_the_same(claim: Quantity, fact: Quantity) -> bool:
     return _equal(claim, fact)
 
 
-def _inner_values(quantity: Quantity) -> Iterator[Quantity]:
+def _inner_values(text: str, quantity: Quantity) -> Iterator[Quantity]:
     """What a quantity also states: the year and day of a date, the parts of a compound."""
     yield from quantity.parts
+    if (quantity.kind == "money" or quantity.noun) and _DOTTED.fullmatch(text, *quantity.numeral):
+        yield replace(quantity, value=round(quantity.value * 1000), place=1.0)  # "€31.900"
     if quantity.kind == "date":
         for year, _, day in quantity.readings:
             if year:
@@ -142,8 +153,7 @@ def _inner_values(quantity: Quantity) -> Iterator[Quantity]:
 
 def _apply_currency_field(text: str, quantities: list[Quantity]) -> None:
     """Give a record's prices the currency that it names in a field of its own."""
-    units = {unit_named(name) for name in _CURRENCY_FIELD.findall(text)} if "urrency" in text else set()
-    if len(units) == 1 and is_currency(unit := units.pop()):
+    if unit := unit_named(named_currency(text)):
         for quantity in quantities:
             if not quantity.unit and MONEY_KEY.search(quantity.key):
                 quantity.unit, quantity.kind = unit, "money"
@@ -166,7 +176,9 @@ class Values:
             _apply_currency_field(text, quantities)
             self.references.append(references)
             self.quantities.append(quantities)
-            stated = [inner for quantity in quantities for inner in (quantity, *_inner_values(quantity))]
+            stated = [
+                inner for quantity in quantities for inner in (quantity, *_inner_values(text, quantity))
+            ]
             for quantity in stated + _numbers_in(text, references):
                 repeats[meaning := _meaning(quantity)] += 1
                 if repeats[meaning] > MOST_SOURCES:
@@ -184,7 +196,7 @@ class Values:
     def has_timestamps(self) -> bool:
         """Whether a record holds Unix time, which may stand for any date that a sentence gives."""
         facts = self.between(None, 1e9, 3e9) + self.between(None, 1e12, 3e12)
-        return any(_TIME_KEY.search(fact.quantity.key) for fact in facts)
+        return any(TIME_KEY.search(fact.quantity.key) for fact in facts)
 
     def has_bare_hour(self, hour: float) -> bool:
         """Whether a number with no unit could be that hour of the clock: "open 9-5", "doors at 7"."""
@@ -211,6 +223,21 @@ class Values:
         last = bisect_right(rows, high + 1e-9 * abs(high), key=lambda row: row[0])
         return [fact for _, fact in rows[first:last]]
 
+    def clashes(self, claim: Quantity) -> list[Fact]:
+        """Where the evidence has the claim's number with another unit, period, scale, sign or currency."""
+        if claim.readings or claim.kind in ("year", "ordinal"):
+            return []
+        size = abs(claim.value) / claim.scale
+        return [
+            fact
+            for scale in (1, 1e3, 1e6, 1e9, 1e12)
+            for fact in self.between(None, size * scale, size * scale)
+            if fact.quantity.scale == scale or claim.scale > 1
+            if fact.quantity.kind == claim.kind
+            and (claim.kind != "measure" or are_comparable(claim, fact.quantity))
+            if claim.unit or claim.per or (claim.scale > 1 and claim.noun == fact.quantity.noun != "")
+        ]
+
     def matching(self, claim: Quantity) -> list[Fact]:
         """The facts that say the same as `claim`, those most like it first."""
         if (meaning := _meaning(claim)) not in self._matches:
@@ -223,7 +250,9 @@ class Values:
             candidates += self.between(None, claim.value, claim.value)
         elif not claim.readings:
             low, high = leeway(claim)
-            sizes = abs(low), abs(high), abs(claim.value)
+            rounding = claim.place / 2 if claim.place < 1 else 0
+            sizes = abs(low) - rounding, abs(high) + rounding, abs(claim.value)
+            candidates += self.between(None, *[claim.amount] * 2) if claim.kind == "money" else []
             candidates += self.between(None, min(sizes), max(sizes))
             if claim.unit:
                 low, high = (replace(claim, value=value).amount for value in (low, high))
@@ -235,6 +264,20 @@ class Values:
                 candidates += self.between("percent", claim.value * 100 - 4, claim.value * 100 + 4)
         found = {fact.span: fact for fact in candidates if says_the_same(claim, fact.quantity)}
         return sorted(found.values(), key=lambda fact: distance(claim, fact.quantity))
+
+
+def are_comparable(claim: Quantity, fact: Quantity) -> bool:
+    """Whether `fact` could be the value that `claim` gets wrong."""
+    if fact.kind == "number" and fact.worded and not fact.noun:
+        return False
+    if claim.kind == fact.kind:
+        return (
+            claim.kind != "measure"
+            or claim.dimension == fact.dimension
+            or {claim.dimension, fact.dimension} == {"mass", "volume"}
+        )
+    bare = fact.kind == "number" and not fact.noun and claim.kind not in ("date", "time", "year")
+    return bare or {claim.kind, fact.kind} == {"date", "year"}
 
 
 def distance(claim: Quantity, fact: Quantity) -> tuple[bool, ...]:

@@ -1,79 +1,104 @@
-"""Choose the few values of the evidence that a sentence may have calculated with."""
+"""The few values that a sentence may have calculated with."""
 
 import re
-from collections import Counter, defaultdict
-from functools import cached_property
-from heapq import nlargest
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
 
-from halluguard.values.arithmetic import MOMENTS, Operand
-from halluguard.values.compare import Fact, Values
+from halluguard.text.words import stems
+from halluguard.values.arithmetic import MOMENTS, TOTAL, Operand, Pool
 from halluguard.values.quantity import Quantity
+from halluguard.values.scan import find_quantities
+from halluguard.values.table import Table
 
-POOL = 6  # values in one pool
-_COMMON = 200  # a word beside more values than this tells nothing about any
-_REACH = 60  # characters either side of a value that say what it is about
-_STEM = re.compile(r"\b[a-z]{3,5}")
+POOL = 10  # values in one pool
+
+_PERIOD = re.compile(r"\b(year|annu|quarter|month|week|da[iy]|hour|min|sec)", re.I)
+_SAME_PERIOD = {"annu": "year", "dai": "day"}
+_PER_PERIOD = {
+    ("year", "month"): 12,
+    ("year", "week"): 52,
+    ("year", "day"): 365,
+    ("year", "quarter"): 4,
+    ("quarter", "month"): 3,
+    ("week", "day"): 7,
+    ("day", "hour"): 24,
+    ("hour", "min"): 60,
+    ("min", "sec"): 60,
+}
 
 
-def _stems(text: str) -> set[str]:
-    return {stem.rstrip("s") for stem in _STEM.findall(text.lower())}
+class Selection(NamedTuple):
+    """The part of a table that a sentence is about."""
+
+    table: Table
+    rows: Sequence[int]
+    columns: Sequence[str]  # of numbers, the likeliest first
 
 
-def _may_yield(claim: Quantity, fact: Quantity) -> bool:
-    if fact.kind in ("ordinal", "version") or (fact.kind == "number" and not (fact.noun or fact.key)):
+def conversions(claim: Quantity, text: str) -> list[Operand]:
+    """How many of one period go into another, for the periods that a text mentions."""
+    if claim.kind == "duration" and not claim.per:  # its operands are converted by their own units
+        return []
+    named = {_SAME_PERIOD.get(word, word) for word in _PERIOD.findall(text.lower())}
+    counts = {count for periods, count in _PER_PERIOD.items() if named.issuperset(periods)}
+    return [Operand(Quantity(0, 0, "number", n), str(n), constant=True) for n in sorted(counts)][:3]
+
+
+def may_yield(claim: Quantity, fact: Quantity) -> bool:
+    """Whether a value of the evidence could be an operand of the claim."""
+    if fact.kind in ("ordinal", "version") or fact.noun in ("name", "id", "code", "zip", "identifier"):
         return False
-    if claim.kind == "duration" or claim.kind in MOMENTS:
-        return fact.kind in ("duration", *MOMENTS) or (fact.kind == "number" and not fact.noun)
-    if fact.kind in MOMENTS:
-        return False
-    if fact.kind == "number" and claim.unit and claim.kind != "percent":
-        return bool(fact.key)
-    return "percent" in (claim.kind, fact.kind) or fact.dimension == claim.dimension
+    if claim.kind in MOMENTS:
+        return fact.kind in ("duration", claim.kind)
+    return claim.kind == "duration" or fact.kind not in MOMENTS
 
 
-class Operands:
-    """Ranks values by the words they share with a sentence, so that unrelated passages supply none."""
+def aggregates(selection: Selection, claim: str, quantity: Quantity) -> Iterator[Operand]:
+    """Counts, totals and means: of the whole table, of the rows named, and of each group that is named."""
+    table, rows, columns = selection
+    said = stems(claim).keys()
+    sets = {
+        "": table.body,
+        **({f" of {' and '.join(table.names[n] for n in rows)}": rows} if 1 < len(rows) < 5 else {}),
+    }
+    for groups in table.groups.values():
+        sets |= {f" for {cell}": found for cell, found in groups.items() if said & stems(cell).keys()}
+    for name, members in sets.items():
+        if not quantity.unit:
+            yield _bare(len(members), f"the number listed{name}")
+        for column in columns[:5] if len(members) > 1 else ():
+            if values := [table.amounts[column][n] for n in members if n in table.amounts[column]]:
+                yield _bare(sum(values), f"the total {column}{name}")
+                yield _bare(sum(values) / len(values), f"the mean {column}{name}")
+    for one, other in combinations(columns[:3], 2):  # quantities at their prices
+        products = (value * table.amounts[other].get(n, 0) for n, value in table.amounts[one].items())
+        yield _bare(sum(products), f"the total of {one} × {other}")
 
-    def __init__(self, values: Values) -> None:
-        self._values = values
 
-    @cached_property
-    def _facts(self) -> list[Fact]:
-        return [Fact(i, quantity) for i, found in enumerate(self._values.quantities) for quantity in found]
+def table_pools(selection: Selection) -> Iterator[Pool]:
+    """Each named row; those rows in each column; the totals; and if no row is named, whole columns."""
+    table, rows, columns = selection
+    totals = {column: _bare(sum(table.amounts[column].values()), f"total {column}") for column in columns}
 
-    @cached_property
-    def _near(self) -> dict[str, list[int]]:
-        near = defaultdict(list)
-        for number, (passage, quantity) in enumerate(self._facts):
-            around = self._values.texts[passage][max(0, quantity.start - _REACH) : quantity.end + _REACH]
-            for stem in _stems(around):
-                near[stem].append(number)
-        return near
+    def cells(rows: Sequence[int], columns: Sequence[str]) -> list[Operand]:
+        return [_cell(table, n, column) for n in rows for column in columns if n in table.amounts[column]]
 
-    def pools(self, claim: Quantity, wording: str) -> list[list[Operand]]:
-        """The values that bear most on `wording`, then the neighbours of the best two."""
-        scores = Counter(dict.fromkeys(range(min(len(self._facts), _COMMON)), 0))
-        for stem in _stems(wording):
-            if len(numbers := self._near.get(stem, ())) <= _COMMON:
-                scores.update(dict.fromkeys(numbers, _COMMON // max(1, len(numbers))))
-        best = nlargest(POOL, (n for n in sorted(scores) if self._fits(claim, n)), key=scores.__getitem__)
-        pools = dict.fromkeys(
-            [tuple(sorted(best)), *(self._neighbours(claim, number) for number in best[:2])]
-        )
-        return [[self._operand(self._facts[number]) for number in pool] for pool in pools if pool]
+    yield from (cells([n], columns[:6]) for n in rows[:3])
+    compared = [rows[0] - 1, *rows] if len(rows) == 1 and table.is_series else rows[:4]
+    if not rows and len(table.body) < POOL:
+        compared = table.body
+    yield from ([*cells(compared, [column]), totals[column]] for column in columns[:4] if rows)
+    yield list(totals.values())[:6]
+    yield from ([*cells(compared, [column]), totals[column]] for column in columns[:3] if not rows)
 
-    def _fits(self, claim: Quantity, number: int) -> bool:
-        return _may_yield(claim, self._facts[number].quantity)
 
-    def _neighbours(self, claim: Quantity, centre: int) -> tuple[int, ...]:
-        around = range(max(0, centre - 4 * POOL), min(len(self._facts), centre + 4 * POOL))
-        nearest = (
-            number
-            for number in sorted(around, key=lambda number: abs(number - centre))
-            if self._facts[number].passage == self._facts[centre].passage and self._fits(claim, number)
-        )
-        return tuple(sorted(islice(nearest, POOL + 2)))
+def _cell(table: Table, row: int, column: str) -> Operand:
+    written = table.rows[row][column]
+    found = find_quantities(f"{column}: {written}")
+    bare = Quantity(0, 0, "number", table.amounts[column][row], key=column or "cell")
+    return Operand(found[-1] if found and found[-1].unit else bare, f"{table.names[row]} {column} {written}")
 
-    def _operand(self, fact: Fact) -> Operand:
-        return Operand(fact.quantity, self._values.quote(fact), (fact.span,))
+
+def _bare(value: float, name: str) -> Operand:
+    return Operand(Quantity(0, 0, "number", value, key=TOTAL), name)

@@ -150,6 +150,13 @@ UNITS = _spellings()
 _FIRST_WORDS = {re.split(r"[ /.]", name)[0] for name in UNITS}
 _WORD = re.compile(r"[%$€£¥₹¢]|[°º]?[^\W\d_]{1,20}(?:(?<=m)2\b)?|[°º]")
 _NEXT_WORD = re.compile(r"(?:\.? |[-/])[^\W\d_]{1,20}")
+_CURRENCY_FIELD = re.compile(r"""currency(?:[ _]?code)?["']?: ?["']?([^\s"',;]+)""", re.I)
+# The case of these tells milli from mega, and bits from bytes.
+_CASED = {
+    "mW": Unit("milliwatt", "power", 1e-3),
+    "mWh": Unit("milliwatt hour", "energy", 1e-3),
+    **{f"{prefix}b": Unit(f"{prefix}bit", "data", factor / 8) for prefix, factor in (("M", 1e6), ("G", 1e9))},
+}
 
 # Spellings that one text uses for one thing and another for another.
 _DOLLARS = {"USD", "CAD", "AUD", "NZD", "HKD", "SGD", "MXN"}
@@ -160,7 +167,13 @@ def is_currency(unit: Unit | None) -> bool:
 
 
 def unit_named(name: str) -> Unit | None:
-    return UNITS.get(name if len(name) == 1 else name.lower().replace("-", " "))
+    return _CASED.get(name) or UNITS.get(name if len(name) == 1 else name.lower().replace("-", " "))
+
+
+def named_currency(text: str) -> str:
+    """The code of the one currency that a record names in a field of its own, or ""."""
+    units = {unit_named(name) for name in _CURRENCY_FIELD.findall(text)} if "urrency" in text else set()
+    return unit.name if len(units) == 1 and (unit := units.pop()) and is_currency(unit) else ""
 
 
 def unit_at(text: str, position: int) -> tuple[Unit, int] | None:

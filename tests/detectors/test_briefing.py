@@ -102,3 +102,59 @@ def test_a_claim_is_not_shown_the_users_own_assertion_of_it(last_pair, answer, p
 def test_a_tools_result_is_set_apart_from_its_arguments(last_pair):
     result = {"text": "ok", "metadata": {"tool": "cancel_order", "arguments": {"order": 701}}}
     assert "order: 701. result: ok." in last_pair("Order 701 has been cancelled.", [result]).premise
+
+
+REPS = (
+    "rep,deals,bookings,quota\nIda Voss,14,612000,500000\nTom Renn,21,540000,500000\nMei Hall,9,455000,500000"
+)
+
+
+@pytest.mark.parametrize(
+    ("answer", "shown"),
+    [
+        ("Ida Voss reached 122% of quota.", "122% = Ida Voss bookings 612000 / Ida Voss quota 500000"),
+        ("They booked $1,607,000.", "$1,607,000 = the total bookings"),
+        ("Ida Voss closed the most deals.", "deals: highest Tom Renn 21"),
+        ("Two of them beat their quota.", "above quota for 2 of 3"),
+    ],
+)
+def test_what_a_table_implies_is_written_out(last_pair, answer, shown):
+    assert shown in last_pair(answer, REPS).premise
+
+
+def test_few_altered_values_are_derived_by_chance(embed):
+    builder = PairBuilder(read_evidence(REPS), embed)
+    briefs = [builder.brief(split(f"Ida Voss is {n}% above quota.")[0]) for n in range(2, 200)]
+    assert 0 < sum(brief.findings[0].status == "derived" for brief in briefs) < 20
+
+
+def test_a_row_of_a_long_table_is_found_and_the_rows_are_not_embedded(embed):
+    asked = []
+    rows = [{"order": f"A{n}", "total": 1000 + 3 * n} for n in range(1500)]
+    builder = PairBuilder(read_evidence([rows]), lambda texts: (asked.extend(texts), embed(texts))[1])
+    brief = builder.brief(split("Order A1234 came to $4,702.")[0])
+    assert [finding.status for finding in brief.findings] == ["same", "same"]
+    assert len(asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "shown"), [("Acme was founded in 1998.", False), ("I searched for Acme in 1998.", True)]
+)
+def test_the_models_own_arguments_show_only_what_it_did(last_pair, answer, shown):
+    call = {"text": "[]", "metadata": {"tool": "search", "arguments": {"query": "Acme founded 1998"}}}
+    pair = last_pair(answer, [call], "When was Acme founded?")
+    assert ("1998" in pair.premise) == shown == (mark_of(pair, "1998") == Mark.VALUE_SHOWN)
+    assert "nothing was found" in pair.premise
+
+
+@pytest.mark.parametrize(
+    "mark", [" [1]", "[^1]", " [doc1]", "【4:0†source】", " (Source 1)", " [[1]]", " [faq.pdf]"]
+)
+def test_a_citation_is_no_part_of_the_claim(last_pair, mark):
+    assert last_pair(f"Shipping costs $5{mark}.", "Shipping costs $5.").claim == "Shipping costs $5."
+
+
+@pytest.mark.parametrize(("number", "shown"), [(1, True), (2, False)])
+def test_a_sentence_is_held_to_the_source_that_it_cites(last_pair, number, shown):
+    context = ["[1] The Glass Museum opened in 1994.", "[2] The Rail Museum opened in 2008."]
+    assert ("1994" in last_pair(f"The Glass Museum opened in 1994 [{number}].", context).premise) == shown

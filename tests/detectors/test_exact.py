@@ -125,7 +125,7 @@ def test_counts_that_the_answer_listed_add_up_to_a_measure(total, status):
 
 def test_a_count_may_come_from_the_question_and_a_result_feeds_the_next_sentence():
     facts = Facts(["Seats are $15 each.", "Postage is $4."], "How much are 3 seats?")
-    assert facts.check("They cost $45.")[0].reason == "$45: $15 × 3"
+    assert facts.check("They cost $45.")[0].reason == "$45: 3 × $15"
     (total,) = facts.check("With postage, that is $49.")
     assert (total.status, set(total.sources)) == ("derived", {(0, 10, 13), (1, 11, 13)})
 
@@ -148,12 +148,12 @@ def test_numbers_about_the_answer_are_skipped():
 def test_explains_from_the_given_spans():
     passages = ["Shipping takes 5 days.", "Returns cost $3 and take 30 days."]
     facts = Facts(passages, "")
-    returns = [(1, 0, len(passages[1]))]
+    returns = [("", passages[1])]
     (absent,), (misplaced,) = facts.check("Returns take 45 days."), facts.check("Returns take 5 days.")
-    assert facts.explain(absent, returns) == "45 days: the source says 30 days"
-    assert facts.explain(absent, []) == "45 days: not in the sources"
+    assert facts.explain(absent, "Returns take 45 days.", returns) == "45 days: the source says 30 days"
+    assert facts.explain(absent, "Returns take 45 days.", []) == "45 days: not in the sources"
     assert misplaced.status == "same"
-    assert facts.explain(misplaced, returns) == "5 days: the source says 30 days"
+    assert facts.explain(misplaced, "Returns take 5 days.", returns) == "5 days: the source says 30 days"
 
 
 WORDS = [
@@ -222,5 +222,56 @@ def test_findings_point_into_their_texts(evidence, sentence, prompt):
     for finding in facts.check(sentence):
         assert sentence[finding.start : finding.end].strip()
         assert all(passage == 0 and evidence[start:end] for passage, start, end in finding.sources)
-        assert facts.explain(finding, [(0, 0, len(evidence))]).startswith(finding.text)
+        assert facts.explain(finding, sentence, [("", evidence)]).startswith(finding.text)
         assert not finding.decisive or finding.status in ("absent", "conflict")
+
+
+@pytest.mark.parametrize(
+    ("evidence", "claim"),
+    [("5 mW", "5 MW"), ("40 Mb", "40 MB"), ("a balance of −$500", "$500"), ("rate: 0.0125", "1.9%")],
+)
+def test_values_that_only_look_alike_are_not_the_same(evidence, claim):
+    assert last(evidence, f"It is {claim}.").status != "same"
+
+
+@pytest.mark.parametrize(("evidence", "claim"), [("€31.900", "€31,900"), ("score: 4.27", "4.3")])
+def test_separators_and_rounding(evidence, claim):
+    assert last(evidence, f"It is {claim}.").status == "same"
+
+
+def test_an_equation_is_worked_out_whether_it_holds_or_not():
+    evidence = "A seat is $18 a month."
+    assert not any(f.decisive for f in Facts([evidence]).check("It is 8 × $18 × 12 = $1,728 a year."))
+    wrong = last(evidence, "It is 8 × $18 × 12 = $1,782.")
+    assert (wrong.decisive, wrong.reason) == (True, "$1,782: 8 × $18 × 12 is 1,728")
+
+
+@pytest.mark.parametrize(("ends", "holds"), [("4 and 5", True), ("4 and 4.5", False), ("1 and 9", False)])
+def test_a_range_must_closely_hold_its_values(ends, holds):
+    findings = Facts(["They weighed 4.2 kg, 4.6 kg and 4.9 kg."]).check(f"All were between {ends} kg.")
+    assert all(finding.status == "derived" for finding in findings) == holds
+
+
+@pytest.mark.parametrize(
+    ("evidence", "right", "wrong"),
+    [
+        ("It starts on 1 April 2026, and runs for 24 months.", "31 March 2028", "31 March 2027"),
+        ("Sent on June 6, 2025. It takes 3 business days.", "June 11", "June 9"),
+    ],
+)
+def test_counting_on_the_calendar(evidence, right, wrong):
+    assert [last(evidence, f"It ends on {day}.").status for day in (right, wrong)] == ["derived", "absent"]
+
+
+@pytest.mark.parametrize(
+    ("source", "sentence", "reason"),
+    [
+        ("Short of breath for 2 wks.", "She is a 67-year-old woman.", "67-year: not in the sources"),
+        ("Card ending 0931.", "The refund is $129.00.", "$129.00: not in the sources"),
+        ("Plan: Firm;\nPrice: $120;\nSeats: 25", "Firm has 5 seats.", "5: the source says 25"),
+        ("Plan: Solo;\nSeats: 1", "Firm has 5 seats.", "5: not in the sources"),
+    ],
+)
+def test_a_reason_quotes_only_the_same_attribute_of_the_same_thing(source, sentence, reason):
+    facts = Facts([source])
+    assert facts.explain(facts.check(sentence)[0], sentence, [("", source)]) == reason

@@ -13,7 +13,7 @@ from halluguard.training.data import hold_out, read_training_rows
 from halluguard.training.documents import document_drafts, is_document
 from halluguard.training.drafts import drafts_from
 from halluguard.training.synthetic import edited, from_document
-from recipe.written import written_drafts
+from recipe.written import example_drafts
 
 SOURCE = "Tolvery Robotics bought Pelwick Dairies for $40 in May. Anouk Threlby is its chief for 3 years."
 
@@ -102,7 +102,7 @@ def test_one_class_is_refused():
 
 
 def test_the_written_examples_expand_without_leftover_markup():
-    found = list(written_drafts())
+    found = list(example_drafts())
     assert {(d.bad, d.has_claim) for d in found} >= {(True, True), (False, True), (False, False)}
     assert not [d.sentence.text for d in found if any(m in d.sentence.text for m in ("~+", "~-", "[["))]
     assert all(bool(d.spans) == d.bad for d in found)

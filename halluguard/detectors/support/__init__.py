@@ -20,14 +20,16 @@ class Support(Detector):
     """
 
     name = "support"
-    review_threshold = 0.1
+    reads_code = True
+    tells_claims = True
     sequential = False  # a sentence is read as its writer meant it, whatever became of those before it
 
     def __init__(self, checker: str | os.PathLike[str] | None = None, *, device: str | None = None) -> None:
         self._folder = SHIPPED if checker is None else Path(checker).expanduser().resolve()
         self._device = device
         self._checker: Checker | None = None
-        self.threshold = Manifest.load(self._folder).threshold
+        manifest = Manifest.load(self._folder)
+        self.threshold, self.review_threshold = manifest.threshold, manifest.review_threshold
         self._fingerprint = fingerprint(self._folder, MANIFEST, WEIGHTS)
 
     @property

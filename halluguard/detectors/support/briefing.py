@@ -4,30 +4,46 @@ Training and inference both come through here, so the checker always reads the s
 """
 
 import re
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 
-from halluguard.detectors.exact import Facts, Finding
+from halluguard.detectors.exact import Facts
+from halluguard.detectors.exact.finding import Finding
+from halluguard.detectors.exact.working import Surroundings, carried
+from halluguard.detectors.support.cited import CitedSources
+from halluguard.detectors.support.premise import paint, write_evidence
 from halluguard.evidence.index import Embed, Index
 from halluguard.evidence.passages import Evidence
-from halluguard.evidence.pasted import take_apart
 from halluguard.evidence.snippets import prose_snippets
 from halluguard.models.checker.pair import Mark, Pair
+from halluguard.text.citations import find_citations
 from halluguard.text.reading import Reading, plain, read
 from halluguard.text.sentence import Sentence
 from halluguard.text.words import leans, stems, terms
-from halluguard.values.quantity import Quantity
+from halluguard.values.arithmetic import Operand, Pool
+from halluguard.values.comparisons import comparisons
+from halluguard.values.operands import Selection
 
-_PROMPT_CHARACTERS = 200
+_PROMPT_CHARACTERS = 220
 _EARLIER_CHARACTERS = 130
+_NOTE_CHARACTERS = 330
+_THOROUGH_CHARACTERS = 1300
 _REPEATED = 0.7  # of a claim's words, by weight
 _OF_THE_USER = re.compile(r"\b(?:yours?|you|user|customer's|the customer)\b", re.I)
-_INSTRUCTS = re.compile(
+_OF_AN_ACTION = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Dd]one|ha(?:s|ve) been|search\w*|query|request|sent|set)\b")
+_ASKS_OR_INSTRUCTS = re.compile(
     r"(?:please |briefly )?(?:write|summari[sz]e|answer|describe|explain|list|show|give|provide|create|"
-    r"compare|keep|make|use|include|base)\b",
+    r"compare|keep|make|use|include|base|tell|is|are|was|were|do|does|did|can|could|will|would|should|has|have|"
+    r"what|when|where|who|why|how|which)\b|.*\?",
+    re.I,
+)
+# Only a sentence that may compare or count is worth the tokens of a table's rankings.
+_COMPARES = re.compile(
+    r"\b(?:(?!requ|inter|sugg|gu)\w{2,}est|(?:high|low|cheap|fast|slow|larg|small|bigg|bett|few|long)er|"
+    r"most|least|best|worst|top|bottom|first|second|third|last|more|less|than|only|all|"
+    r"every|each|both|none|two|three|four|five|six|\d+ of|up|down|above|below|under|ahead|behind|short|"
+    r"beat\w*|miss\w*|hit|met|lead\w*|led|trail\w*|r[io]se|ris\w+|f[ae]ll\w*|gr[eo]w\w*|shr[aiu]nk\w*|"
+    r"\w+creas\w+|declin\w+|drop\w*|dip\w*|peak\w*|improv\w+|exceed\w*|follow\w+|flat|tied?)\b",
     re.I,
 )
 _VALUE_MARKS = {
@@ -47,71 +63,89 @@ class Brief:
     reading: Reading  # of which `pair.claim` is the text
     findings: list[Finding]  # with offsets into `pair.claim`
     snippets: list[int]  # in the index, best first
+    miscited: bool  # it is shown only the sources that it cites, since it seems to rest on others
 
 
 class PairBuilder:
     """Writes the briefs for one answer, whose sentences must come in order."""
 
     def __init__(self, evidence: Evidence, embed: Embed) -> None:
-        self.index = Index(evidence.passages, embed)
+        self.index = index = Index(evidence.passages, embed, evidence.prompt)
+        self.cited = CitedSources(index)
         self._prompt = [(part.text, stems(part.text)) for part in prose_snippets(evidence.prompt)]
         self._prompt_stems = {stem for _, found in self._prompt for stem in found}
-        # The exact checks read each passage as its snippets, joined. These lists lead back to the snippets.
-        self._offsets: list[int] = []
-        self._members: list[list[int]] = [[] for _ in evidence.passages]
-        texts: list[list[str]] = [[] for _ in evidence.passages]
-        for number, (owner, snippet) in enumerate(zip(self.index.owners, self.index.snippets, strict=True)):
-            self._offsets.append(self._offsets[-1] + len(texts[owner][-1]) if texts[owner] else 0)
-            self._members[owner].append(number)
-            after = evidence.passages[owner].text[snippet.end : snippet.end + 4]
-            texts[owner].append(snippet.text + ("\n\n" if after.count("\n") > 1 else "\n"))
-        self._facts = Facts(["".join(text) for text in texts], evidence.prompt)
+        texts = [snippet.text for snippet in index.snippets]
+        self._facts = Facts(texts, evidence.prompt, unlisted=index.long_rows | index.invented)
+        self._facts.citable = self.cited.count
+        self._operands: dict[str, list[Operand]] = {}  # by sentence, those that it leaves for the next
 
-    def brief(self, sentence: Sentence) -> Brief:
+    def brief(self, sentence: Sentence, *, thorough: bool = False) -> Brief:
+        """A `thorough` brief holds far more evidence, for a second look."""
         reading = read(sentence)
         claim = reading.text
-        findings = self._facts.check(claim)
         prompt, earlier = self._prompt_for(claim), _earlier(sentence)
-        holders = [{self._locate(*span)[0] for span in finding.sources} for finding in findings]
-        # Each operand of a sum is needed, where any one holder of a plain value will do.
-        values = [
-            group
-            for finding, held in zip(findings, holders, strict=True)
-            for group in ([{number} for number in sorted(held)] if finding.status == "derived" else [held])
-            if group
-        ]
+        around = f"{prompt} {earlier}"
+        uncited = self.cited.others(list(find_citations(sentence.text)), claim)
+        # What the model wrote into a call shows what it did, and nothing about the world.
+        hidden = uncited if _OF_AN_ACTION.search(claim) else uncited | self.index.invented
+        findings = self._facts.look_up(claim)
         snippets = self.index.search(
             claim,
-            around=f"{prompt} {earlier}",
+            around=around,
             topic=" ".join(sentence.previous),
-            values=values,
-            budget=min(330 + 2 * len(claim), 900),
+            values=[holders for finding in findings if (holders := _holders(finding) - hidden)],
+            budget=_THOROUGH_CHARACTERS if thorough else min(480 + len(claim), 900),
+            hidden=hidden,
+            thorough=thorough,
         )
 
-        premise, marks = self._evidence(snippets, claim, findings)
+        tables = self._tables(snippets, claim, f"{earlier} {prompt}")
+        before = next((self._operands[t] for t in reversed(sentence.previous) if t in self._operands), [])
+        findings = self._facts.work_out(claim, findings, self._surroundings(snippets, tables, before))
+        self._operands[sentence.text] = carried(before, sentence.text, findings)
+
+        notes = (
+            _notes(tables[0], claim)
+            if tables and _COMPARES.search(f"{claim} {around * (len(claim) < 30)}")
+            else []
+        )
+        premise, marks = write_evidence(self.index, snippets, claim, findings, notes)
         for label, text, mark in (("User", prompt, Mark.PROMPT), ("Assistant", earlier, Mark.EARLIER)):
             if text:
                 premise += f"{label}: {text} "
                 marks += bytes([mark]) * (len(premise) - len(marks))
-        claim_marks = self._claim_marks(claim, snippets, zip(findings, holders, strict=True))
-        return Brief(Pair(premise.rstrip(), claim, bytes(marks), claim_marks), reading, findings, snippets)
+        pair = Pair(
+            premise.rstrip(), claim, bytes(marks), self._claim_marks(claim, snippets, findings, notes)
+        )
+        return Brief(pair, reading, findings, snippets, bool(uncited))
 
     def explain(self, finding: Finding, brief: Brief) -> str:
         """What the chosen evidence has in place of a value."""
-        spans = [
-            (self.index.owners[n], self._offsets[n], self._offsets[n] + len(self.index.snippets[n].text))
-            for n in brief.snippets
-        ]
-        return self._facts.explain(finding, spans)
+        chosen = (self.index.snippets[number] for number in brief.snippets)
+        return self._facts.explain(finding, brief.pair.claim, [(each.label, each.text) for each in chosen])
 
-    def _locate(self, passage: int, start: int, end: int) -> tuple[int, int, int]:
-        """The snippet that holds a span of the exact checks' text, and the span within it."""
-        members = self._members[passage]
-        number = members[bisect_right(members, start, key=self._offsets.__getitem__) - 1]
-        return number, start - self._offsets[number], end - self._offsets[number]
+    def _surroundings(
+        self, numbers: Sequence[int], tables: Sequence[Selection], earlier: Pool
+    ) -> Surroundings:
+        chosen = {number: self.index.snippets[number] for number in numbers}
+        named = {selection.table: selection.rows for selection in tables if selection.rows}
+        others = {
+            n for n, each in chosen.items() if each.table in named and each.row not in named[each.table]
+        }
+        return Surroundings([(n, 0, len(each.text)) for n, each in chosen.items()], tables, earlier, others)
+
+    def _tables(self, snippets: Sequence[int], claim: str, around: str) -> list[Selection]:
+        """The tables among the chosen snippets, each with the rows that the sentence or its context names."""
+        chosen = [self.index.snippets[number] for number in snippets]
+        found = []
+        for table in dict.fromkeys(snippet.table for snippet in chosen if snippet.table):
+            shown = [snippet.row for snippet in chosen if snippet.table is table]
+            rows = table.rows_named(claim, shown) or table.rows_named(around, shown)
+            found.append(Selection(table, rows, table.columns_named(claim, around)))
+        return found[:2]
 
     def _prompt_for(self, claim: str) -> str:
-        """A short prompt whole. Of a long one, its last question and the part most like the claim."""
+        """A short prompt whole. Of a long one, its last question and the parts most like the claim."""
         wanted, parts = stems(claim), self._prompt
         if not _OF_THE_USER.search(claim):  # the checker would take the user's word for it
             parts = [(text, found) for text, found in parts if not _asserts(text, found, wanted)]
@@ -119,55 +153,16 @@ class PairBuilder:
             return " ".join(text for text, _ in parts)
         shared = [sum(found[stem] for stem in wanted if stem in found) for _, found in parts]
         questions = [i for i, (text, _) in enumerate(parts) if text.endswith("?")]
-        best = max(range(len(shared)), key=shared.__getitem__)
-        chosen = {*questions[-1:], *([best] if shared[best] >= max(4.0, 0.3 * sum(wanted.values())) else [])}
+        best = sorted(range(len(shared)), key=lambda i: (shared[i], i))[-2:]
+        chosen = {*questions[-1:], *(i for i in best if shared[i] >= max(3.0, 0.25 * sum(wanted.values())))}
         return " ".join(parts[i][0] for i in sorted(chosen))
 
-    def _evidence(self, snippets: list[int], claim: str, findings: list[Finding]) -> tuple[str, bytearray]:
-        """The snippets as text: the best passage first, and each passage in its own order.
-
-        What the exact checks worked out is written in, so that the checker need not convert or add up.
-        """
-        equal = defaultdict(list)
-        for finding in findings:
-            for span in finding.sources if finding.status != "conflict" else ():
-                number, start, end = self._locate(*span)
-                equal[number].append((start, end, finding))
-        owners, wanted = self.index.owners, stems(claim)
-        rank = {owners[number]: -position for position, number in enumerate(reversed(snippets))}
-        text, painted, last = "", [], None
-        for number in sorted(snippets, key=lambda number: (rank[owners[number]], number)):
-            snippet = self.index.snippets[number]
-            if last is not None and owners[last] != owners[number]:
-                text += "| "
-            elif last is not None and last != number - 1:
-                text += "... "
-            if (label := snippet.label.rstrip(":")) and label not in text[-len(label) - 300 :]:
-                text += f"{label}: "
-            written, position, last = snippet.text.replace("\n", " "), 0, number
-            for start, end, finding in sorted(equal[number], key=itemgetter(0, 1)):
-                if start >= position:
-                    text += written[position:start]
-                    value = _respelled(written[start:end], finding)
-                    painted.append((len(text), len(text) + len(value)))
-                    text, position = text + value, end
-            text += written[position:] + (" " if written[-1:] in ".!?:" else ". ")
-        for finding in findings:
-            if finding.status == "derived":
-                painted.append((len(text), len(text) + len(finding.reason)))
-                text += finding.reason.replace(": ", " = ", 1) + ". "
-        marks = bytearray([Mark.EVIDENCE]) * len(text)
-        for term in terms(text):
-            if term.stem in wanted:
-                _paint(marks, term.start, term.end, Mark.EVIDENCE_WORD)
-        for start, end in painted:
-            _paint(marks, start, end, Mark.EVIDENCE_VALUE)
-        return text, marks
-
     def _claim_marks(
-        self, claim: str, snippets: list[int], found: Iterable[tuple[Finding, set[int]]]
+        self, claim: str, snippets: Collection[int], findings: Sequence[Finding], notes: Sequence[str]
     ) -> bytes:
-        shown = {stem for number in snippets for stem in self.index.stems[number]}
+        shown = {stem for number in snippets for stem in self.index.stems[number]} | set(
+            stems(" ".join(notes))
+        )
         passages = {self.index.owners[number] for number in snippets}
         marks = bytearray([Mark.CLAIM]) * len(claim)
         for term in terms(claim):
@@ -177,23 +172,38 @@ class PairBuilder:
                 mark = Mark.WORD_ELSEWHERE
             else:
                 mark = Mark.WORD_PROMPT if term.stem in self._prompt_stems else Mark.WORD_NEW
-            _paint(marks, term.start, term.end, mark)
-        for finding, holders in found:
+            paint(marks, term.start, term.end, mark)
+        for finding in findings:
+            holders = _holders(finding)
             in_view = finding.status == "same" and (not holders or not holders.isdisjoint(snippets))
-            _paint(
-                marks,
-                finding.start,
-                finding.end,
-                Mark.VALUE_SHOWN if in_view else _VALUE_MARKS[finding.status],
-            )
+            mark = Mark.VALUE_SHOWN if in_view else _VALUE_MARKS[finding.status]
+            paint(marks, finding.start, finding.end, Mark.VALUE_ELSEWHERE if finding.tentative else mark)
         return bytes(marks)
+
+
+def _holders(finding: Finding) -> set[int]:
+    return {number for number, _, _ in finding.sources}
+
+
+def _notes(selection: Selection, claim: str) -> list[str]:
+    """What a table's rows have in common and how they rank, as far as there is room."""
+    notes, room, wanted = list[str](), _NOTE_CHARACTERS, stems(claim)
+    found = list(comparisons(*selection)) if len(selection.table.body) > 1 else []
+    merits = [
+        sum(wanted.get(stem, 0) for stem in stems(note)) - 1.5 * place for place, note in enumerate(found)
+    ]
+    for _, note in sorted(zip(merits, found, strict=True), reverse=True):
+        if len(note) <= room and len(notes) < 3:
+            notes.append(note)
+            room -= len(note)
+    return notes
 
 
 def _asserts(text: str, found: Mapping[str, float], wanted: Mapping[str, float]) -> bool:
     """Whether a sentence of the prompt states most of a claim, and is no question or instruction."""
     if sum(weight for stem, weight in wanted.items() if stem in found) <= _REPEATED * sum(wanted.values()):
         return False
-    return not _INSTRUCTS.match(text) and bool(take_apart(text).documents)
+    return not _ASKS_OR_INSTRUCTS.match(text)
 
 
 def _earlier(sentence: Sentence) -> str:
@@ -208,20 +218,3 @@ def _earlier(sentence: Sentence) -> str:
             cut = len(words) > _EARLIER_CHARACTERS
             parts.append(words[:_EARLIER_CHARACTERS].rpartition(" ")[0] + " ..." if cut else words)
     return " ".join(parts)
-
-
-def _respelled(source: str, finding: Finding) -> str:
-    """A value of the evidence, with the claim's spelling if their digits differ: "90 minutes (1.5 hours)"."""
-    value = finding.value
-    if finding.status != "same" or not isinstance(value, Quantity) or value.per or value.kind == "year":
-        return source
-    ours, theirs = ("".join(filter(str.isdigit, text)) for text in (finding.text, source))
-    if finding.text.lower() in source.lower() or theirs == (ours or f"{value.value:g}"):
-        return source
-    if value.kind == "time" and len(value.readings) == 1 and not value.hedge:
-        return finding.text
-    return f"{source} ({f'{value.hedge} {finding.text}'.strip()})"
-
-
-def _paint(marks: bytearray, start: int, end: int, mark: Mark) -> None:
-    marks[start:end] = bytes([mark]) * len(marks[start:end])

@@ -1,7 +1,7 @@
 """From the checker's judgement and the exact checks to a risk, the unsupported spans and a reason."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -13,77 +13,111 @@ from halluguard.models.checker.loading import Checker
 from halluguard.models.checker.pair import Judgement
 from halluguard.models.embedder import embedder
 from halluguard.report import Claim
+from halluguard.text.citations import find_citations
 from halluguard.text.reading import parts, read
 from halluguard.text.sentence import Sentence
+from halluguard.values.identifiers import Identifiers
 
 _DECISIVE_ODDS = 20.0  # how far a decisive exact check multiplies the odds of a fault
+_CERTAIN = 0.95  # the least risk of a misspelled name, or of citing a source that is not there
 _NOTABLE_RISK = 0.1  # below this, the likeliest fault is noise
-_QUOTE_CHARACTERS = 160
 _WORD = re.compile(r"[^\s,;:.!?]++(?:[,;:.!?]++[^\s,;:.!?]++)*+")
 
 
 class _Fault(NamedTuple):
-    start: int  # offsets into the claim as the checker read it
-    end: int
+    span: tuple[int, int] | None  # in the sentence as written
     reason: str
 
 
 class SupportScorer(Scorer):
     def __init__(self, evidence: Evidence, checker: Checker) -> None:
-        self._briefer, self._checker = PairBuilder(evidence, embedder()), checker
+        self._builder, self._checker = PairBuilder(evidence, embedder()), checker
+        self._identifiers = Identifiers((passage.text for passage in evidence.passages), evidence.prompt)
+        self._risks: dict[str, float] = {}  # by sentence
 
     def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
-        groups = list(map(parts, sentences))
+        groups = [[] if sentence.kind == "verbatim" else parts(sentence) for sentence in sentences]
         scores = iter((yield from self._score_each([part for group in groups for part in group])))
-        return [_worst(list(islice(scores, len(group)))) for group in groups]
+        return [
+            self._with_slips(sentence, _worst(list(islice(scores, len(group)))))
+            for sentence, group in zip(sentences, groups, strict=True)
+        ]
 
     def _score_each(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
         embedder()([read(sentence).text for sentence in sentences])  # side by side; each search finds its own
-        briefs = [self._briefer.brief(sentence) for sentence in sentences]
-        judgements = yield [Call(self._checker, brief.pair) for brief in briefs]
+        briefs = [self._builder.brief(sentence) for sentence in sentences]
+        judgements = (yield [Call(self._checker, brief.pair) for brief in briefs]) if briefs else []
         return list(map(self._score, sentences, briefs, judgements))
 
     def _score(self, sentence: Sentence, brief: Brief, judgement: Judgement) -> Score:
-        risk = judgement.risk
+        risk, threshold = judgement.risk, self._checker.manifest.threshold
+        decisive = [finding for finding in brief.findings if finding.decisive]
         faults = [
-            _Fault(f.start, f.end, self._briefer.explain(f, brief)) for f in brief.findings if f.decisive
+            _Fault(brief.reading.span(f.start, f.end), self._builder.explain(f, brief)) for f in decisive
         ]
         if faults:
             risk = risk * _DECISIVE_ODDS / (risk * _DECISIVE_ODDS + 1 - risk)
-        suspect = risk >= min(_NOTABLE_RISK, self._checker.manifest.threshold)
+        for finding in brief.findings:  # a result is no better than the sentences that gave its operands
+            inherited = max((self._risks.get(text, 0.0) for text in finding.said_in), default=0.0)
+            if inherited > max(risk, threshold):
+                reason = f"{finding.text}: it is worked out from a sentence that is not supported"
+                risk, faults = (
+                    inherited,
+                    [*faults, _Fault(brief.reading.span(finding.start, finding.end), reason)],
+                )
         for start, end in _suspect_spans(brief.pair.claim, judgement):
-            if not faults or (judgement.risk > 0.5 and all(f.end <= start or end <= f.start for f in faults)):
-                faults.append(_Fault(start, end, self._explain(brief, start, end)))
-        spans = sorted(filter(None, (brief.reading.span(fault.start, fault.end) for fault in faults)))
-        claims = tuple(
-            Claim(sentence.start + start, sentence.start + end, sentence.text[start:end], risk)
-            for start, end in spans
-        )
+            if not faults or (
+                judgement.risk > 0.5 and all(f.end <= start or end <= f.start for f in decisive)
+            ):
+                faults.append(_Fault(brief.reading.span(start, end), self._explain(brief, start, end)))
+        self._risks[sentence.text] = risk
         return Score(
             risk,
-            "; ".join(dict.fromkeys(fault.reason for fault in faults)) or "the sources do not say this",
-            claims if suspect else (),
-            tuple(map(self._briefer.index.excerpt, brief.snippets)),
-            judgement.has_claim or bool(brief.findings),
+            _reasons(faults) or "the sources do not say this",
+            _claims(sentence, faults, risk) if risk >= min(_NOTABLE_RISK, threshold) else (),
+            tuple(map(self._builder.index.excerpt, brief.snippets)),
+            judgement.has_claim or any(finding.status != "user" for finding in brief.findings),
         )
 
     def _explain(self, brief: Brief, start: int, end: int) -> str:
-        """Name the value at fault if the span is little more than one, or else quote the nearest evidence."""
+        """Name the value at fault if the span is little more than one."""
+        words = brief.pair.claim[start:end]
+        if brief.miscited:
+            return f'"{words}": not in the source that it cites'
         for finding in (finding for finding in brief.findings if finding.status != "derived"):
             if start < finding.end and finding.start < end and end - start <= 3 * len(finding.text):
-                return self._briefer.explain(finding, brief)
-        reason = f'"{brief.pair.claim[start:end]}": not supported'
-        if not brief.snippets:
-            return reason
-        nearest = " ".join(self._briefer.index.snippets[brief.snippets[0]].text.split())
-        quote = nearest if len(nearest) <= _QUOTE_CHARACTERS else nearest[:_QUOTE_CHARACTERS] + "…"
-        return f'{reason}; the nearest source says "{quote}"'
+                return self._builder.explain(finding, brief)
+        return f'"{words}": not supported'
+
+    def _with_slips(self, sentence: Sentence, score: Score) -> Score:
+        if not (faults := list(self._slips(sentence))):
+            return score
+        risk = max(score.risk or 0, _CERTAIN)
+        return Score(risk, _reasons(faults), _claims(sentence, faults, risk), score.evidence)
+
+    def _slips(self, sentence: Sentence) -> Iterator[_Fault]:
+        """Faults of spelling and citing, which the checker does not see."""
+        text, is_code = sentence.text, sentence.kind == "verbatim"
+        for start, end, intended in self._identifiers.near_misses(text, is_code=is_code):
+            yield _Fault((start, end), f"{text[start:end]}: the sources have {intended}")
+        for start, end, *_ in () if is_code else self._builder.cited.unknown(list(find_citations(text))):
+            mark = text[start:end].lstrip()
+            yield _Fault((end - len(mark), end), f"{mark}: there is no such source")
+
+
+def _reasons(faults: Sequence[_Fault]) -> str:
+    return "; ".join(dict.fromkeys(fault.reason for fault in faults))
+
+
+def _claims(sentence: Sentence, faults: Sequence[_Fault], risk: float) -> tuple[Claim, ...]:
+    spans = sorted({fault.span for fault in faults if fault.span})
+    return tuple(Claim(sentence.start + a, sentence.start + b, sentence.text[a:b], risk) for a, b in spans)
 
 
 def _worst(scores: list[Score]) -> Score:
     """A long table row is as risky as its worst part."""
     return replace(
-        max(scores, key=lambda score: score.risk or 0),
+        max(scores, key=lambda score: score.risk or 0, default=Score(0.0)),
         claims=tuple(claim for score in scores for claim in score.claims),
         has_claim=any(score.has_claim for score in scores),
     )

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from halluguard.errors import ModelError
 from halluguard.models.hub import Repository
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no `review_threshold`
 SHIPPED = Path(__file__).parent / "default"
 MANIFEST, WEIGHTS = "checker.json", "weights.safetensors"
 
@@ -24,6 +24,7 @@ class Manifest:
     threshold: float = 0.5
     slope: float = 1.0  # risk = sigmoid(slope * logit + intercept)
     intercept: float = 0.0
+    review_threshold: float = 0.1  # from this risk up, a sentence goes to the reviewer
     format: int = FORMAT
 
     @property
@@ -31,7 +32,9 @@ class Manifest:
         return Repository(self.base, self.revision)
 
     def save(self, folder: Path) -> None:
-        (folder / MANIFEST).write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")
+        (folder / MANIFEST).write_text(
+            json.dumps(asdict(self) | {"format": FORMAT}, indent=2) + "\n", encoding="utf-8"
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
@@ -59,6 +62,7 @@ class Manifest:
             and isinstance(self.revision, str | None)
             and isinstance(self.rank, int | None)
             and 0 <= self.threshold <= 1
+            and 0 <= self.review_threshold <= 1
             and 0 < self.slope < math.inf
             and math.isfinite(self.intercept)
         )

@@ -27,7 +27,7 @@ class Mark(IntEnum):
     WORD_PROMPT = 9
     WORD_NEW = 10
     VALUE_SHOWN = 11
-    VALUE_ELSEWHERE = 12
+    VALUE_ELSEWHERE = 12  # or the result of a calculation that could be a coincidence
     VALUE_DERIVED = 13
     VALUE_PROMPT = 14
     VALUE_NEW = 15
