@@ -14,7 +14,12 @@ def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]
     def load(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{modules[name]}"), name)
+        try:
+            return getattr(import_module(f"{package}.{modules[name]}"), name)
+        except ModuleNotFoundError as error:
+            if error.name in ("torch", "transformers"):
+                require_torch(name)
+            raise
 
     return load
 
@@ -22,6 +27,12 @@ def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]
 def require_extra(extra: str, purpose: str, *packages: str) -> None:
     """Refuse with the install line, unless each of these top-level packages is installed."""
     if not all(map(find_spec, packages)):
-        raise InputError(
-            f'{purpose} needs an extra. In a checkout of halluguard, run: pip install ".[{extra}]"'
-        )
+        raise InputError(missing_extra(extra, purpose))
+
+
+def missing_extra(extra: str, purpose: str) -> str:
+    return f'{purpose} needs an extra. In a checkout of halluguard, run: pip install ".[{extra}]"'
+
+
+def require_torch(purpose: str, *packages: str) -> None:
+    require_extra("torch", purpose, "torch", "transformers", *packages)

@@ -13,6 +13,7 @@ from halluguard.cli.check import check
 from halluguard.cli.demo import demo
 from halluguard.cli.evaluate import evaluate
 from halluguard.cli.generate import generate
+from halluguard.cli.prepare import prepare
 from halluguard.cli.serve import serve
 from halluguard.cli.terminal import COULD_NOT_RUN, complain
 from halluguard.cli.train import train
@@ -78,6 +79,7 @@ app.command(cls=_WithContextFiles)(generate)
 app.command("eval")(evaluate)
 app.command()(calibrate)
 app.command()(train)
+app.command()(prepare)
 app.command()(serve)
 
 

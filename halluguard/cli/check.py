@@ -1,9 +1,7 @@
 """`halluguard check`."""
 
-import signal
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +17,16 @@ from halluguard.cli.options import (
     column_mapping,
     with_option_groups,
 )
-from halluguard.cli.terminal import COULD_NOT_RUN, WITHHELD, complain, console, plain, print_json, track
+from halluguard.cli.terminal import (
+    COULD_NOT_RUN,
+    WITHHELD,
+    complain,
+    console,
+    plain,
+    print_json,
+    stopping_like_ctrl_c,
+    track,
+)
 from halluguard.errors import InputError
 from halluguard.files import check_target, find_documents
 from halluguard.report import Report
@@ -81,7 +88,7 @@ def check(
         check_target(html, [*files, *documents, *filter(None, [guard.calibration])])
     rows = read_answers(files, answer, documents, prompt, columns)
     batch = 1 if Path("-") in files else BATCH  # a pipe may wait for each reply before it sends more
-    with _stopping_like_ctrl_c():
+    with stopping_like_ctrl_c():
         counts = _print_all(
             track(check_rows(guard.load(), rows, batch), "Checking"), documents, as_json, html
         )
@@ -141,13 +148,3 @@ def _draw(name: str | int, report: Report, outcome: str, documents: Sequence[Pat
         if report.abstained:
             console().print(plain(f"  The user sees: {report.text}"))
     console().print()
-
-
-@contextmanager
-def _stopping_like_ctrl_c() -> Iterator[None]:
-    """Schedulers and `timeout` stop a run with SIGTERM, which would else skip the writing of the page."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

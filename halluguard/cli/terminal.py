@@ -1,6 +1,7 @@
 """Writing to a terminal. Users' text goes through `plain`, so that it is never markup or an escape code."""
 
 import json
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -62,3 +63,13 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
         for item in items:
             yield item
             advance(1)
+
+
+@contextmanager
+def stopping_like_ctrl_c() -> Iterator[None]:
+    """Schedulers and `timeout` stop a run with SIGTERM, which would else skip its clearing up."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

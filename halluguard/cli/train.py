@@ -73,7 +73,7 @@ def train(
 
     A fifth of the sources is held out for that. The same command resumes an interrupted run.
     """
-    require_extra("train", "Training", "accelerate", "matplotlib")
+    require_extra("train", "Training", "accelerate", "matplotlib", "peft", "onnxscript")
     if full and not base:
         raise InputError("--full trains a pretrained model from the start. Name one with --base.")
     if method == Method.CROSS_ENTROPY and (translate or instruct):
@@ -86,6 +86,7 @@ def train(
     learned, held_out = hold_out(drafts, HELD_OUT)
 
     from halluguard.models.checker.manifest import SHIPPED
+    from halluguard.models.checker.preparing import keep_blueprint
     from halluguard.training import run, views
     from halluguard.training.examples import make_examples
 
@@ -109,6 +110,7 @@ def train(
         method, level, epochs, rate, consistency_bound=consistency_bound, label_bound=label_bound
     )
     run.train_checker(examples, tests, start, settings, out)
+    keep_blueprint(out)
     _print(run.compare_with_shipped(out, tests), out, synthetic=synthetic, as_json=as_json)
 
 

@@ -1,4 +1,4 @@
-"""The one loader of causal language models and their tokenizers."""
+"""Loading causal language models and their tokenizers."""
 
 import os
 from typing import Any
@@ -9,6 +9,7 @@ import transformers
 from halluguard.errors import ModelError
 from halluguard.models.devices import best_device, best_dtype
 from halluguard.models.hub import Repository
+from halluguard.models.pretrained import load_pretrained
 
 Source = str | os.PathLike[str] | Repository
 
@@ -22,7 +23,7 @@ def load_causal(
     `from_pretrained`.
     """
     source, device = _repository(name), device or best_device()
-    config = _load(transformers.AutoConfig, source)
+    config = load_pretrained(transformers.AutoConfig, source)
     if config.is_encoder_decoder or not _is_causal(config):
         raise ModelError(
             f"{source.name} is not a causal language model. Name one that writes from left to right, such "
@@ -33,8 +34,9 @@ def load_causal(
     except (RuntimeError, AssertionError) as error:  # torch asserts that it was built for a device
         raise ModelError(f'Cannot run {source.name} on "{device}": {error}. Pass device="cpu".') from error
     tokenizer = load_tokenizer(source)
-    options |= {"use_safetensors": True, "dtype": dtype or best_dtype(device)}
-    model = _load(transformers.AutoModelForCausalLM, source, **options)
+    model = load_pretrained(
+        transformers.AutoModelForCausalLM, source, dtype=dtype or best_dtype(device), **options
+    )
     try:
         return model.requires_grad_(False).eval().to(device), tokenizer
     except torch.OutOfMemoryError as error:
@@ -45,7 +47,7 @@ def load_causal(
 
 def load_tokenizer(name: Source) -> Any:
     """The tokenizer alone, for a model that runs elsewhere."""
-    return _load(transformers.AutoTokenizer, _repository(name))
+    return load_pretrained(transformers.AutoTokenizer, _repository(name))
 
 
 def _repository(name: Source) -> Repository:
@@ -57,34 +59,3 @@ def _is_causal(config: Any) -> bool:
     kind = type(config)
     masked = kind in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
     return kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not masked
-
-
-def _load(kind: Any, source: Repository, **options: Any) -> Any:
-    """Read from the cache if the files are there, so that a start needs no network."""
-    transformers.logging.disable_progress_bar()
-    options |= {"revision": source.revision, "trust_remote_code": False}
-    try:
-        loaded = kind.from_pretrained(source.name, local_files_only=True, **options)
-        if _is_whole(loaded):
-            return loaded
-    except Exception:  # not cached, or only in part: the second attempt reports a real fault
-        pass
-    try:
-        loaded = kind.from_pretrained(source.name, **options)
-    except Exception as error:
-        if "trust_remote_code" in str(error):
-            cause = "needs code from its own repository, which halluguard never runs"
-        elif "safetensors" in f"{type(error).__module__} {error}":
-            cause = "has no readable safetensors weights, and halluguard loads no others"
-        else:
-            raise source.unavailable(error) from error
-        raise ModelError(f"{source.name} {cause}. Name another model, or serve it with vLLM.") from error
-    if not _is_whole(loaded):
-        raise ModelError(f"{source.name} has no tokenizer files. Save the tokenizer beside the weights.")
-    return loaded
-
-
-def _is_whole(loaded: Any) -> bool:
-    """Given a config and no vocabulary, transformers builds a tokenizer of special tokens alone."""
-    is_tokenizer = isinstance(loaded, transformers.PreTrainedTokenizerBase)
-    return not is_tokenizer or len(loaded) > len(loaded.all_special_ids)

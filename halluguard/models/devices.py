@@ -1,7 +1,7 @@
 """Where a model runs, and in what precision."""
 
-import platform
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,13 +10,12 @@ if TYPE_CHECKING:
 
 
 def best_device() -> str:
-    """`cuda`, `mps` or `cpu`. Importing torch takes seconds, so we ask it only where a GPU is possible."""
-    apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    if not (apple or shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+    """`cuda` or `cpu`; Apple's `mps` must be asked for. torch is slow to import, so it is asked last."""
+    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()) or not find_spec("torch"):
         return "cpu"
     import torch
 
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def best_dtype(device: str) -> "torch.dtype":

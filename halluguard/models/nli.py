@@ -2,14 +2,12 @@
 
 import threading
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal
 
 from halluguard.models.devices import best_device, best_dtype
 from halluguard.models.hub import Repository
 
 MODEL = Repository("cross-encoder/nli-deberta-v3-small", "fa2804872c3b4bd748f38c0185cc85775361e735")
-_FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 _BATCH = 64
 
 Relation = Literal["entailment", "neutral", "contradiction"]
@@ -32,10 +30,10 @@ def relations(pairs: list[tuple[str, str]]) -> list[Relation]:
 
 @cache
 def _load() -> tuple[Any, Any]:
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer, logging
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    logging.disable_progress_bar()
-    files = [MODEL.file(name) for name in _FILES]  # a folder, unlike a name, is loaded without a request
-    folder, device = Path(files[0]).parent, best_device()
-    model = AutoModelForSequenceClassification.from_pretrained(folder, dtype=best_dtype(device))
-    return model.to(device), AutoTokenizer.from_pretrained(folder)
+    from halluguard.models.pretrained import load_pretrained
+
+    device = best_device()
+    model = load_pretrained(AutoModelForSequenceClassification, MODEL, dtype=best_dtype(device))
+    return model.to(device), load_pretrained(AutoTokenizer, MODEL)

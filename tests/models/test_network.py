@@ -1,18 +1,29 @@
 """The network, its files, and its two runtimes."""
 
 import json
+import sys
+import time
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 import torch
+import transformers
+from safetensors.torch import load_file, save_file
 
+from halluguard import Guard
 from halluguard.detectors import Support
 from halluguard.errors import ModelError
+from halluguard.models.checker.loading import sigmoid
 from halluguard.models.checker.manifest import MANIFEST, SHIPPED, WEIGHTS, Manifest
 from halluguard.models.checker.network import Network, pad
 from halluguard.models.checker.onnx_runtime import OnnxRuntime
 from halluguard.models.checker.pair import Mark, Pair, PairTokenizer
+from halluguard.models.checker.preparing import keep_blueprint
 from halluguard.models.checker.torch_runtime import TorchRuntime
+from halluguard.models.checker.weights import BaseWeights
+from halluguard.models.hub import Repository
 
 pytestmark = pytest.mark.model
 
@@ -56,10 +67,13 @@ def test_the_lean_forward_pass_equals_the_librarys(tiny_bases, repeats):
 
 
 @pytest.mark.parametrize(("name", "rank"), [("deberta", 4), ("t5", None)])
-def test_both_runtimes_agree_with_the_network(saved, tmp_path, scratch_cache, name, rank):
+def test_both_runtimes_agree_with_the_network(saved, tmp_path, scratch_cache, monkeypatch, name, rank):
     manifest = saved(name, rank)
     batch = [tokens(manifest, repeats) for repeats in (9, 1, 4)]
     expected = Network.load(tmp_path).freeze()(*pad(batch)).risk.numpy()
+    keep_blueprint(tmp_path)
+    monkeypatch.setenv("HALLUGUARD_CACHE", str(tmp_path / "elsewhere"))
+    monkeypatch.setattr("subprocess.Popen", None)  # from here on, nothing is exported
     for runtime in (OnnxRuntime(tmp_path), TorchRuntime(Network.load(tmp_path), "cpu")):
         found = runtime(batch)
         assert np.allclose([logits.risk for logits in found], expected, atol=0.05)
@@ -88,14 +102,59 @@ def test_a_folder_without_a_checker_is_named(tmp_path):
         Support(checker=tmp_path)
 
 
-def test_damaged_weights_are_named_and_never_pass_a_claim(saved, tmp_path, scratch_cache):
-    from safetensors.torch import save_file
-
-    from halluguard import Guard
-
-    saved()
-    save_file({"other": torch.zeros(1)}, tmp_path / WEIGHTS)  # only the export can tell that these are wrong
+@pytest.mark.parametrize("damage", ["names", "shape"])
+def test_damaged_weights_are_named_and_never_pass_a_claim(tmp_path, scratch_cache, damage):
+    weights = load_file(SHIPPED / WEIGHTS)
+    wrong = weights | {"head.weight": torch.zeros(3, 3)} if damage == "shape" else {"other": torch.zeros(1)}
+    save_file(wrong, tmp_path / WEIGHTS)
+    Manifest.load(SHIPPED).save(tmp_path)
     report = Guard(detector=Support(checker=tmp_path)).check("The fee is $5.", context="The fee is $5.")
     assert not report.ok and "$5" not in report.text
     assert "weights.safetensors is damaged" in report.error
     assert not [path for path in (scratch_cache / "checkers").iterdir() if path.is_dir()]
+
+
+def test_the_shipped_blueprint_is_the_network():
+    """If this fails after a change to the network, export again: see `halluguard.models.checker.export`."""
+    batch = [tokens(Manifest.load(SHIPPED), repeats) for repeats in (1, 20)]
+    expected = Network.load(SHIPPED).freeze()(*pad(batch))
+    for index, found in enumerate(OnnxRuntime(SHIPPED)(batch)):
+        claim = np.flatnonzero(batch[index].marks >= Mark.CLAIM)
+        exact = np.append(expected.tokens[index].numpy()[claim], expected.risk[index])
+        assert np.abs(sigmoid(np.append(found.tokens[claim], found.risk)) - sigmoid(exact)).mean() < 0.05
+
+
+def test_a_base_may_be_sharded_and_in_bfloat16(tiny_bases, tmp_path):
+    model = transformers.DebertaV2Model.from_pretrained(tiny_bases["deberta"], dtype=torch.bfloat16)
+    model.save_pretrained(tmp_path, max_shard_size="1MB")
+    assert not (tmp_path / "model.safetensors").exists()
+    base, ids = BaseWeights(Repository(str(tmp_path))), np.array([5, 1, 5])
+    assert np.array_equal(base.embed(ids), model.get_input_embeddings().weight[ids].float().detach())
+    assert np.array_equal(base["encoder.LayerNorm.weight"], model.encoder.LayerNorm.weight.float().detach())
+
+
+def test_loading_leaves_the_settings_of_transformers_alone(tiny_bases, capfd):
+    logging = transformers.logging
+    before = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    Network(Manifest(str(tiny_bases["deberta"]), None, 4))
+    assert (logging.get_verbosity(), logging.is_progress_bar_enabled()) == before
+    assert logging.set_tqdm_hook(None) is None
+    assert capfd.readouterr().err == ""
+
+
+def test_an_export_ends_with_its_parent_and_the_next_run_clears_up(saved, tmp_path, scratch_cache):
+    saved()
+    program = f"from halluguard.detectors import Support; Support({str(tmp_path)!r}, device='cpu').load()"
+    parent = psutil.Popen([sys.executable, "-c", program])
+    while not (children := parent.children()):
+        assert parent.poll() is None
+        time.sleep(0.05)
+    parent.terminate()
+    parent.wait()
+    with suppress(psutil.NoSuchProcess):
+        while children[0].status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.05)
+    draft = scratch_cache / "checkers" / "draft"
+    assert list(draft.iterdir()) == []  # it did not go on to write its graph
+    OnnxRuntime(SHIPPED)
+    assert not draft.exists()

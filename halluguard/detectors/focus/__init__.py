@@ -13,6 +13,7 @@ from halluguard.detectors.base import Detector, Scorer
 from halluguard.detectors.focus.method import Method, Scores
 from halluguard.errors import InputError, ModelError
 from halluguard.evidence.passages import Evidence, read_evidence
+from halluguard.imports import require_extra
 from halluguard.models.generators import is_url
 from halluguard.models.hub import Repository
 from halluguard.text.parser import pipeline
@@ -61,6 +62,7 @@ class Focus(Detector):
         corpus: str | os.PathLike[str] | None = None,
         device: str | None = None,
     ) -> None:
+        require_extra("focus", "Focus", "torch", "transformers", "spacy")
         if not isinstance(method, Method | None):
             raise InputError("`method` must be a `Method`, as in `Method(tags=False)`.")
         self.method = method or Method(levelled=True)

@@ -8,6 +8,7 @@ from halluguard.claims import Splitter, choose_splitter
 from halluguard.detectors.base import Detector, Scorer
 from halluguard.errors import InputError, ModelError
 from halluguard.evidence.passages import Evidence
+from halluguard.imports import require_extra
 from halluguard.models.generators import Generator, as_generator
 from halluguard.models.generators.settings import require_count
 
@@ -39,6 +40,7 @@ class HalluSE(Detector):
         max_tokens: int = 16,
         splitter: Splitter | None = None,
     ) -> None:
+        require_extra("halluse", "HalluSE", "torch", "transformers")
         require_count("questions", questions)
         require_count("samples", samples, 2)
         require_count("max_tokens", max_tokens)

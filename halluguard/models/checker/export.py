@@ -1,24 +1,28 @@
-"""Turn a checker into what the CPU runs: an int8 ONNX graph, and the word embeddings.
+"""Export the network as a blueprint, with torch.
 
-Run as `python -m halluguard.models.checker.export CHECKER TARGET`, in a process of its own, so that the
-application neither imports torch nor keeps the gigabytes that exporting takes.
+    python -m halluguard.models.checker.export CHECKER
+
+Run it on the default checker's folder after a change to the network. For another base, halluguard runs it by
+itself, in a process of its own, so that the application neither imports torch nor keeps its gigabytes.
 """
 
-import shutil
+import os
 import sys
+import threading
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import onnx
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from halluguard.errors import HalluguardError
+from halluguard.models.checker.blueprint import GRAPH, Blueprint
 from halluguard.models.checker.manifest import Manifest
 from halluguard.models.checker.network import Network, pad
-from halluguard.models.checker.onnx_runtime import EMBEDDINGS, GRAPH
 from halluguard.models.checker.pair import Mark, Pair, PairTokenizer
+from halluguard.models.hub import Repository
 
 _OUTLIERS = 16
 _PREMISE = (
@@ -30,26 +34,43 @@ _PREMISE = (
 _CLAIMS = ("It shows over 4,000 objects, and is free for small children.", "Yes, the cafe has a terrace!")
 
 
-class _OutliersApart(nn.Module):
-    """A linear layer whose few largest input channels stay in floating point.
+class Int8Linear(nn.Module):
+    """A linear layer in int8, whose few largest input channels stay in floating point.
 
     Some of DeBERTa's channels are a hundred times the size of the rest. With them inside, they set the int8
     scale, the others round to almost nothing, and the final hidden state is off by half its length.
     """
 
-    def __init__(self, layer: nn.Linear, peaks: Tensor) -> None:
+    def __init__(self, layer: nn.Linear, outliers: list[int]) -> None:
         super().__init__()
-        self.layer, self.channels = layer, peaks.topk(_OUTLIERS).indices
-        self.exact = layer.weight[:, self.channels].T.contiguous()
-        self.rest = torch.ones_like(peaks).index_fill(0, self.channels, 0)
-
-    @property
-    def weight(self) -> Tensor:
-        """T5 looks at its layers' dtype."""
-        return self.layer.weight
+        self.weight, self.bias = layer.weight, layer.bias
+        self.int8 = nn.Buffer(torch.empty(layer.in_features, layer.out_features, dtype=torch.int8))
+        self.scales = nn.Buffer(torch.empty(layer.out_features))
+        self.exact = nn.Buffer(torch.empty(len(outliers), layer.out_features))
+        self.outliers = torch.tensor(outliers, dtype=torch.long)
+        self.rest = torch.ones(layer.in_features).index_fill(0, self.outliers, 0)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.layer(x * self.rest) + x.index_select(-1, self.channels) @ self.exact
+        if x.dim() == 2:  # no text, but DeBERTa's table of distances: a constant, which is worked out exactly
+            return F.linear(x, self.weight, self.bias)
+        rows = x.flatten(0, 1)
+        # Two steps, so that the layers which read the same input share the first.
+        small, scale, zero = torch.onnx.ops.symbolic_multi_out(
+            "DynamicQuantizeLinear",
+            (rows * self.rest if len(self.outliers) else rows,),
+            dtypes=(torch.uint8, x.dtype, torch.uint8),
+            shapes=(rows.shape, (), ()),
+        )
+        out = torch.onnx.ops.symbolic(
+            "com.microsoft::MatMulIntegerToFloat",
+            (small, self.int8, scale, self.scales, zero, None, self.bias),
+            dtype=x.dtype,
+            shape=(rows.shape[0], len(self.scales)),
+            version=1,
+        )
+        if len(self.outliers):
+            out = torch.addmm(out, rows.index_select(1, self.outliers), self.exact)
+        return out.unflatten(0, x.shape[:2])
 
 
 class _Graph(nn.Module):
@@ -62,61 +83,89 @@ class _Graph(nn.Module):
         return output.risk, output.claim, output.tokens
 
 
-def export(checker: Path, target: Path) -> None:
-    network, tokenize = Network.load(checker).freeze(), PairTokenizer(Manifest.load(checker).repository)
-    known = bytes([Mark.EVIDENCE]) * len(_PREMISE)
+def export(base: Repository, target: Path) -> None:
+    """Write the blueprint that serves every checker on this base."""
+    network = Network(Manifest(base.name, base.revision, rank=0)).requires_grad_(False).eval()
+    known, tokenize = bytes([Mark.EVIDENCE]) * len(_PREMISE), PairTokenizer(base)
     ids, marks = pad([tokenize(Pair(_PREMISE, c, known, bytes([Mark.CLAIM]) * len(c))) for c in _CLAIMS])
-    _set_outliers_apart(network, ids, marks)
-    words = network.backbone.get_input_embeddings()
-    np.save(target / EMBEDDINGS, words.weight.half().numpy())
+    outliers = _find_outliers(network, ids, marks)
+    for name, channels in outliers.items():
+        network.set_submodule(name, Int8Linear(network.get_submodule(name), channels))
     length = {1: torch.export.Dim("length", min=3)}
     program = torch.onnx.export(
         _Graph(network).eval(),
-        (words(ids[:1]), marks[:1], torch.arange(5)),
+        (network.backbone.get_input_embeddings()(ids[:1]), marks[:1], torch.arange(5)),
         input_names=["x", "marks", "keep"],
+        output_names=["risk", "claim", "tokens"],
         dynamic_shapes=(length, length, {0: torch.export.Dim("kept")}),
         opset_version=20,
+        optimize=False,  # it would fold this base's weights into new constants
         verbose=False,
     )
-    _quantise(program.model_proto, target / GRAPH)
+    model, blanks = _without_weights(program, set(network.state_dict()))
+    (target / GRAPH).write_bytes(model.SerializeToString())
+    Blueprint(base.name, base.revision, blanks, outliers).save(target)
 
 
-def _set_outliers_apart(network: Network, ids: Tensor, marks: Tensor) -> None:
-    """The large channels belong to the weights and hardly depend on the text, so one sample finds them."""
-    layers = {layer: name for name, layer in network.backbone.named_modules() if isinstance(layer, nn.Linear)}
-    peaks: dict[nn.Module, Tensor] = {}
+def _find_outliers(network: Network, ids: Tensor, marks: Tensor) -> dict[str, list[int]]:
+    """The large channels belong to the base, and hardly depend on the text or on training."""
+    layers = network.backbone.named_modules(prefix="backbone")
+    names = {layer: name for name, layer in layers if isinstance(layer, nn.Linear)}
+    found = {}
 
     def note(layer: nn.Module, inputs: tuple[Tensor]) -> None:
-        peaks[layer] = inputs[0].abs().amax((0, 1))
+        is_average = names[layer].endswith("attention.output.dense")  # which has no outliers
+        largest = inputs[0].abs().flatten(0, -2).amax(0).topk(0 if is_average else _OUTLIERS)
+        found[names[layer]] = sorted(largest.indices.tolist())
 
-    hooks = [layer.register_forward_pre_hook(note) for layer in layers]
-    network(ids, marks)
+    hooks = [layer.register_forward_pre_hook(note) for layer in names]
+    network(ids, marks)  # a layer that also projects the distances reads the text last
     for hook in hooks:
         hook.remove()
-    for layer, name in layers.items():
-        if not name.endswith("attention.output.dense"):  # its input is an average, which has no outliers
-            network.backbone.set_submodule(name, _OutliersApart(layer, peaks[layer]))
+    return found
 
 
-def _quantise(model: onnx.ModelProto, path: Path) -> None:
-    """Weights get 7 bits: with 8, sums overflow on x86 processors that lack VNNI."""
-    wide = {w.name for w in model.graph.initializer if len(w.dims) == 2 and min(w.dims) > _OUTLIERS}
-    del model.graph.value_info[:]  # stale after the exporter's own rewrites; the quantiser infers it again
-    quantize_dynamic(
-        model,
-        path,
-        op_types_to_quantize=["MatMul"],
-        nodes_to_quantize=[n.name for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in wide],
-        per_channel=True,
-        reduce_range=True,
-        weight_type=QuantType.QInt8,
-        use_external_data_format=True,  # mapped on loading, where weights in the graph would be copied twice
-    )
-    shutil.copymode(path, f"{path}.data")  # onnx makes it private, and other users may share the cache
+def _without_weights(program: Any, names: set[str]) -> tuple[onnx.ModelProto, list[str]]:
+    """The optimised graph, and its blanks. The optimiser sees them as inputs, so it leaves them alone."""
+    graph = program.model.graph
+    for name in names:
+        if (value := graph.initializers.pop(f"network.{name}", None)) is not None:
+            value.name, value.const_value = name, None
+            graph.inputs.append(value)
+    program.optimize()
+    model = program.model_proto
+    used = {name for node in model.graph.node for name in node.input}
+    blanks = [value for value in model.graph.input if value.name in names & used]
+    for value in blanks:
+        kind = value.type.tensor_type
+        blank = model.graph.initializer.add(name=value.name, data_type=kind.elem_type)
+        blank.dims.extend(size.dim_value for size in kind.shape.dim)
+        blank.data_location = onnx.TensorProto.EXTERNAL
+        blank.external_data.add(key="location", value="blank")
+    blank_names = sorted(value.name for value in blanks)
+    del model.graph.input[3:], model.graph.value_info[:]
+    for part in (
+        model.graph,
+        *model.graph.node,
+        *model.graph.input,
+        *model.graph.output,
+        *model.graph.initializer,
+    ):
+        del part.metadata_props[:]  # stack traces, with this machine's paths
+    return model, blank_names
+
+
+def _exit_with_parent() -> None:
+    """Standard input is a pipe from the parent, which closes however the parent ends."""
+    os.read(0, 1)
+    os._exit(1)
 
 
 if __name__ == "__main__":
+    checker, *others = map(Path, sys.argv[1:])
+    if others:
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        export(Path(sys.argv[1]), Path(sys.argv[2]))
+        export(Manifest.load(checker).repository, others[0] if others else checker)
     except HalluguardError as error:
         sys.exit(str(error))

@@ -3,11 +3,13 @@
 import math
 import threading
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from halluguard.errors import ModelError
+from halluguard.imports import require_torch
 from halluguard.models.checker.manifest import WEIGHTS, Manifest
 from halluguard.models.checker.pair import Judgement, Mark, Pair, PairTokenizer, Tokens
 from halluguard.models.checker.runtime import Logits, Runtime
@@ -58,11 +60,12 @@ def load_checker(folder: Path, device: str | None = None) -> Checker:
 @lru_cache(maxsize=4)
 def _load(folder: Path, manifest: Manifest, modified: int, device: str | None) -> Checker:
     """`modified` is only part of the key: a folder that was trained again is loaded again."""
-    device = device or best_device()
+    device = device or (best_device() if find_spec("peft") else "cpu")  # torch alone may be the host's own
     if device == "cpu":
         from halluguard.models.checker.onnx_runtime import OnnxRuntime
 
         return Checker(manifest, OnnxRuntime(folder))
+    require_torch(f'Running the checker on "{device}"', "peft")
     from halluguard.models.checker.network import Network
     from halluguard.models.checker.torch_runtime import TorchRuntime
 

@@ -14,7 +14,9 @@ from halluguard.errors import ModelError
 from halluguard.models.checker import deberta
 from halluguard.models.checker.manifest import WEIGHTS, Manifest
 from halluguard.models.checker.pair import Mark, Tokens
+from halluguard.models.checker.weights import LORA_SCALE
 from halluguard.models.hub import Repository
+from halluguard.models.pretrained import load_pretrained
 
 _MASKED = -1e4
 
@@ -45,7 +47,7 @@ class Network(nn.Module):
         self._adapter: list[LoraModel] = []  # in a list, or torch would hold the backbone under two names
         if manifest.rank:
             layers = [name for name, layer in self.backbone.named_modules() if isinstance(layer, nn.Linear)]
-            config = LoraConfig(r=manifest.rank, lora_alpha=2 * manifest.rank, target_modules=layers)
+            config = LoraConfig(r=manifest.rank, lora_alpha=LORA_SCALE * manifest.rank, target_modules=layers)
             self._adapter.append(LoraModel(self.backbone, config, "default"))
 
     @classmethod
@@ -120,20 +122,19 @@ def pad(batch: list[Tokens]) -> tuple[Tensor, Tensor]:
     return ids, marks
 
 
+class _Deberta(transformers.DebertaV2Model):
+    """The encoder alone. Loading it would else warn of the base's head, which we leave out on purpose."""
+
+    _keys_to_ignore_on_load_unexpected = ["classifier", "pooler", "predictions", "position_"]  # noqa: RUF012
+
+
 def _backbone(base: Repository) -> nn.Module:
-    transformers.logging.set_verbosity_error()  # it would list the classifier, which we leave out on purpose
-    transformers.logging.disable_progress_bar()
-    try:
-        config = transformers.AutoConfig.from_pretrained(base.name, revision=base.revision)
-        if config.model_type != "t5" and not _is_deberta_v3(config):
-            raise ModelError(f"{base.name} cannot be a checker's base. Name a DeBERTa-v3 or Flan-T5 model.")
-        kind = transformers.T5EncoderModel if config.model_type == "t5" else transformers.DebertaV2Model
-        options = {"dropout_rate": 0.0} if config.model_type == "t5" else {}
-        return kind.from_pretrained(
-            base.name, revision=base.revision, use_safetensors=True, dtype=torch.float32, **options
-        )
-    except (OSError, ValueError) as error:
-        raise base.unavailable(error) from error
+    config = load_pretrained(transformers.AutoConfig, base)
+    if config.model_type == "t5":
+        return load_pretrained(transformers.T5EncoderModel, base, dtype=torch.float32, dropout_rate=0.0)
+    if not _is_deberta_v3(config):
+        raise ModelError(f"{base.name} cannot be a checker's base. Name a DeBERTa-v3 or Flan-T5 model.")
+    return load_pretrained(_Deberta, base, dtype=torch.float32)
 
 
 def _is_deberta_v3(config: transformers.PretrainedConfig) -> bool:
