@@ -10,6 +10,7 @@ from typing import Any
 
 from halluguard.engine.drivers import off_loop
 from halluguard.engine.events import Event, Finished, Settled, Shown
+from halluguard.engine.streams import Feed
 from halluguard.evidence.chat import provider_results, read_chat
 from halluguard.evidence.messages import Message
 from halluguard.evidence.passages import Passage
@@ -53,6 +54,7 @@ class Exchange(ABC, typing.Generic[T]):
         self.attempt = 0  # 0 for the caller's own request, and then one more for each that repair makes
         self.untouched: dict[str, None] = {}  # the kinds of content other than text, in order
         self._relay = Relay()
+        self._feed: Feed | None = None
         self._inputs: dict[str, Any] = {}
         self._results: list[Message] = []  # of tools that the provider ran
         self._notes: list[str] = []  # on those that could not be read
@@ -166,7 +168,25 @@ class Exchange(ABC, typing.Generic[T]):
                         yield ready
         yield self._finish()
 
+    def push(self, reply: Any) -> T:
+        """For a callback, which is handed each chunk. It is checked in this thread. End with `close`."""
+        self._feed_guard(self._take(self.read(reply), first=True))
+        return self.release(self._relay.release())
+
+    def close(self) -> T:
+        self._feed_guard(None)
+        return self._finish()
+
     # From the model to the guard.
+
+    def _feed_guard(self, chunk: Chunk | None) -> None:
+        if chunk and not (self._feed or chunk.text or chunk.sources):
+            return
+        if not self._feed:
+            self._open()
+            self._feed = self.hook.guard.feed(generator=self.model, tool_call=self.calls_tool, **self._inputs)
+        for event in self._feed.events(chunk):
+            self._hear(event)
 
     @property
     def _prompt(self) -> Prompt:

@@ -15,6 +15,7 @@ TEXT_FREE = re.compile(
     r"(?:^|_)id$|reason|thinking|thought|signature|usage|tool_call|function_call|fingerprint"
     r"|^model(?:_?(?i:name|id|provider|version))?$"
     r"|^(?:created|created_at|service_tier|output_version|status|object|stop_sequence|role|type|phase|container)$"
+    r"|^(?:tool_outputs|safety_ratings|context_management|incomplete_details|ResponseMetadata)$"
 )
 
 _SEE_MORE = "For the details, give the hook `on_report=` or `redact=False`."

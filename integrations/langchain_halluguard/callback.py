@@ -11,17 +11,15 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import ContextThreadPoolExecutor, merge_configs
 
 from halluguard import Guard, Report
-from halluguard.engine.streams import Feed
-from halluguard.evidence.passages import Evidence
-from halluguard.hooks import KEY, CallSettings, Teller, kept_context, or_default, require_functions
-from halluguard.models.generators import Chunk, as_generator
-from langchain_halluguard.messages import Reader, calls_tool, chunk_of
+from halluguard.hooks import KEY, CallSettings, Hook, kept_context, or_default, require_functions
+from halluguard.models.generators import as_generator
+from langchain_halluguard.observed import Observed
 from langchain_halluguard.runs import Run, RunTree
 from langchain_halluguard.settings import given_in
 
@@ -104,10 +102,10 @@ class GuardCallbackHandler(RunTree):
         try:
             settings = CallSettings.read(metadata.get(KEY, given_in(None))).or_context(self._context)
             # A model inside a retriever writes queries, not answers.
-            if run.model and not any(above.retrieves for above in run.above()):
-                evidence = settings.evidence(run.model.messages())
-                about = {"run_id": kwargs["run_id"], "metadata": metadata}
-                run.watcher = evidence and _Watcher(self, evidence, about, run)
+            if not (settings.skip or any(above.retrieves for above in run.above())):
+                run.watcher = _Watcher(
+                    self, settings, {"run_id": kwargs["run_id"], "metadata": metadata}, run
+                )
         except Exception:
             self._end(kwargs["run_id"])  # LangChain reports no end for a run that could not start
             raise
@@ -136,52 +134,42 @@ class GuardCallbackHandler(RunTree):
 class _Watcher:
     """One call of a model. Each sentence is checked before the next token is let on."""
 
-    def __init__(self, handler: GuardCallbackHandler, evidence: Evidence, about: dict[str, Any], run: Run):
-        self._guard = handler.guard
-        self._options: dict[str, Any] = {"context": evidence, "generator": handler._generator}
-        self._on_verdict, self._on_report, self._on_text = (_given(about, f) for f in handler._listeners)
+    def __init__(
+        self, handler: GuardCallbackHandler, settings: CallSettings, about: dict[str, Any], run: Run
+    ):
+        on_verdict, on_report, self._on_text = (_given(about, each) for each in handler._listeners)
         in_tool = any(above.tool for above in run.above())  # that text is for the agent, not for the user
         self._outlet = None if in_tool else handler._outlet
         if not (any(handler._listeners) or handler._outlet):
-            self._on_report = partial(_warn, about["run_id"])
-        self._teller = Teller(self._on_verdict, self._on_report)
-        self._feed: Feed | None = None
-        self._reader, self._channel = Reader(), ""
-        self._length, self._calls_tool = 0, False
+            on_report = partial(_warn, about["run_id"])
+        hook = Hook(handler.guard, on_verdict=on_verdict, on_report=on_report)
+        assert run.model
+        self._observe = partial(Observed, hook, run.model.messages(), settings, handler._generator)
+        self._exchange, self._channel, self._heard = self._observe(()), "", 0
 
     def hear(self, channel: str, part: BaseMessage | str) -> None:
         """Some providers send the same text on two channels. The first to speak is the one that counts."""
-        if self._channel in ("", channel) and (chunk := self._reader.read(part)).text:
-            self._channel = channel
-            self._push(chunk)
+        if self._channel in ("", channel):
+            text = part if isinstance(part, str) else part.text
+            self._channel, self._heard = channel if text else self._channel, self._heard + len(text)
+            self._show(self._exchange.push(part))
 
-    def _push(self, chunk: Chunk) -> None:
-        self._feed = self._feed or self._guard.feed(**self._options, tool_call=lambda: self._calls_tool)
-        self._length += len(chunk.text)
-        with self._teller:
-            text = self._feed.push(chunk)
-        self._teller.progress(self._feed)
-        self._show(text)
-
-    def finish(self, output: BaseMessage | str) -> None:
+    def finish(self, output: Any) -> None:
         """The call's next reply, of which there may be several. Only the first can have been streamed."""
-        whole, self._calls_tool = chunk_of(output), calls_tool(output)
-        if self._feed:
-            self._push(Chunk(whole.text[self._length :]))
-            with self._teller:
-                text = self._feed.close()
-            self._teller.finish(self._feed.report)
-            self._show(text)
-        elif whole.text:
-            report = self._teller.check(self._guard, whole, **self._options, tool_call=self._calls_tool)
-            self._show(report.text)
-        self._feed, self._teller = None, Teller(self._on_verdict, self._on_report)
+        text, calls = getattr(output, "text", output), getattr(output, "tool_calls", [])
+        if self._heard:
+            unheard = AIMessage(text[self._heard :], tool_calls=[] if self._exchange.calls_tool() else calls)
+            self._show(self._exchange.push(unheard) + self._exchange.close())
+        elif text or calls:
+            self._exchange = self._observe([output])
+            self._show(self._exchange.run())
+        self._heard = 0
 
     def _show(self, text: str) -> None:
         if text and self._on_text:
             self._on_text(text)
         if text and self._outlet:
-            self._outlet.write(text, self._teller)
+            self._outlet.write(text, self._exchange)
 
 
 class _Outlet(BaseCallbackHandler):

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, closing
-from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
@@ -19,10 +18,9 @@ from langchain_core.runnables import (
 )
 from pydantic import Field, InstanceOf
 
-from halluguard import Guard
-from halluguard.engine.drivers import off_loop
-from halluguard.errors import InputError
+from halluguard import Guard, InputError
 from halluguard.hooks import KEY, OnReport, OnVerdict, or_default, require_functions
+from langchain_halluguard.messages import as_chunk
 from langchain_halluguard.models import extended, innermost, name_of, tuned
 from langchain_halluguard.reply import Reply
 from langchain_halluguard.settings import with_settings
@@ -165,30 +163,28 @@ class GuardedChatModel(BaseChatModel):
     def _generate(
         self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        return ChatResult(generations=[ChatGeneration(message=self._reply(messages, stop, kwargs).message())])
+        return ChatResult(generations=[ChatGeneration(message=self._reply(messages, stop, kwargs).run())])
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        reply = await off_loop(partial(self._reply, messages, stop, kwargs))
-        return ChatResult(generations=[ChatGeneration(message=await reply.amessage())])
+        message = await self._reply(messages, stop, kwargs).arun()
+        return ChatResult(generations=[ChatGeneration(message=message)])
 
     def _stream(
         self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        with closing(self._reply(messages, stop, kwargs).chunks()) as chunks:
+        with closing(self._reply(messages, stop, kwargs, streams=True).stream()) as chunks:
             for chunk in chunks:
-                yield ChatGenerationChunk(message=chunk)
+                yield ChatGenerationChunk(message=as_chunk(chunk))
 
     async def _astream(
         self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
-        reply = await off_loop(partial(self._reply, messages, stop, kwargs))
-        async with aclosing(reply.achunks()) as chunks:
+        async with aclosing(self._reply(messages, stop, kwargs, streams=True).astream()) as chunks:
             async for chunk in chunks:
-                yield ChatGenerationChunk(message=chunk)
+                yield ChatGenerationChunk(message=as_chunk(chunk))
 
-    def _reply(self, messages: list[BaseMessage], stop: Stop, kwargs: dict[str, Any]) -> Reply:
-        return Reply(
-            self, messages, {**with_settings(None, kwargs), **({} if stop is None else {"stop": stop})}
-        )
+    def _reply(self, messages: list[BaseMessage], stop: Stop, kwargs: Any, *, streams: bool = False) -> Reply:
+        kwargs = {**with_settings(None, kwargs), **({} if stop is None else {"stop": stop})}
+        return Reply(self, messages, kwargs, streams=streams)

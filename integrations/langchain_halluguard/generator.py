@@ -1,18 +1,20 @@
-"""`LangChainGenerator`: a LangChain model as a generator, for SHARS and for HalluSE's probes."""
+"""`LangChainGenerator`: a LangChain model as a generator, for reviews, repair and probes."""
 
 from collections.abc import AsyncGenerator, Generator, Mapping
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from halluguard.errors import InputError
-from halluguard.hooks.attempts import achained, aresumable, chained, resumable
+from halluguard import InputError
+from halluguard.hooks import TokenReader, achained, aresumable, chained, refusals, resumable
 from halluguard.models import generators
 from halluguard.models.generators import Chunk, Prompt
 from langchain_halluguard.isolation import IsolatedCall
-from langchain_halluguard.messages import Reader, chunk_of
-from langchain_halluguard.models import for_prompt, for_samples, name_of, unguarded
+from langchain_halluguard.messages import as_chunk, counts_of
+from langchain_halluguard.models import for_prompt, for_samples, identity_of, name_of, unguarded
 
 
 class LangChainGenerator(generators.Generator):
@@ -22,6 +24,8 @@ class LangChainGenerator(generators.Generator):
     asked for at once, and `configurable` sets the model's configurable fields.
     """
 
+    usages: list[UsageMetadata] | None = None  # if it is a list, each sample's usage is added
+
     def __init__(
         self, model: Runnable, *, concurrency: int = 8, configurable: Mapping[str, Any] | None = None
     ) -> None:
@@ -29,23 +33,33 @@ class LangChainGenerator(generators.Generator):
             raise InputError(f"The model is of type {type(model).__name__}. Pass a LangChain chat model.")
         if type(concurrency) is not int or concurrency < 1:
             raise InputError("`concurrency` must be a whole number, 1 or more.")
-        self.model = unguarded(model)
-        self.name, self.concurrency = name_of(self.model), concurrency
         self._config: RunnableConfig = {"configurable": dict(configurable or {})}
+        self.model, self.concurrency = unguarded(model, self._config), concurrency
+        self.name, self.identity = name_of(self.model), identity_of(self.model)
 
     def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        return resumable(chained([], self._call(self.model, prompt).stream(), Reader().read))
+        replies = self.call(self.model, refusals.allowed(self, prompt)).stream()
+        return resumable(chained([], replies, partial(_read, TokenReader())))
 
     def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        return aresumable(achained([], self._call(self.model, prompt).astream(), Reader().read))
+        replies = self.call(self.model, refusals.allowed(self, prompt)).astream()
+        return aresumable(achained([], replies, partial(_read, TokenReader())))
 
-    def _reply(self, prompt: Prompt) -> Chunk:
-        return chunk_of(self._sample(prompt))
-
-    def _sample(self, prompt: Prompt) -> BaseMessage:
-        """Not streamed, since many providers then leave out the usage."""
-        return self._call(for_samples(self.model, self._config), prompt).invoke()
-
-    def _call(self, model: Runnable, prompt: Prompt) -> IsolatedCall:
+    def call(self, model: Runnable, prompt: Prompt) -> IsolatedCall:
         """LangChain has no way to leave a reply open, so the model is asked to carry on."""
         return IsolatedCall(for_prompt(model, prompt, self._config), prompt.as_turns(), self._config)
+
+    def _reply(self, prompt: Prompt) -> Chunk:
+        return refusals.sample(self, self._sample, prompt)
+
+    def _sample(self, prompt: Prompt) -> Chunk:
+        """Not streamed, since many providers then leave out the usage."""
+        reply = as_chunk(self.call(for_samples(self.model), prompt).invoke())
+        if self.usages is not None and reply.usage_metadata:
+            self.usages.append(reply.usage_metadata)
+        return _read(TokenReader(), reply)
+
+
+def _read(tokens: TokenReader, reply: BaseMessage | str) -> Chunk:
+    chunk = as_chunk(reply)
+    return counts_of(chunk, tokens, str(chunk.text))

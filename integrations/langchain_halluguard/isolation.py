@@ -32,9 +32,6 @@ class IsolatedCall:
     def invoke(self) -> BaseMessage:
         return self._context.run(self._model.invoke, *self._args)
 
-    async def ainvoke(self) -> BaseMessage:
-        return await self._await(self._model.ainvoke(*self._args))
-
     def stream(self, *, whole: bool = False) -> Generator[BaseMessage, None, None]:
         if whole:
             yield self.invoke()
@@ -49,7 +46,7 @@ class IsolatedCall:
 
     async def astream(self, *, whole: bool = False) -> AsyncGenerator[BaseMessage, None]:
         if whole:
-            yield await self.ainvoke()
+            yield await self._await(self._model.ainvoke(*self._args))
             return
         chunks = self._context.run(self._model.astream, *self._args)
         try:

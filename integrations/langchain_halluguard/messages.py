@@ -1,130 +1,162 @@
-"""LangChain's messages, translated for `halluguard.evidence.messages`."""
+"""Taking LangChain's messages apart for the exchange."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolCall
+from langchain_core.messages import AIMessageChunk, BaseMessage
 
-from halluguard.errors import InputError
-from halluguard.evidence.messages import Message, Role
-from halluguard.hooks import KEY
+from halluguard import InputError
+from halluguard.hooks import (
+    TEXT_FREE,
+    TOOL_CALL,
+    Citation,
+    Copy,
+    Exchange,
+    Other,
+    Part,
+    Source,
+    Text,
+    TokenReader,
+)
 from halluguard.models.generators import Chunk
-from halluguard.models.generators.logprobs import TokenReader
 
-WRAP_FIRST = "Wrap the chat model itself, and add parsers and `with_structured_output` after that."
+T = TypeVar("T")
+
 FINISH_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 
-_ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "ai": "assistant",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
-}
+_TEXT_TYPES = ("text", "text_delta", "output_text")
+_CITATION_FIELDS = ("citations", "annotations")
+_CALL_FIELD = re.compile(r"tool_call|function_call")
 
 
-def translate(messages: Sequence[BaseMessage]) -> list[Message]:
-    """Keep what the model can read. A tool's `artifact` is not sent to the model, so it is left out."""
-    calls: dict[str | None, ToolCall] = {}
-    translated = []
-    for message in messages:
-        kind = getattr(message, "role", message.type).lower().removesuffix("messagechunk")
-        role = _ROLES.get(kind, "user")
-        if role == "assistant":
-            if isinstance(message, AIMessage):
-                calls.update((call["id"], call) for call in message.tool_calls)
-            report = message.response_metadata.get(KEY)
-            translated.append(
-                Message(role, str(message.text), report=report if isinstance(report, Mapping) else None)
-            )
-            continue
-        about = _about_call(message, calls) if role == "tool" else {}
-        translated.extend(_documents(message, about))
-        translated.append(Message(role, "\n\n".join(_texts(message)), about))
-    return translated
+class Block(NamedTuple):
+    """Names a block of text. Its `type` is "plain" for string content, or "str" for a string in a list."""
+
+    type: str
+    number: int | str | None  # its `index` in a stream
+    place: tuple[int, int] | None  # for one with no index: its position, and how many others came before
 
 
-def chunk_of(message: BaseMessage | str, tokens: TokenReader | None = None) -> Chunk:
-    """A reply as the guard reads it. The parts of one reply share their `tokens`."""
-    if isinstance(message, str):
-        return Chunk(message)
-    if not isinstance(message, BaseMessage):
+class MessageExchange(Exchange[T]):
+    """Reads a chat model's reply. The `data` of a part is a pair: a `Block` or a field, and a value."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._tokens = TokenReader()
+        self._others = 0  # blocks that are not text
+
+    def read(self, reply: BaseMessage | str) -> Iterator[Part]:
+        chunk = as_chunk(reply)
+        yield counts_of(chunk, self._tokens)
+        yield from _sources(chunk)
+        for position, block in enumerate(
+            [chunk.content] if isinstance(chunk.content, str) else chunk.content
+        ):
+            if isinstance(block, str):
+                kind = "plain" if isinstance(chunk.content, str) else "str"
+                yield Text(block, Block(kind, None, (position, self._others)))
+            elif (kind := block.get("type", "text")) in _TEXT_TYPES:
+                place = None if "index" in block else (position, self._others)
+                yield from _text_parts(block, Block(kind, block.get("index"), place))
+            else:
+                self._others += 1
+                yield Other(("content", [block]), kind)
+        calls = {k: v for k, v in chunk.additional_kwargs.items() if v and _CALL_FIELD.search(k)}
+        if chunk.tool_call_chunks or calls.get("function_call"):
+            yield Other(("tool_call_chunks", chunk.tool_call_chunks), TOOL_CALL)
+        if calls:
+            yield Other(("additional_kwargs", calls), TOOL_CALL if chunk.tool_call_chunks else "")
+        for field in ("additional_kwargs", "response_metadata"):
+            rest = {k: v for k, v in getattr(chunk, field).items() if k not in (*calls, *FINISH_FIELDS)}
+            yield from self._field_parts(field, rest)
+
+    def _field_parts(self, field: str, values: dict[str, Any]) -> Iterator[Part]:
+        return _sorted(field, values)
+
+
+def as_chunk(reply: BaseMessage | str, *, or_text: bool = True) -> AIMessageChunk:
+    """A model that does not stream yields one whole message, and a model of plain text yields strings."""
+    if or_text and isinstance(reply, str):
+        return AIMessageChunk(reply)
+    if not isinstance(reply, BaseMessage):
         raise InputError(
-            f"Expected a model's message or text, and got a {type(message).__name__}. {WRAP_FIRST}"
+            f"Expected a model's message, and got a {type(reply).__name__}. Wrap the chat model "
+            "itself, and add parsers and `with_structured_output` after that."
         )
-    about, usage = message.response_metadata, getattr(message, "usage_metadata", None) or {}
+    if isinstance(reply, AIMessageChunk):
+        return reply
+    return AIMessageChunk(**{name: value for name, value in reply if name not in ("type", "role")})
+
+
+def counts_of(chunk: AIMessageChunk, tokens: TokenReader, text: str = "") -> Chunk:
+    """A chunk's log-probabilities, usage and finish reason. The chunks of one reply share their `tokens`."""
+    about, usage = chunk.response_metadata, dict[str, Any](chunk.usage_metadata or {})
     logprobs = about.get("logprobs")  # only OpenAI's format is known
     listed = logprobs.get("content") if isinstance(logprobs, Mapping) else None
     finish = next((str(about[field]).lower() for field in FINISH_FIELDS if about.get(field)), None)
     return Chunk(
-        str(message.text),
-        (tokens or TokenReader()).read(entry for entry in listed or () if "logprob" in entry),
+        text,
+        tokens.read(entry for entry in listed or () if "logprob" in entry),
         usage.get("input_tokens", 0),
         usage.get("output_tokens", 0),
         "length" if finish in ("length", "max_tokens") else "stop" if finish else None,
     )
 
 
-class Reader:
-    """Reads the parts of one reply."""
-
-    def __init__(self) -> None:
-        self.calls_tool = False
-        self._tokens = TokenReader()
-
-    def read(self, message: BaseMessage | str) -> Chunk:
-        chunk = chunk_of(message, self._tokens)
-        self.calls_tool |= calls_tool(message)
-        return chunk
-
-
-def calls_tool(message: BaseMessage | str) -> bool:
-    calls = ("tool_calls", "tool_call_chunks", "invalid_tool_calls")
-    return not isinstance(message, str) and bool(
-        any(getattr(message, name, None) for name in calls) or message.additional_kwargs.get("function_call")
-    )
+def _sources(chunk: AIMessageChunk) -> Iterator[Source]:
+    """All that is not plain text may be the result of a tool that the provider ran."""
+    blocks = [
+        {**block, "text": ""} if block.get("type") in _TEXT_TYPES else block
+        for block in chunk.content
+        if isinstance(block, dict) and (block.get("type") not in _TEXT_TYPES or block.get("citations"))
+    ]
+    fields = {**chunk.additional_kwargs, **chunk.response_metadata}
+    fields = {name: fields[name] for name in ("grounding_metadata", "tool_outputs") if name in fields}
+    if blocks or fields:
+        yield Source({"role": "assistant", "content": blocks, **fields})
 
 
-def blocks_of(message: BaseMessage) -> list[str | dict[str, Any]]:
-    """The content as a list, in the provider's own format."""
-    return [message.content] if isinstance(message.content, str) else message.content
+def _text_parts(block: dict[str, Any], name: Block) -> Iterator[Part]:
+    yield Text(block.get("text") or "", name)
+    for field in _CITATION_FIELDS:
+        for item in block.get(field) or ():
+            if "google_ai_metadata" in (item.get("extras") or ()):  # it quotes the answer, and counts bytes
+                yield Copy((name, {field: [item]}))
+            else:
+                yield Citation((field, item), name, _span(item))
+    known = ("type", "index", "text", *_CITATION_FIELDS)
+    yield from _sorted(name, {key: value for key, value in block.items() if key not in known})
 
 
-def _about_call(result: BaseMessage, calls: Mapping[str | None, ToolCall]) -> dict[str, Any]:
-    call: Mapping[str, Any] = calls.get(getattr(result, "tool_call_id", "")) or {}
-    about = {
-        "tool": call.get("name") or result.name,
-        "arguments": call.get("args"),
-        "status": "error" if getattr(result, "status", None) == "error" else None,
-    }
-    return {key: value for key, value in about.items() if value}
+def _span(citation: dict[str, Any]) -> tuple[int, int] | None:
+    if citation.get("end_index") is not None:
+        return citation.get("start_index") or 0, citation["end_index"]
+    point = citation.get("file_index", (citation.get("extras") or {}).get("index"))
+    return None if point is None else (point, point)
 
 
-def _texts(message: BaseMessage) -> Iterator[str]:
-    for block in blocks_of(message):
-        match block:
-            case str(text) | {"type": "text" | "input_text", "text": str(text)}:
-                yield text
+def moved(citation: dict[str, Any], span: tuple[int, int] | None) -> dict[str, Any]:
+    """The citation with the offsets that its text now has."""
+    if span is None or span == _span(citation):
+        return citation
+    if citation.get("end_index") is not None:
+        return {**citation, "start_index": span[0], "end_index": span[1]}
+    if "file_index" in citation:
+        return {**citation, "file_index": span[1]}
+    return {**citation, "extras": {**citation["extras"], "index": span[1]}}
 
 
-def _documents(message: BaseMessage, about: Mapping[str, Any]) -> Iterator[Message]:
-    """Attached text documents, search results and JSON. Images and binary files cannot be read."""
-    for block in blocks_of(message):
-        if isinstance(block, str):
-            continue
-        match block:
-            case {"type": "text-plain", "text": str(text)} | {
-                "type": "document",
-                "source": {"type": "text", "data": str(text)},
-            }:
-                pass
-            case {"type": "search_result", "content": list(parts)}:
-                text = "\n\n".join(part.get("text", "") for part in parts)
-            case {"type": "json", "json": data}:
-                text = json.dumps(data, ensure_ascii=False, default=str)
-            case _:
-                continue
-        named = {key: value for key in ("title", "source") if isinstance(value := block.get(key), str)}
-        yield Message("document", text, {**about, **named})
+def _sorted(target: Block | str, values: dict[str, Any]) -> Iterator[Part]:
+    """Fields that cannot hold the answer's text go on, and the others wait. An id ends its block's text."""
+    free = {key: value for key, value in values.items() if _is_free(key, value)}
+    if free:
+        yield Other((target, free), ends_text=isinstance(target, Block) and "id" in free)
+    if held := {key: value for key, value in values.items() if key not in free}:
+        yield Copy((target, held))
+
+
+def _is_free(key: str, value: object) -> bool:
+    if isinstance(value, dict) and all(_is_free(str(name), item) for name, item in value.items()):
+        return True
+    return isinstance(value, int | float | None) or TEXT_FREE.search(key) is not None

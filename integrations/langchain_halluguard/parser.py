@@ -1,10 +1,10 @@
 """`GuardOutputParser`: `StrOutputParser`, with only checked text coming out."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+import weakref
+from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, aclosing, closing
-from contextvars import ContextVar
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar
 from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackManagerForChainRun
@@ -13,24 +13,24 @@ from langchain_core.output_parsers import BaseOutputParser
 from langchain_core.outputs import Generation, LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
-from pydantic import ConfigDict, InstanceOf
+from pydantic import ConfigDict, InstanceOf, PrivateAttr
 
 from halluguard import Guard
-from halluguard.engine.drivers import off_loop
-from halluguard.evidence.passages import Evidence
 from halluguard.hooks import (
     KEY,
     CallSettings,
+    Hook,
     OnReport,
     OnVerdict,
-    Teller,
+    achained,
+    chained,
     kept_context,
+    off_loop,
     or_default,
     require_functions,
 )
-from halluguard.hooks.attempts import achained, chained
 from halluguard.models.generators import as_generator
-from langchain_halluguard.messages import Reader, calls_tool, chunk_of
+from langchain_halluguard.observed import Observed
 from langchain_halluguard.runs import ModelCall, Run, RunTree
 from langchain_halluguard.settings import given_in
 
@@ -56,6 +56,7 @@ class GuardOutputParser(BaseOutputParser[str]):
     generator: Any = None
     on_verdict: OnVerdict | None = None
     on_report: OnReport | None = None
+    _lease: "_Lease" = PrivateAttr(default_factory=lambda: _Lease())
 
     def __init__(
         self,
@@ -74,7 +75,6 @@ class GuardOutputParser(BaseOutputParser[str]):
             "generator": None if generator is None else as_generator(generator),
         }
         super().__init__(name=name, **fields | {"on_verdict": on_verdict, "on_report": on_report})
-        _recorder()
 
     @property
     def _type(self) -> str:
@@ -92,7 +92,7 @@ class GuardOutputParser(BaseOutputParser[str]):
 
     async def ainvoke(self, input: Input, config: Config = None, **kwargs: Any) -> str:
         async def checked(input: Input, run_manager: Manager, config: RunnableConfig) -> str:
-            return await off_loop(partial(self._checked, input, run_manager, config))
+            return await off_loop(partial(self._checked, input, run_manager, config), self.guard)
 
         return await self._acall_with_config(checked, input, config, run_type="parser")
 
@@ -103,12 +103,8 @@ class GuardOutputParser(BaseOutputParser[str]):
         first = next(input, "")
 
         def checked(_: object, run_manager: Manager, config: RunnableConfig) -> Iterator[str]:
-            evidence, reader = self._evidence(first, run_manager, config), Reader()
-            chunks = chained([reader.read(first)], input, reader.read)
-            if evidence is None:
-                return (chunk.text for chunk in stack.enter_context(closing(chunks)))
-            stream = self.guard.stream(chunks, **self._options(evidence, reader))
-            return stack.enter_context(closing(self._teller().follow(stream)))
+            exchange = self._exchange(first, chained([first], input), run_manager, config)
+            return filter(None, map(_text, stack.enter_context(closing(exchange.stream()))))
 
         with ExitStack() as stack:
             texts: Any = self._transform_stream_with_config(iter([first]), checked, config, run_type="parser")
@@ -124,16 +120,10 @@ class GuardOutputParser(BaseOutputParser[str]):
             yield first
 
         async def checked(_: object, run_manager: Manager, config: RunnableConfig) -> AsyncIterator[str]:
-            evidence, reader = await off_loop(partial(self._evidence, first, run_manager, config)), Reader()
-            async with aclosing(achained([reader.read(first)], input, reader.read)) as chunks:
-                if evidence is None:
-                    texts: AsyncGenerator[str, None] = (chunk.text async for chunk in chunks)
-                else:
-                    texts = self._teller().afollow(
-                        self.guard.astream(chunks, **self._options(evidence, reader))
-                    )
-                async with aclosing(texts):
-                    async for text in texts:
+            make = partial(self._exchange, first, achained([first], input), run_manager, config)
+            async with aclosing((await off_loop(make)).astream()) as parts:
+                async for part in parts:
+                    if text := _text(part):
                         yield text
 
         run: Any = self._atransform_stream_with_config(only_first(), checked, config, run_type="parser")
@@ -143,28 +133,24 @@ class GuardOutputParser(BaseOutputParser[str]):
                 yield text
 
     def _checked(self, input: Input, run_manager: Manager | None, config: Config) -> str:
-        chunk, evidence = chunk_of(input), self._evidence(input, run_manager, config)
-        if evidence is None:
-            return chunk.text
-        options = {"context": evidence, "generator": self.generator, "tool_call": calls_tool(input)}
-        return self._teller().check(self.guard, chunk, **options).text
+        return _text(self._exchange(input, [input], run_manager, config).run())
 
-    def _evidence(self, output: Input, run_manager: Manager | None, config: Config) -> Evidence | None:
+    def _exchange(self, first: Input, replies: Any, run_manager: Manager | None, config: Config) -> Observed:
         settings = CallSettings.read(given_in(config)).or_context(self.context)
-        call = _recorder().call_behind(output, run_manager.parent_run_id if run_manager else None)
-        return settings.evidence(call.messages() if call else [])
-
-    def _options(self, evidence: Evidence, reader: Reader) -> dict[str, Any]:
-        return {"context": evidence, "generator": self.generator, "tool_call": lambda: reader.calls_tool}
-
-    def _teller(self) -> Teller:
-        return Teller(self.on_verdict, self.on_report)
+        call = _recorder().call_behind(first, run_manager.parent_run_id if run_manager else None)
+        hook = Hook(self.guard, on_verdict=self.on_verdict, on_report=self.on_report)
+        return Observed(hook, call.messages() if call else [], settings, self.generator, replies)
 
 
 class _Recorder(RunTree):
     """Notes what each model was given and gave, until the run around it ends."""
 
     run_inline = True
+    leases: ClassVar[weakref.WeakSet[object]] = weakref.WeakSet()  # one for each parser that is alive
+
+    def get(self) -> "_Recorder | None":
+        """LangChain asks this, as it would a context variable, whether to add a handler to a run."""
+        return self if self.leases else None
 
     def _start_model(self, *args: Any, **kwargs: Any) -> Run:
         run = super()._start_model(*args, **kwargs)
@@ -196,11 +182,20 @@ class _Recorder(RunTree):
         return None
 
 
+class _Lease:
+    """A parser is handed only the model's output, and cannot add a callback to an earlier step.
+
+    So the recorder must join runs from outside. It does so only while some parser holds one of these.
+    """
+
+    def __new__(cls) -> "_Lease":  # so that a copied or unpickled parser has one too
+        _recorder().leases.add(lease := super().__new__(cls))
+        return lease
+
+
 @cache
 def _recorder() -> _Recorder:
-    """A parser is handed only the model's output. To hear its input, one handler joins every later run."""
-    recorder = _Recorder()
-    register_configure_hook(ContextVar(KEY, default=recorder), inheritable=True)
+    register_configure_hook(recorder := _Recorder(), inheritable=True)  # type: ignore[arg-type]
     return recorder
 
 
@@ -208,5 +203,5 @@ def _output(generation: Generation) -> Input:
     return getattr(generation, "message", generation.text)
 
 
-def _text(output: object) -> object:
-    return output.text if isinstance(output, BaseMessage) else output
+def _text(output: Any) -> Any:
+    return str(output.text) if isinstance(output, BaseMessage) else output

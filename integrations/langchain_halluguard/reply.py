@@ -1,151 +1,124 @@
-"""One call of a guarded model, in its four forms: whole or streamed, sync or async."""
+"""One call of a guarded model: asking the inner model, and building messages around the text that passed."""
 
-from collections.abc import AsyncGenerator, Generator
-from contextlib import ExitStack, aclosing, closing
-from dataclasses import replace
-from functools import partial
+from collections.abc import AsyncGenerator, Generator, Iterator
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import add_usage
 from langchain_core.runnables import RunnableBinding
+from langchain_core.utils._merge import merge_dicts
 
 from halluguard import Report
-from halluguard.engine.drivers import off_loop
-from halluguard.hooks import KEY, Teller, as_metadata
-from halluguard.hooks.attempts import Attempts, achained, chained, first_prompt
-from halluguard.models.generators import Chunk, Prompt
+from halluguard.hooks import KEY, Citation, Copy, Hook, Part, Released, Text
+from halluguard.models.generators import Prompt
 from langchain_halluguard.generator import LangChainGenerator
-from langchain_halluguard.messages import Reader, calls_tool, translate
-from langchain_halluguard.models import caches
-from langchain_halluguard.relay import Relay, as_chunk
+from langchain_halluguard.messages import FINISH_FIELDS, Block, MessageExchange, as_chunk, moved
+from langchain_halluguard.models import caches, innermost, options_of
 from langchain_halluguard.settings import Settings
 
 if TYPE_CHECKING:
     from langchain_halluguard.chat_model import GuardedChatModel
 
 
-class Reply(Attempts, LangChainGenerator):
-    """The caller's request. It is the guard's generator too, so it sees all usage and every tool call.
+class Reply(MessageExchange[Any]):
+    """With `streams` it gives chunks, and otherwise one message."""
 
-    The first attempt begins before the guard does. Until it has text, reasoning and tool calls flow freely.
-    """
+    model: LangChainGenerator
 
     def __init__(
-        self, owner: "GuardedChatModel", messages: list[BaseMessage], kwargs: dict[str, Any]
+        self, owner: "GuardedChatModel", messages: list[BaseMessage], kwargs: dict[str, Any], *, streams: bool
     ) -> None:
         settings: Settings = kwargs.pop(KEY)
-        self._evidence = settings.call.evidence(translate(messages))  # first: bad settings cost no model call
-        self._writer = RunnableBinding(bound=owner.inner, kwargs=kwargs) if kwargs else owner.inner
-        sampler = RunnableBinding(bound=owner.unbound, kwargs=kwargs) if kwargs else owner.unbound
-        super().__init__(sampler, configurable=settings.configurable)
-        self._guard, self._redact, self._relay = owner.guard, owner.redact, Relay()
-        self._repairs = owner.guard.on_flag == "repair"
-        self._teller = Teller(owner.on_verdict, owner.on_report)
-        self._whole = settings.invoked and caches(owner.inner)  # a stream would pass the cache by
-        self._prompt = Prompt(messages) if self._evidence is None else first_prompt(owner.guard, messages)
-        self._reader = Reader()
-        self._first = self._call(self._writer, self._prompt)
-
-    def message(self) -> BaseMessage:
-        message = self._first.invoke()
-        if self._evidence is None:
-            return message
-        first = self._read(message)
-        if not (first.text and self._repairs):
-            return self._edited(message, first, self._check(first))
-        stream = self.guarded(self._guard, self._prompt, [first], **self._options())
-        for _ in self._teller.follow(stream):
-            pass
-        return self._edited(message, first, stream.report)
-
-    async def amessage(self) -> BaseMessage:
-        message = await self._first.ainvoke()
-        if self._evidence is None:
-            return message
-        first = self._read(message)
-        if not (first.text and self._repairs):
-            return self._edited(message, first, await off_loop(partial(self._check, first)))
-        stream = self.aguarded(self._guard, self._prompt, [first], **self._options())
-        async for _ in self._teller.afollow(stream):
-            pass
-        return self._edited(message, first, stream.report)
-
-    def chunks(self) -> Generator[AIMessageChunk, None, None]:
-        messages, first = self._first.stream(whole=self._whole), Chunk("")
-        with ExitStack() as until_text:
-            for message in until_text.enter_context(closing(messages)):
-                if self._evidence is None:
-                    yield as_chunk(message)
-                elif (first := Chunk.joined([first, self._read(message)])).text:
-                    until_text.pop_all()  # the guard reads the rest in its own thread, and closes it there
-                    break
-                else:
-                    yield self._relay.release()
-        if first.text:
-            begun = chained([first], messages, self._read)
-            stream = self.guarded(self._guard, self._prompt, begun, **self._options())
-            with closing(self._teller.follow(stream)) as texts:
-                yield from map(self._relay.release, texts)
-            yield self._last(stream.report)
-        elif self._evidence is not None:
-            yield self._last(self._check(first))
-
-    async def achunks(self) -> AsyncGenerator[AIMessageChunk, None]:
-        first = Chunk("")
-        async with aclosing(self._first.astream(whole=self._whole)) as messages:
-            async for message in messages:
-                if self._evidence is None:
-                    yield as_chunk(message)
-                elif (first := Chunk.joined([first, self._read(message)])).text:
-                    break
-                else:
-                    yield self._relay.release()
-            if first.text:
-                begun = achained([first], messages, self._read)
-                stream = self.aguarded(self._guard, self._prompt, begun, **self._options())
-                async with aclosing(self._teller.afollow(stream)) as texts:
-                    async for text in texts:
-                        yield self._relay.release(text)
-                yield self._last(stream.report)
-            elif self._evidence is not None:
-                yield self._last(await off_loop(partial(self._check, first)))
-
-    def attempt(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        return chained([], self._call(self._writer, prompt).stream(), self._read_later)
-
-    def aattempt(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        return achained([], self._call(self._writer, prompt).astream(), self._read_later)
-
-    def _sample(self, prompt: Prompt) -> BaseMessage:
-        message = super()._sample(prompt)
-        self._relay.count(message)
-        return message
-
-    def _read(self, message: BaseMessage) -> Chunk:
-        text = self._relay.take(message)
-        return replace(self._reader.read(message), text=text)
-
-    def _read_later(self, message: BaseMessage) -> Chunk:
-        self._relay.take_later(message)
-        return self._reader.read(message)
-
-    def _check(self, whole: Chunk) -> Report:
-        context = self._evidence if whole.text else None  # a turn that only calls a tool needs no index
-        return self._teller.check(
-            self._guard, whole, context=context, generator=self, tool_call=self._relay.calls_tool
+        self._writer = RunnableBinding(bound=owner.inner, kwargs=kwargs)
+        model = LangChainGenerator(
+            RunnableBinding(bound=owner.unbound, kwargs=kwargs), configurable=settings.configurable
         )
+        hook = Hook(owner.guard, owner.redact, owner.on_verdict, owner.on_report)
+        super().__init__(hook, messages, settings.call, model)
+        self._usages = model.usages = []
+        self._streams, self._options = streams, options_of(self._writer)
+        self._whole = not streams or (settings.invoked and caches(owner.inner))  # a stream skips the cache
+        self._first: Any = None  # the first chunk, or the whole message
+        self._identity: dict[str, str | None] = {"id": None, "name": None}
+        self._ending: dict[str, Any] = {}  # why the latest attempt ended
+        self._grounding: dict[str, Any] = {}
+        self._shown: list[str] = []
+        # Gemini sends what it found in files and maps only after the text.
+        tools, gemini = repr(self._options.get("tools")), "google" in type(innermost(owner.inner)).__module__
+        self.waits_for_end = gemini and ("file_search" in tools or "google_maps" in tools)
 
-    def _options(self) -> dict[str, Any]:
-        # With a function, the loop reads each attempt to its end, which is where tool calls and usage come.
-        return {"context": self._evidence, "tool_call": lambda: self._relay.calls_tool}
+    def send(self, prompt: Prompt) -> Generator[BaseMessage, None, None]:
+        return self.model.call(self._writer, prompt).stream(whole=self._whole and not self.attempt)
 
-    def _last(self, report: Report, text: str = "") -> AIMessageChunk:
-        return self._relay.finish(text, as_metadata(report, self._relay.untouched, redact=self._redact))
+    def asend(self, prompt: Prompt) -> AsyncGenerator[BaseMessage, None]:
+        return self.model.call(self._writer, prompt).astream(whole=self._whole and not self.attempt)
 
-    def _edited(self, message: BaseMessage, first: Chunk, report: Report) -> BaseMessage:
-        checked, edited = self._last(report, report.text), ["response_metadata", "usage_metadata"]
-        if report.text != first.text:
-            edited += ["content", "additional_kwargs"]
-        if checked.tool_call_chunks and not calls_tool(message):  # from a later attempt
-            edited += ["tool_calls", "invalid_tool_calls", "additional_kwargs"]
-        return message.model_copy(update={name: getattr(checked, name) for name in edited})
+    def read(self, reply: Any) -> Iterator[Part]:
+        chunk = as_chunk(reply, or_text=False)
+        about, self._first = chunk.response_metadata, self._first or reply
+        self._identity = {key: known or getattr(chunk, key) for key, known in self._identity.items()}
+        self._ending |= {key: about[key] or self._ending.get(key) for key in FINISH_FIELDS if key in about}
+        self._usages += filter(None, [chunk.usage_metadata])
+        return super().read(chunk)
+
+    def _field_parts(self, field: str, values: dict[str, Any]) -> Iterator[Part]:
+        self._grounding = values.get("grounding_metadata") or self._grounding
+        if self._options.get("use_previous_response_id") and "id" in values:
+            # With this id, the next turn would go on from the provider's own copy of the raw text.
+            yield Copy((field, {"id": values.pop("id")}))
+        yield from super()._field_parts(field, values)
+
+    def release(self, parts: list[Released], **more: Any) -> AIMessageChunk:
+        content: dict[object, Any] = {}  # by block, in order
+        fields: dict[str, Any] = {}
+        for part in parts:
+            if isinstance(part, Text):
+                self._shown.append(part.text)
+                target, value = part.block or Block("plain", None, None), {"text": part.text}
+            elif isinstance(part, Citation):
+                target, value = part.block, {part.data[0]: [moved(part.data[1], part.span)]}
+            else:
+                target, value = part.data
+            if isinstance(target, Block):
+                content[target] = merge_dicts(content.get(target, {"text": ""}), value)
+            elif target == "content":
+                content[len(content)] = value[0]
+            else:
+                fields = merge_dicts(fields, {target: value})
+        blocks = [_block(name, value) for name, value in content.items()]
+        plain = all(isinstance(name, Block) and name.type == "plain" for name in content)
+        as_text = plain and (blocks or not isinstance(getattr(self._first, "content", ""), list))
+        return AIMessageChunk("".join(blocks) if as_text else blocks, **fields | self._identity | more)
+
+    def finish(self, parts: list[Released], report: Report) -> BaseMessage:
+        last = self.release(parts, chunk_position="last" if self._streams else None)
+        if self.changed and self._grounding:
+            last.response_metadata["grounding_metadata"] = _regrounded(self._grounding, "".join(self._shown))
+        last.response_metadata |= self._ending | self.metadata(report)
+        last.usage_metadata = reduce(add_usage, self._usages) if self._usages else None
+        if self._streams:
+            return last
+        edited = ["response_metadata", "usage_metadata"]
+        edited += ["content", "additional_kwargs"] if self.changed else []
+        edited += ["tool_calls", "invalid_tool_calls"] if self.attempt and self.calls_tool() else []
+        return self._first.model_copy(update={name: getattr(last, name) for name in edited})
+
+
+def _block(name: object, value: dict[str, Any]) -> Any:
+    if not isinstance(name, Block):
+        return value
+    if name.type in ("plain", "str"):
+        return value["text"]
+    return {"type": name.type, **value, **({} if name.place else {"index": name.number})}
+
+
+def _regrounded(grounding: dict[str, Any], shown: str) -> dict[str, Any]:
+    """Gemini's citations quote the answer and count its bytes. Those of the text that is left stay."""
+    supports, text = [], shown.encode()
+    for support in grounding.get("grounding_supports") or ():
+        quoted = ((support.get("segment") or {}).get("text") or "").encode()
+        if quoted and (start := text.find(quoted)) >= 0:
+            span = {"start_index": start, "end_index": start + len(quoted)}
+            supports.append({**support, "segment": support["segment"] | span})
+    return {**grounding, "grounding_supports": supports}

@@ -11,10 +11,8 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
-from halluguard.errors import InputError
-from halluguard.evidence.messages import Message, with_results
-from halluguard.evidence.passages import Passage, read_evidence
-from langchain_halluguard.messages import translate
+from halluguard import InputError
+from halluguard.hooks import Message, Passage, read_evidence, translate, with_results
 
 _KEPT = 1024  # results and model calls under one run, which may be a loop that never ends
 

@@ -43,7 +43,7 @@ async def test_verdicts_reach_a_ui_as_custom_events_and_the_application_whole():
 
 
 def test_a_verdict_is_sent_once_its_action_is_settled():
-    text = "Options:\n- The fee is ZEBRA.\n\nSteps:\n- Pay.\n\n```\none\ntwo\n```\n\nDelivery is free."
+    text = "Options:\n- The fee is ZEBRA.\n\nSteps:\n- Pay.\n\n```\nf(x)\ng(x)\n```\n\nDelivery is free."
     told, reports = [], []
     hook = middleware(on_verdict=told.append, on_report=reports.append)
     list(
