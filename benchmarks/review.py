@@ -52,7 +52,11 @@ def figures(pairs: Sequence[Pair]) -> dict[str, str]:
     )
     found = {
         "correct answers untouched": [report.text == row.response for row, report in pairs if row.label == 0],
-        "bad sentences caught": sentences.flagged[sentences.bad],
+        "errors caught": [
+            any(not s.ok and s.start < end and start < s.end for s in report.sentences)
+            for row, report in pairs
+            for start, end in row.spans or ()
+        ],
         "good sentences flagged": sentences.flagged[~sentences.bad],
         "cases right": [not measure_cases([pair]).failed for pair in cases],
         "sentences reviewed": [verdict.reviewed for _, report in pairs for verdict in report.sentences],

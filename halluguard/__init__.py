@@ -25,5 +25,15 @@ __all__ = [
     "Verdict",
 ]
 
+
+def _as_html(report: Report) -> str:
+    from halluguard.pages import fragment
+
+    return fragment(report)
+
+
+# A notebook asks the report for its HTML. The method is given here, since the pages import the report.
+Report._repr_html_ = _as_html  # type: ignore[attr-defined]
+
 # Every submodule imports this one, `halluguard --help` too, so the guard loads only when it is named.
 __getattr__ = lazy_names(__name__, {"Guard": "guard", "Repair": "policy", "ReviewLimits": "policy"})

@@ -3,7 +3,8 @@
 import os
 from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
@@ -31,17 +32,16 @@ class Guard:
     """Checks each sentence of an answer against its evidence. One guard serves many threads and tasks.
 
     `on_flag` says what becomes of a sentence that is flagged or unchecked: "drop" withholds it, "repair" has
-    the model rewrite or replace it, "mark" shows it with a mark, "raise" stops with a `HallucinationError`,
-    and "report" leaves the text alone. By default `generate` repairs, and everything else drops. `threshold`
-    overrides that of the `calibration` file, which overrides the detector's. `fallback` is shown when claims
-    were dropped and none is left; "" shows nothing.
+    the model rewrite or replace it, "block" withholds the whole answer, "mark" shows it with a mark, "raise"
+    stops with a `HallucinationError`, and "report" leaves the text alone. By default `generate` repairs, and
+    everything else drops. `threshold` overrides that of the `calibration` file, which overrides the
+    detector's. `fallback`, a string or a function of the report, is shown when claims were dropped and none
+    is left. `reviewer` decides what the detector doubts: a model, True for the `generator`, or False.
 
     Every method takes the evidence as `context` (strings, documents or JSON-like data) and the user's words
-    as `prompt`. `generator` is the model that wrote the text: a detector may probe it, and "repair" needs it,
-    or else drops. A message that calls a tool needs no fallback: say so with `tool_call=True`. In a stream
-    that is known only at the end, so pass a function, which is asked after the last chunk:
-
-        guard.stream(texts, context=passages, tool_call=lambda: relay.calls_tool)
+    as `prompt`, or both as chat `messages`. `generator` is the model that wrote the text: it reviews, a
+    detector may probe it, and "repair" rewrites with it. A message that calls a tool needs no fallback: say
+    so with `tool_call=True`. In a stream, pass a function, which is asked after the last chunk.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Guard:
         detector: str | Detector = "support",
         on_flag: OnFlag | None = None,
         threshold: float | None = None,
-        calibration: str | os.PathLike[str] | None = None,
+        calibration: str | os.PathLike[str] | Calibration | None = None,
         fallback: Fallback = FALLBACK,
         repair: Repair | None = None,
         reviewer: object = True,
@@ -60,14 +60,16 @@ class Guard:
             detector = detectors.by_name(detector)
         if not isinstance(detector, Detector):
             raise InputError('`detector` must be a name such as "support", or an instance of a `Detector`.')
-        if not isinstance(calibration, str | os.PathLike | None):
+        if isinstance(calibration, str | os.PathLike):
+            calibration = Calibration.load(calibration)
+        if not isinstance(calibration, Calibration | None):
             raise InputError("`calibration` must be the path of a file that `halluguard calibrate` wrote.")
-        fitted = None if calibration is None else Calibration.load(calibration)
+        self._on_flag = on_flag  # None leaves it to each method
         self._policy = Policy(
             detector,
             threshold,
             "drop" if on_flag is None else on_flag,
-            fitted,
+            calibration,
             fallback,
             Repair() if repair is None else repair,
             reviewer,
@@ -75,18 +77,8 @@ class Guard:
         )
         if not isinstance(reviewer, bool):
             _check_reviewer(reviewer)
-        self._given: dict[str, Any] = {
-            "detector": detector,
-            "on_flag": on_flag,
-            "threshold": threshold,
-            "calibration": calibration,
-            "fallback": fallback,
-            "repair": repair,
-            "reviewer": reviewer,
-            "review": review,
-        }
         self._threshold = detector.threshold if threshold is None else threshold
-        if fitted or self._threshold is None:
+        if calibration or self._threshold is None:
             with suppress(ModelError):  # a detector may learn only later which model it has
                 self._threshold = threshold_of(self._policy, detector, Evidence())
 
@@ -118,8 +110,9 @@ class Guard:
     @property
     def settings(self) -> dict[str, Any]:
         """All that decides the report of a `check`, as plain data."""
-        fitted = self._policy.calibration
-        return {
+        fitted, reviewer = self._policy.calibration, self.reviewer
+        named = {} if isinstance(reviewer, bool) else {"reviewer": as_generator(reviewer).name}
+        return named | {
             "detector": self.detector.identity,
             "threshold": self.threshold,
             "on_flag": self.on_flag,
@@ -129,7 +122,9 @@ class Guard:
 
     def replace(self, **settings: Any) -> Self:
         """A guard like this one, on the same loaded models, with other settings."""
-        return type(self)(**self._given | settings)
+        kept: dict[str, Any] = {field.name: getattr(self._policy, field.name) for field in fields(Policy)}
+        kept["on_flag"] = self._on_flag
+        return type(self)(**kept | settings)
 
     def check(
         self,
@@ -161,17 +156,7 @@ class Guard:
         numbered, reports, model = enumerate(rows), [], _optional(generator)
         while window := dict(islice(numbered, ANSWERS_AT_ONCE)):
             loops = {
-                index: _loop(
-                    policy,
-                    Inputs(
-                        row.get("context"),
-                        row.get("prompt"),
-                        row.get("messages"),
-                        bool(row.get("tool_call")),
-                        model,
-                    ),
-                    Chunk(row["response"]),
-                )
+                index: _loop(policy, Inputs.of_row(row, model), Chunk(row["response"]))
                 for index, row in window.items()
                 if isinstance(row, Mapping) and isinstance(row.get("response"), str)
             }
@@ -243,17 +228,8 @@ class Guard:
         generator: object = None,
     ) -> Report:
         """`check`, off the event loop."""
-        return await off_loop(
-            lambda: self.check(
-                answer,
-                context=context,
-                prompt=prompt,
-                messages=messages,
-                tool_call=tool_call,
-                generator=generator,
-            ),
-            self,
-        )
+        check = partial(self.check, context=context, prompt=prompt, messages=messages, generator=generator)
+        return await off_loop(lambda: check(answer, tool_call=tool_call), self)
 
     async def acheck_many(
         self, rows: Iterable[Mapping[str, Any]], *, generator: object = None
@@ -297,7 +273,7 @@ class Guard:
         messages: Sequence[Any] | None,
         tool_call: ToolCall,
     ) -> Loop:
-        policy = replace(self._policy, on_flag=self._given["on_flag"] or "repair")
+        policy = replace(self._policy, on_flag=self._on_flag or "repair")
         if messages is None and isinstance(prompt, list | tuple):
             prompt, messages = None, list(prompt)
         if not messages and not (isinstance(prompt, str) and prompt):
@@ -317,7 +293,8 @@ def _check_reviewer(reviewer: object) -> None:
 
 
 def _loop(policy: Policy, inputs: Inputs, whole: Chunk | None = None) -> Loop:
-    return Loop.over(policy, inputs, whole, Rewriter(inputs.generator) if policy.rewrites else None)
+    rewriter = Rewriter(inputs.generator, policy.repair) if policy.rewrites else None
+    return Loop.over(policy, inputs, whole, rewriter)
 
 
 def _optional(generator: object) -> Generator | None:

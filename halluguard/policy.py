@@ -23,6 +23,7 @@ class Repair:
 
     strategy: Strategy = "following"  # let the model write on past a rejected sentence, or ask again, hotter
     rewrite: bool = True  # whether a sentence with some verified claims is written anew from those
+    correct: bool = True  # whether a rewrite first tries to take the right value from the evidence
     max_tokens: int | None = None  # of writing, rejected text included; None leaves it to the generator
     max_drops: int = 10  # rejected sentences in a row
     max_repeats: int = 3  # sentences in a row that say nothing new

@@ -19,6 +19,7 @@ Cause = Literal[
     "orphaned",  # it rests on a sentence that was withheld
     "emptied",  # nothing that it introduces was shown
     "repeated",  # a repair said it again
+    "padding",  # a retry went on to something that was not asked
     "withdrawn",  # the model was sent back to before it
     "blocked",  # the answer is shown whole or not at all
     "unfinished",  # the answer stopped first
@@ -118,12 +119,6 @@ class Report:
     def risk(self) -> float | None:
         """The risk of the worst sentence, or None when nothing was scored."""
         return max((s.risk for s in self.sentences if s.risk is not None), default=None)
-
-    def _repr_html_(self) -> str:
-        """How a notebook draws the report."""
-        from halluguard.pages import fragment
-
-        return fragment(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain data that `json.dumps` accepts, whatever the passages' metadata holds."""

@@ -1,6 +1,7 @@
 """Imports point one way, as docs/architecture.md lays out."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "halluguard"
@@ -12,21 +13,35 @@ LAYERS = [
     {"policy", "meter"},
     {"review"},
     {"engine", "testing"},
-    {"repair"},
+    {"repair", "fields"},
     {"guard"},
-    {"cluster", "pages", "training", "evaluation", "rows", "hooks"},
+    {"cluster", "pages", "training", "evaluation", "rows", "hooks", "openai", "server"},
     {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 
 
+FILES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}
+}
+
+
+def imported(file):
+    """The modules of ours that a file imports from, in a function or at the top."""
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("halluguard"):
+            for alias in node.names:
+                name = f"{node.module}.{alias.name}".removeprefix("halluguard.")
+                if module := name if name in FILES else name.rpartition(".")[0]:
+                    yield module
+
+
 def test_no_module_imports_from_a_layer_above_it():
-    upward = set()
-    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        owner = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        names = [
-            node.module for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom)
-        ]
-        used = {name.split(".")[1] for name in names if name.startswith("halluguard.")}
-        upward |= {(owner, name) for name in used if LEVEL[name] > LEVEL[owner]}
-    assert upward == {("report", "pages")}  # a notebook asks the report itself for its HTML
+    pairs = {(module, name) for module, file in FILES.items() for name in imported(file)}
+    assert {(a, b) for a, b in pairs if LEVEL[b.split(".")[0]] > LEVEL[a.split(".")[0]]} == set()
+
+
+def test_there_is_no_import_cycle():
+    graph = {module: set(imported(file)) - {module} for module, file in FILES.items()}
+    assert set(TopologicalSorter(graph).static_order()) >= graph.keys()  # a cycle raises, and is named

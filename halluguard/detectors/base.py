@@ -77,6 +77,7 @@ class Detector(ABC):
     review_threshold: float | None = None
     reads_code: bool = False  # whether it scores blocks of code. One that it does not flag is passed through
     needs_evidence: bool = True
+    tells_claims: bool = False  # whether `Score.has_claim` is of use even when there is no evidence
     needs_logprobs: bool = False  # whether it reads `Sentence.tokens`, which only a generator can supply
     english_only: bool = True
     sequential: bool = True  # scores depend on what was accepted, so a rejection rescores the rest of a list

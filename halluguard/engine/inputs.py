@@ -1,8 +1,8 @@
 """What a caller hands over with one answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from halluguard.evidence.chat import read_chat
 from halluguard.evidence.passages import Evidence
@@ -18,6 +18,11 @@ class Inputs:
     messages: Sequence[Any] | None = None
     tool_call: ToolCall = False
     generator: Generator | None = None
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any], generator: Generator | None) -> Self:
+        calls_tool = bool(row.get("tool_call"))
+        return cls(row.get("context"), row.get("prompt"), row.get("messages"), calls_tool, generator)
 
     def evidence(self) -> Evidence:
         """A `context` or a `prompt` that is given takes the place of what the messages hold."""

@@ -68,6 +68,7 @@ class Judge:
         self._prompt = ""
         self._misuse: InputError | None = None  # why there is no threshold
         self._scorer: Scorer | Exception | None = None  # or why there is none; None when there is no evidence
+        self._lacks_evidence = False
         self._settled: dict[int, Verdict] = {}  # by offset, verdicts that need no detector
         self._unscored: deque[Sentence] = deque()
         self._scores: deque[Score] = deque()  # for the first of the unscored
@@ -75,12 +76,13 @@ class Judge:
     @property
     def works(self) -> bool:
         """Whether another attempt at a sentence could pass."""
-        return isinstance(self._scorer, Scorer) and self.error is None
+        return isinstance(self._scorer, Scorer) and self.error is None and not self._lacks_evidence
 
     def start(self, evidence: Evidence) -> None:
         """Load the detector and index the evidence. A failure counts only once a sentence needs them."""
         policy, self._prompt = self._policy, evidence.prompt
         self._scores.clear()
+        self._lacks_evidence = policy.detector.needs_evidence and evidence.blank
         try:
             detector = policy.detector.with_generator(self._generator) if self._generator else policy.detector
             self.identity = detector.identity
@@ -89,7 +91,7 @@ class Judge:
             except InputError as error:
                 self._misuse = error
                 return
-            if not (detector.needs_evidence and evidence.blank):
+            if detector.tells_claims or not self._lacks_evidence:
                 whole = policy.calibration or policy.on_flag == "report"
                 self._scorer = detector.at_threshold(None if whole else self.threshold).start(evidence)
         except Exception as error:
@@ -161,7 +163,7 @@ class Judge:
 
     def _reads(self, block: Sentence) -> bool:
         is_code = getattr(block, "block", None) == "code"
-        return is_code and self._policy.detector.reads_code and isinstance(self._scorer, Scorer)
+        return is_code and self._policy.detector.reads_code and not self._lacks_evidence
 
     def _is_foreign(self, sentence: Sentence) -> bool:
         return self._policy.detector.english_only and is_foreign(sentence.text)
@@ -171,7 +173,7 @@ class Judge:
         if self._misuse:
             raise self._misuse
         if self._scorer is None:
-            return [Score(None, NO_EVIDENCE)]
+            return [Score(None)]
         if isinstance(self._scorer, Exception):
             return [self.failed(self._scorer)]
         try:
@@ -183,9 +185,16 @@ class Judge:
             return (yield from self._score(sentences[:1]))
 
     def _decide(self, sentence: Sentence, score: Score) -> Verdict:
+        verdict = self._from_score(sentence, score)
+        if self._lacks_evidence and verdict.status != "no_claim":
+            return _verdict(sentence, "unchecked", "no_evidence", NO_EVIDENCE)
+        return verdict
+
+    def _from_score(self, sentence: Sentence, score: Score) -> Verdict:
         if score.risk is None:
-            cause: Cause = "no_evidence" if self._scorer is None else "failure"
-            return _verdict(sentence, "unchecked", cause, score.reason or "The detector could not check it.")
+            return _verdict(
+                sentence, "unchecked", "failure", score.reason or "The detector could not check it."
+            )
         calibration, threshold = self._policy.calibration, self.threshold
         assert threshold is not None
         calibrated = calibration.apply if calibration else float

@@ -11,6 +11,7 @@ _REASONS: dict[Cause | None, str] = {
     "orphaned": "It refers to a sentence that was withheld.",
     "emptied": "Nothing that it introduces was shown.",
     "repeated": "It repeats what was already said.",
+    "padding": "The model was asked to replace a rejected ending, and went on to something else.",
     "withdrawn": "It was written after a rejected sentence, and the model was sent back.",
     "blocked": "Another sentence did not pass, and the answer is shown whole or not at all.",
     "unfinished": "The answer stopped before it could be shown.",

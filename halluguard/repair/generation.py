@@ -17,47 +17,50 @@ from halluguard.policy import Policy
 from halluguard.repair.attempt import Attempt
 from halluguard.repair.limits import Limits
 from halluguard.repair.prompting import answering
-from halluguard.repair.repeats import Echo, Said
+from halluguard.repair.repeats import Echo, SentenceHistory
 from halluguard.repair.rewriting import Rewriter
 from halluguard.repair.transcript import Transcript
 from halluguard.report import Stop, Verdict
 from halluguard.review.reply import Opinion
 from halluguard.text.sentence import Sentence
 from halluguard.text.split.splitter import Piece, Splitter
+from halluguard.text.words import stems
 
 _NOTHING = "The model wrote nothing. Check its name and its limit on tokens."
 
 
 def generation(policy: Policy, inputs: Inputs, generator: Generator) -> Loop:
     """The loop over an answer that the guard has the generator write."""
-    rewriter = Rewriter(generator, drops_repeats=False)  # `Generation` counts the repeats, and drops them
+    rewriter = Rewriter(generator, policy.repair, drops_repeats=False)  # `Generation` counts and drops them
     pipeline = Pipeline(policy, inputs, rewriter, max_calls=policy.repair.max_calls)
-    return Loop("generate", pipeline, Generation(pipeline, generator, rewriter.said).read)
+    return Loop("generate", pipeline, Generation(pipeline, generator, rewriter.history).read)
 
 
 class Generation:
-    """From a rejected sentence on, pieces are *in doubt*: they wait, and a new take can replace them.
+    """From a rejected sentence on, pieces are *in doubt*: they wait, and a new attempt can replace them.
 
     A verified sentence ends the doubt. The generator has then read text that the user will not, so it is
     restarted from what was shown.
     """
 
-    def __init__(self, pipeline: Pipeline, generator: Generator, said: Said) -> None:
+    def __init__(self, pipeline: Pipeline, generator: Generator, history: SentenceHistory) -> None:
         self._pipeline, self._generator = pipeline, generator
         self._policy, self._judge, self._meter = pipeline.policy, pipeline.judge, pipeline.meter
-        self._ledger, self._said = pipeline.ledger, said
+        self._ledger, self._history = pipeline.ledger, history
         self._calls_tool = pipeline.inputs.calls_tool
         self._repairs = self._policy.on_flag == "repair"
         self._limits = Limits(self._policy.repair, self._meter)
         self._transcript = Transcript()
         self._doubted: list[Entry] = []
-        self._opinions: dict[tuple[int, str], Opinion | None] = {}  # by start and text, in this take
+        self._opinions: dict[tuple[int, str], Opinion | None] = {}  # by start and text, in this attempt
         self._previous: deque[str] = deque(maxlen=4)  # what the detector knows of the answer
         self._length = 0  # of all that was written, which the report's offsets point into
-        self._dirty = False  # the generator has read what the user will not
+        self._topic: set[str] | None = None  # once the model has come to its end: what a retry may speak of
+        self._strayed = False
+        self._needs_restart = False  # the generator has read what the user will not
         self._expects_text = True  # nothing was written yet, or a cut left a sentence unfinished
 
-    # Takes: when to ask the generator again, and when to stop.
+    # Attempts: when to ask the generator again, and when to stop.
 
     def read(self) -> Run:
         evidence = self._pipeline.evidence
@@ -65,9 +68,9 @@ class Generation:
         try:
             yield from self._start(messages)
             self._judge.start(evidence)  # after that, so that the model is already at work
-            while (stopped := (yield from self._read_take())) is None:
+            while (stopped := (yield from self._read_attempt())) is None:
                 self._limits.retries += 1
-                self._limits.tokens += self._take.written
+                self._limits.tokens += self._attempt.written
                 yield from self._start(messages)
         except Exception:
             self._pipeline.stopped = "error"
@@ -85,45 +88,45 @@ class Generation:
             logprobs=self._policy.detector.needs_logprobs,
             attempt=self._limits.retries,
         )
-        self._take, self._opinions = Attempt(self._pipeline), {}
+        self._attempt, self._opinions = Attempt(self._pipeline), {}
         self._meter.add(calls=1)
         yield Write(self._generator, prompt)
 
-    def _read_take(self) -> Asking[Stop | None]:
+    def _read_attempt(self) -> Asking[Stop | None]:
         """Returns why the answer ends, or None if the generator is to start again."""
-        take = self._take
+        attempt = self._attempt
         text = (yield from self._rejoin()) if self._limits.retries else ""
         if text is None:
-            return self._after_take(added=False)
-        while text is not None or not take.cut:  # the sentence that a cut left unfinished is written again
+            return self._after_attempt(added=False)
+        while text is not None or not attempt.cut:  # the sentence that a cut left unfinished is written again
             for piece in self._transcript.feed(text):
                 restart = yield from self._consider(piece)
-                if stopped := self._limits.reached():
+                if stopped := "finished" if self._strayed else self._limits.reached():
                     yield from self._await_tool_call()
                     return stopped
                 if restart and (yield from self._may_restart()):
                     return None
             if text is None:
                 break
-            text = yield from take.read()
-        return self._after_take(added=True)
+            text = yield from attempt.read()
+        return self._after_attempt(added=True)
 
     def _rejoin(self) -> Asking[str | None]:
-        """Read past any echo. Returns the new text's opening, or None if the take has none."""
-        take, echo, rest = self._take, Echo(self._said), None
+        """Read past any echo. Returns the new text's opening, or None if the attempt has none."""
+        attempt, echo, rest = self._attempt, Echo(self._history), None
         while rest is None:
-            text = yield from take.read()
-            rest = "" if text is None and take.cut else echo.feed(text)
+            text = yield from attempt.read()
+            rest = "" if text is None and attempt.cut else echo.feed(text)
         if not rest.strip() or (echo.skipped and self._insists(rest)):
             return None
-        take.tokens.take(echo.skipped)
+        attempt.tokens.take(echo.skipped)
         if echo.first is None or echo.first.place.steps is None:
             # No step takes the place of the doubted ones, so they leave a mark.
             steps = (n for n, each in enumerate(self._doubted, 1) if each.piece.place.steps is not None)
             yield from self._end_doubt(max(steps, default=0))
         for entry in self._doubted:
             self._ledger.drop(entry, "withdrawn")
-        withdrawn, self._doubted, self._dirty = len(self._doubted), [], False
+        withdrawn, self._doubted, self._needs_restart = len(self._doubted), [], False
         if self._repairs and not echo.retold:
             self._pipeline.editor.forget_drops()
         return self._transcript.restart(withdrawn, rest, echo.first)
@@ -134,37 +137,43 @@ class Generation:
         return self._policy.repair.strategy == "following" and rest.split() == doubted.split()
 
     def _may_restart(self) -> Asking[bool]:
-        take = self._take
-        if self._limits.against_restart(take.written) or not self._judge.works:
+        attempt = self._attempt
+        if self._limits.against_restart(attempt.written) or not self._judge.works:
             return False
         yield from self._await_tool_call()
-        wanted = bool(self._doubted) or self._transcript.has_pending or (yield from take.has_more())
+        wanted = bool(self._doubted) or self._transcript.has_pending or (yield from attempt.has_more())
         # Reading on may have spent the last tokens. What was read is then all that there will be.
-        return wanted and not self._calls_tool() and not self._limits.against_restart(take.written)
+        return wanted and not self._calls_tool() and not self._limits.against_restart(attempt.written)
 
     def _await_tool_call(self) -> Run:
         """A call may follow the text, and would be lost with the stream."""
         if self._pipeline.inputs.tool_call:
-            yield from self._take.read_to_end()
+            yield from self._attempt.read_to_end()
 
-    def _after_take(self, *, added: bool) -> Stop | None:
-        take = self._take
-        if take.out_of_tokens:
+    def _after_attempt(self, *, added: bool) -> Stop | None:
+        attempt = self._attempt
+        if attempt.out_of_tokens:
             return "max_tokens"
-        if take.cut:
+        if attempt.cut:
             self._expects_text |= self._transcript.has_pending
-            if self._calls_tool() or self._limits.against_another_try(take.written):
-                raise take.cut
+            if self._calls_tool() or self._limits.against_another_try(attempt.written):
+                raise attempt.cut
             return None
         rejected = any(each.verdict and not each.verdict.ok for each in self._doubted)
-        # A take that adds nothing says that the answer is complete, unless there is no answer yet.
+        # An attempt that adds nothing says that the answer is complete, unless there is no answer yet.
         resample = rejected and self._judge.works and (added or not self._pipeline.has_answer)
+        if resample and self._policy.repair.strategy == "following":
+            resample = self._topic is None  # a rejected ending gets one more try
+            self._topic = self._topic or self._words_so_far()
         if self._calls_tool() or not (resample or self._expects_text):
             return "finished"
-        stopped = self._limits.against_another_try(take.written)
+        stopped = self._limits.against_another_try(attempt.written)
         if stopped and self._expects_text:
             self._judge.failed(ModelError(_NOTHING), "Writing")
         return stopped
+
+    def _words_so_far(self) -> set[str]:
+        return set(stems(f"{self._pipeline.evidence.prompt} {self._ledger.answer}"))
 
     # Pieces: what to show, and what to hold in doubt.
 
@@ -199,9 +208,9 @@ class Generation:
         shift = self._length - len(text)  # the report's offsets count withdrawn text too
         first = replace(verdict, start=verdict.start - shift, end=verdict.end - shift)
         if (first.start, first.text) not in self._opinions:
-            text += self._transcript.pending + (yield from self._take.look_ahead(review.patience))
+            text += self._transcript.pending + (yield from self._attempt.look_ahead(review.patience))
             splitter = Splitter()
-            pieces = splitter.feed(text) + (splitter.close() if self._take.ended else [])
+            pieces = splitter.feed(text) + (splitter.close() if self._attempt.ended else [])
             later = [p.sentence for p in pieces if p.sentence and p.sentence.start >= first.end]
             items = [
                 first,
@@ -217,28 +226,35 @@ class Generation:
         """The piece at its place among all that was written, and with no rejected sentence as context."""
         detector = self._policy.detector
         if detector.needs_logprobs:
-            piece = self._take.tokens.attach(piece)
+            piece = self._attempt.tokens.attach(piece)
         start = self._length + len(piece.opening)
         self._length += len(piece.source)
         limit_length(self._length)
         if not (sentence := piece.sentence):
             return piece
         if detector.sequential:  # any other reads a child as its writer meant it
-            sentence = replace(sentence, lead_in=self._said.instead.get(sentence.lead_in, sentence.lead_in))
+            sentence = replace(
+                sentence, lead_in=self._history.instead.get(sentence.lead_in, sentence.lead_in)
+            )
         moved = replace(sentence, start=start, end=start + len(sentence.text), previous=tuple(self._previous))
         return replace(piece, sentence=moved)
 
     def _verified(self, entry: Entry, sentence: Sentence, verdict: Verdict) -> Asking[bool]:
         piece, limits = entry.piece, self._limits
-        self._dirty |= verdict.action == "rewrite"
-        meddled = limits.retries > 0 or verdict.action == "rewrite"
+        self._needs_restart |= verdict.action == "rewrite"
+        repaired = limits.retries > 0 or verdict.action == "rewrite"
         rejected = [
             each.piece for each in self._doubted if each.verdict and each.verdict.status != "no_claim"
         ]
-        if self._said.repeats(sentence, verdict, reworded=meddled):
+        if self._topic and self._topic.isdisjoint(stems(f"{sentence.lead_in} {verdict.shown}")):
+            self._ledger.drop(entry, "padding")
+            self._doubt(entry)
+            self._strayed = True
+            return False
+        if self._history.repeats(sentence, verdict, reworded=repaired):
             limits.repeats += 1
-            # Until we meddle, a repeat is the model's own choice. So is a step that is taken twice.
-            if (meddled and piece.place.steps is None) or limits.repeats >= limits.repair.max_repeats:
+            # A repeat is dropped only once repair has changed the answer, and a numbered step never is.
+            if (repaired and piece.place.steps is None) or limits.repeats >= limits.repair.max_repeats:
                 self._ledger.drop(entry, "repeated")
                 self._doubt(entry)
                 return False
@@ -249,13 +265,13 @@ class Generation:
             limits.drops = limits.repeats = 0
         yield from self._end_doubt()
         yield from self._accept(entry)
-        return self._dirty
+        return self._needs_restart
 
     def _reject(self, entry: Entry, sentence: Sentence) -> bool:
-        self._said.reject(sentence)
+        self._history.reject(sentence)
         self._doubt(entry)
         self._limits.drops += 1
-        self._dirty = True
+        self._needs_restart = True
         return self._policy.repair.strategy == "temperature"
 
     def _accept(self, entry: Entry) -> Run:
@@ -269,7 +285,7 @@ class Generation:
     def _doubt(self, entry: Entry) -> None:
         self._doubted.append(entry)
         if entry.piece.sentence and entry.verdict:
-            self._said.withhold(entry.piece.sentence)
+            self._history.withhold(entry.piece.sentence)
 
     def _end_doubt(self, count: int | None = None) -> Run:
         """Hand the waiting pieces, or the first few, to the editor as if they had never been in doubt."""

@@ -7,7 +7,7 @@ from halluguard.policy import Repair
 from halluguard.report import Stop
 
 _TEMPERATURES = (0.7, 0.8, 0.9, 1.0)
-_FRUITLESS = 3  # takes in a row that may end, or be cut, with nothing new to show
+_FRUITLESS = 3  # attempts in a row that may end, or be cut, with nothing new to show
 
 
 @dataclass(slots=True)
@@ -16,7 +16,7 @@ class Limits:
     meter: Meter
     # In the whole answer:
     retries: int = 0
-    tokens: int = 0  # of the takes before this one
+    tokens: int = 0  # of the attempts before this one
     words: int = 0  # each is a token or more, which bounds a generator that ignores its budget
     # In a row:
     drops: int = 0
@@ -44,7 +44,7 @@ class Limits:
         return "max_tokens" if repair.max_tokens is not None and self.words > repair.max_tokens else None
 
     def against_restart(self, written: int) -> Stop | None:
-        """Why the generator cannot be asked again, after a take of this many tokens."""
+        """Why the generator cannot be asked again, after an attempt of this many tokens."""
         if self.tokens_left is not None and written >= self.tokens_left:
             return "max_tokens"
         if self.retries >= self.repair.max_retries:
@@ -52,6 +52,6 @@ class Limits:
         return "max_calls" if self.meter.usage.calls >= self.repair.max_calls else None
 
     def against_another_try(self, written: int) -> Stop | None:
-        """The same, after a take that ended and left something wanting. It counts that take."""
+        """The same, after an attempt that ended and left something wanting. It counts that attempt."""
         self.fruitless += 1
         return "max_retries" if self.fruitless > _FRUITLESS else self.against_restart(written)

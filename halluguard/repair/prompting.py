@@ -1,4 +1,4 @@
-"""The two prompts of SHARS: to answer from sources, and to compose a sentence from verified claims."""
+"""The prompts of repair: to answer from sources, to correct a sentence, and to compose one from claims."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,11 @@ _EXAMPLE = (
     ("The bridge opened in 1932.", "The bridge is made of steel."),
     "The bridge opened in 1932 and is made of steel.",
 )
+_CORRECT = (
+    "Source: {}\nSentence: {}\nWrong in the sentence: {}\n"
+    "Put that right from the source. Change nothing else, and reply with the sentence alone."
+)
+_CORRECTED = ("The steel bridge opened in 1932.", "Since 1950 the bridge has been open.", "1950")
 
 
 def answering(evidence: Evidence) -> list[dict[str, str]]:
@@ -33,6 +38,15 @@ def composing(facts: Sequence[str]) -> Prompt:
         {"role": "user", "content": _listed(facts)},
     ]
     return Prompt(messages, temperature=0.0, max_tokens=32 + sum(map(len, facts)) // 2)
+
+
+def correcting(source: str, sentence: str, wrong: str) -> Prompt:
+    messages = [
+        {"role": "user", "content": _CORRECT.format(*map(quoted, _CORRECTED))},
+        {"role": "assistant", "content": "Since 1932 the bridge has been open."},
+        {"role": "user", "content": _CORRECT.format(quoted(source), quoted(sentence), quoted(wrong))},
+    ]
+    return Prompt(messages, temperature=0.0, max_tokens=32 + len(sentence) // 2)
 
 
 def _source(passage: Passage) -> str:

@@ -39,18 +39,31 @@ def _key(sentence: Sentence) -> _Key:
     return _Key.of(sentence.text, verbatim=sentence.kind == "verbatim")
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+(?:[.,'’]\w+)*", text.casefold()))
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+(?:[.,'’]\w+)*", text.casefold())
 
 
-class Said:
+def _is_within(words: list[str], earlier: list[str]) -> bool:
+    """Whether they were all said, in this order but for a phrase moved from one end to the other.
+
+    "A cup costs $1" is within "Tea costs $1 a cup". "From Rome to Paris" is not within "From Paris to Rome".
+    """
+
+    def in_order(turned: list[str]) -> bool:
+        rest = iter(earlier)
+        return all(word in rest for word in turned)
+
+    return set(words) <= set(earlier) and any(in_order(words[at:] + words[:at]) for at in range(len(words)))
+
+
+class SentenceHistory:
     """The sentences of one answer so far."""
 
     def __init__(self) -> None:
         self.kept: list[_Key] = []
         self.withheld: set[_Key] = set()
         self.instead: dict[str, str] = {}  # what the user got for a rejected sentence: a rewrite, or ""
-        self._facts: deque[tuple[tuple[str, str], _Key, set[str]]] = deque(maxlen=200)
+        self._facts: deque[tuple[tuple[str, str], _Key, list[str]]] = deque(maxlen=200)
         self._subject = ""  # the latest sentence that does not open with a pronoun
 
     def keep(self, sentence: Sentence, verdict: Verdict | None) -> None:
@@ -77,8 +90,8 @@ class Said:
         """Whether a kept sentence said the same of the same thing, word for word or, if asked, in effect."""
         text = verdict.shown
         scope, key, words = self._scope(sentence, text), _Key.of(text), _words(text)
-        return (len(words) >= _LEAST_WORDS or verdict.action == "rewrite") and any(
-            about == scope and (key == earlier or (reworded and words <= known))
+        return (len(set(words)) >= _LEAST_WORDS or verdict.action == "rewrite") and any(
+            about == scope and (key == earlier or (reworded and _is_within(words, known)))
             for about, earlier, known in self._facts
         )
 
@@ -90,14 +103,14 @@ class Said:
 class Echo:
     """Finds where the new text starts. A model that is asked to carry on often begins further back."""
 
-    def __init__(self, said: Said) -> None:
+    def __init__(self, history: SentenceHistory) -> None:
         self.skipped = ""
         self.first: Piece | None = None  # the first new sentence, as read without what came before it
         self.retold = False  # the model has written a withheld sentence again, and may refer to it
-        self._said = said
-        self._unheard = Counter(said.kept)  # a line that was said once is an echo only once
+        self._history = history
+        self._unheard = Counter(history.kept)  # a line that was said once is an echo only once
         self._heard: list[_Key] = []
-        self._patience = 2 * (len(said.kept) + len(said.withheld)) + _SLACK
+        self._patience = 2 * (len(history.kept) + len(history.withheld)) + _SLACK
         self._splitter = Splitter(highest_number=_ANY_NUMBER)
         self._texts: list[str] = []
         self._pieces: list[Piece] = []
@@ -115,7 +128,7 @@ class Echo:
 
     def _reads_on(self, piece: Piece, sentence: Sentence) -> bool:
         """Whether the echo may go on past this sentence. Whatever lies before an echo goes with it."""
-        kept, key = self._said.kept, _key(sentence)
+        kept, key = self._history.kept, _key(sentence)
         opens = bool(kept) and not self._heard
         if (
             opens and sentence.block == "reasoning" and not kept[-1].verbatim
@@ -125,7 +138,7 @@ class Echo:
         self._patience -= 1
         if self._patience < 0:
             return False
-        self.retold |= key in self._said.withheld
+        self.retold |= key in self._history.withheld
         if opens and not self._unheard[key] and sentence.kind == "prose":
             text = sentence.text
             if preamble := _PREAMBLE.match(text):
@@ -134,7 +147,7 @@ class Echo:
                 return True
             key = self._ending_in(text) or key
         if not self._unheard[key]:
-            return key in self._said.withheld
+            return key in self._history.withheld
         self._hear(key)
         if self._echoing:
             self._skip = sentence.end + len(piece.underline)
@@ -145,13 +158,13 @@ class Echo:
         end = _Key.of(text.lstrip(".… ")).text
         end = f" {end}" if text[0].isupper() else end
         found = (
-            key for key in reversed(self._said.kept) if f" {key.text}".endswith(end) and not key.verbatim
+            key for key in reversed(self._history.kept) if f" {key.text}".endswith(end) and not key.verbatim
         )
         return next(found, None) if end.strip() else None
 
     def _hear(self, key: _Key) -> None:
         """An earlier line on its own, such as "Pros:" under the next heading or a fence, is new text."""
-        kept = self._said.kept
+        kept = self._history.kept
         self._unheard[key] -= 1
         self._heard.append(key)
         starts_over = self._heard == kept[: 1 + key.verbatim] or (key == kept[0] and not key.verbatim)

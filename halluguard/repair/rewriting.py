@@ -1,4 +1,4 @@
-"""Saving what is true in a flagged sentence: the model writes a new one from its verified claims alone."""
+"""Saving a flagged sentence: its wrong value is put right, or it is written anew from its verified claims."""
 
 import re
 from dataclasses import replace
@@ -6,9 +6,10 @@ from dataclasses import replace
 from halluguard.detectors.base import Call, Steps
 from halluguard.engine.judge import Judge, standing_in
 from halluguard.engine.ledger import dropped
-from halluguard.models.generators.base import Generator
-from halluguard.repair.prompting import composing
-from halluguard.repair.repeats import Said
+from halluguard.models.generators.base import Generator, Prompt
+from halluguard.policy import Repair
+from halluguard.repair.prompting import composing, correcting
+from halluguard.repair.repeats import SentenceHistory
 from halluguard.report import Claim, Verdict
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import is_bare_answer, makes_no_claim
@@ -19,15 +20,16 @@ from halluguard.text.words import stems
 # must come under this share of the threshold.
 _SECOND_LOOK = 0.5
 _FAITHFUL = 0.6  # the share of a rewrite's words that must come from the verified claims
+_SAME_SUBJECT = 0.5  # the share of a sentence's sound words that a source must have, to correct it
 _INTRODUCTION = re.compile(r"^[^:\d]{0,40}\b(?:sentence|rewrit\w+|here you go)\b[^:\d]{0,20}:[*_]* ", re.I)
 
 
 class Rewriter:
     """Rewrites the flagged sentences of one answer. Without a generator, only the reviewer's corrections."""
 
-    def __init__(self, generator: Generator | None, *, drops_repeats: bool = True) -> None:
-        self.said = Said()
-        self._generator, self._drops_repeats = generator, drops_repeats
+    def __init__(self, generator: Generator | None, repair: Repair, *, drops_repeats: bool = True) -> None:
+        self.history = SentenceHistory()
+        self._generator, self._corrects, self._drops_repeats = generator, repair.correct, drops_repeats
 
     def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, prompt: str) -> Steps[Verdict]:
         """The verdict with the attempt added. Its action is "rewrite" if the new sentence passed."""
@@ -35,18 +37,21 @@ class Rewriter:
             return verdict
         try:
             if verdict.reviewed:  # the detector may not see the fault, so it cannot pick out the true claims
-                verdict = yield from _corrected(sentence, verdict, judge)
+                verdict = yield from _as_reviewed(sentence, verdict, judge)
             elif self._generator:
-                verdict = yield from _recomposed(sentence, verdict, judge, self._generator, prompt)
+                if self._corrects:
+                    verdict = yield from _corrected(sentence, verdict, judge, self._generator)
+                if verdict.action != "rewrite":
+                    verdict = yield from _recomposed(sentence, verdict, judge, self._generator, prompt)
         except Exception as error:
             judge.failed(error, "Rewriting")
         may_repeat = self._drops_repeats and verdict.action == "rewrite"
-        if may_repeat and self.said.repeats(sentence, verdict, reworded=True):
+        if may_repeat and self.history.repeats(sentence, verdict, reworded=True):
             return dropped(verdict, "repeated")
         return verdict
 
     def accept(self, sentence: Sentence, verdict: Verdict | None) -> None:
-        self.said.keep(sentence, verdict)
+        self.history.keep(sentence, verdict)
 
 
 def can_rewrite(piece: Piece) -> bool:
@@ -60,14 +65,31 @@ def can_rewrite(piece: Piece) -> bool:
     )
 
 
-def _corrected(sentence: Sentence, verdict: Verdict, judge: Judge) -> Steps[Verdict]:
+def _as_reviewed(sentence: Sentence, verdict: Verdict, judge: Judge) -> Steps[Verdict]:
     """The reviewer's correction stands only if the detector finds it supported."""
     text = _first_sentence(verdict.rewrites[-1].text) if verdict.rewrites else ""
-    if not text or text == sentence.text or not judge.works:
+    if not text or not judge.works:
         return verdict
     second = yield from _checked(sentence, text, judge)
-    keeps_fault = any(_mentions(text, claim.text) for claim in verdict.claims)
-    return _with_rewrite(verdict, second, stands=second.status == "supported" and not keeps_fault)
+    stands = second.status == "supported" and _mends(text, verdict)
+    return _with_rewrite(replace(verdict, rewrites=()), second, stands=stands)
+
+
+def _corrected(sentence: Sentence, verdict: Verdict, judge: Judge, generator: Generator) -> Steps[Verdict]:
+    """If the evidence speaks of the same thing, give it to the model, so that "90 days" becomes "30 days"."""
+    assert judge.threshold is not None
+    wrong = [claim.text for claim in verdict.claims if claim.risk >= judge.threshold]
+    source, sound = " ".join(excerpt.text for excerpt in verdict.evidence), sentence.text
+    for words in wrong:
+        sound = sound.replace(words, " ")
+    if not wrong or _share(sound, source) < _SAME_SUBJECT:
+        return verdict
+    if not (text := (yield from _written(generator, correcting(source, sentence.text, "; ".join(wrong))))):
+        return verdict
+    second = yield from _checked(sentence, text, judge)
+    clear = second.status == "supported" and (second.risk or 0) < judge.threshold * _SECOND_LOOK
+    same_subject = _share(sound, text) >= _FAITHFUL
+    return _with_rewrite(verdict, second, stands=clear and same_subject and _mends(text, verdict))
 
 
 def _recomposed(
@@ -81,13 +103,29 @@ def _recomposed(
         verdict, bar = replace(verdict, claims=(*verdict.claims, *pieces)), bar * _SECOND_LOOK
     if not (facts := _verified(verdict.claims, bar, judge.threshold)):
         return verdict
-    (reply,) = yield [Call(generator.sample, composing(facts))]
-    text = _first_sentence(reply.text)
-    if not text or (reply.finish == "length" and reply.text.rstrip().endswith(text)):
+    if not (text := (yield from _written(generator, composing(facts)))):
         return verdict
     second = yield from _checked(sentence, text, judge)
-    stands = second.status == "supported" and (second.risk or 0) < bar and _keeps_to(text, facts)
+    stands = (
+        second.status == "supported"
+        and (second.risk or 0) < bar
+        and _share(text, " ".join(facts)) >= _FAITHFUL
+    )
     return _with_rewrite(verdict, second, stands=stands)
+
+
+def _written(generator: Generator, prompt: Prompt) -> Steps[str]:
+    """The sentence that the model replies with, unless it was cut short."""
+    (reply,) = yield [Call(generator.sample, prompt)]
+    text = _first_sentence(reply.text)
+    return "" if reply.finish == "length" and reply.text.rstrip().endswith(text) else text
+
+
+def _mends(text: str, verdict: Verdict) -> bool:
+    """Whether a correction is rid of at least some of the words at fault."""
+    return text != verdict.text and not (
+        verdict.claims and all(_mentions(text, c.text) for c in verdict.claims)
+    )
 
 
 def _checked(sentence: Sentence, text: str, judge: Judge) -> Steps[Verdict]:
@@ -100,9 +138,9 @@ def _checked(sentence: Sentence, text: str, judge: Judge) -> Steps[Verdict]:
 
 def _with_rewrite(verdict: Verdict, second: Verdict, *, stands: bool) -> Verdict:
     if stands:
-        return replace(verdict, action="rewrite", rewrites=(second,))
-    reason = second.reason or "It does not clearly say what the verified claims do."
-    return replace(verdict, rewrites=(replace(second, action="drop", reason=reason),))
+        return replace(verdict, action="rewrite", rewrites=(*verdict.rewrites, second))
+    reason = second.reason or "It is not clearly a true form of the same sentence."
+    return replace(verdict, rewrites=(*verdict.rewrites, replace(second, action="drop", reason=reason)))
 
 
 def _scored_claims(sentence: Sentence, judge: Judge, generator: Generator, prompt: str) -> Steps[list[Claim]]:
@@ -149,8 +187,7 @@ def _first_sentence(reply: str) -> str:
     return text[1:-1] if re.fullmatch(r'["“][^"“”]+["”]', text) else text
 
 
-def _keeps_to(text: str, facts: list[str]) -> bool:
-    """A model may answer with something else that the evidence happens to back, such as our own example."""
-    written, given = stems(text), stems(" ".join(facts))
-    shared = sum(written[stem] for stem in written.keys() & given.keys())
-    return shared > 0 and shared >= _FAITHFUL * sum(written.values())
+def _share(text: str, other: str) -> float:
+    """How much of a text's content is in another. A model may reply with some other true sentence."""
+    wanted, held = stems(text), stems(other)
+    return sum(weight for stem, weight in wanted.items() if stem in held) / (sum(wanted.values()) or 1)

@@ -1,4 +1,4 @@
-"""Splitting an answer that is written in several takes, as if it had been written in one."""
+"""Splitting an answer that is written in several attempts, as if it had been written in one."""
 
 import re
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ _VISIBLE = re.compile(r"\S")
 class Transcript:
     """The pieces that the answer is built from, and the text after them that is not yet split.
 
-    A take that follows a restart is split with all that went before it, so that its lists, tables and code
-    carry on.
+    An attempt that follows a restart is split with all that went before it, so that its lists, tables and
+    code carry on.
     """
 
     def __init__(self) -> None:
@@ -51,7 +51,7 @@ class Transcript:
                 yield self.pieces[-1]
 
     def restart(self, withdrawn: int, text: str, first: Piece | None) -> str:
-        """Take back the last pieces, and return a new take's opening with the right white space before it."""
+        """Take back the last pieces. Returns a new attempt's opening, after the right white space."""
         keep = len(self.pieces) - withdrawn
         after = "".join(piece.source for piece in self.pieces[keep:]) + self._fed[self._split :]
         del self.pieces[keep:]

@@ -62,6 +62,7 @@ _CORRECT = (
 )
 _IN_PART = "SOURCES (too long to give whole; these are the parts nearest to the items)"
 _BEFORE, _AFTER = 8000, 2000  # characters of the answer that are given around the items
+_REQUEST = 500  # characters up to which a user's turn is given in full, even if it is a source too
 _CUE = 60  # characters that tell apart items with the same text
 
 
@@ -123,9 +124,11 @@ def _best_parts(items: Sequence[Verdict], evidence: Evidence, room: int) -> dict
 def _turns(evidence: Evidence, room: int) -> Iterator[dict[str, Any]]:
     """The latest turns that fit, newest first. Text that is a source is given by its number."""
     for turn in reversed(evidence.turns or (Turn("user", evidence.prompt),)):
-        text = turn.text
-        if turn.passage is not None and (source := evidence.passages[turn.passage].text.strip()):
-            text = text.replace(source, f"(source {turn.passage + 1})")
+        text, is_request = turn.text, turn.role == "user" and len(turn.text) <= _REQUEST
+        if turn.passage is not None and not is_request:
+            text = text.replace(
+                evidence.passages[turn.passage].text.strip() or text, f"(source {turn.passage + 1})"
+            )
         arguments = json.dumps(turn.arguments, ensure_ascii=False, default=str) if turn.role == "call" else ""
         if room > 0 and (text := text or arguments):
             cut = text if len(text) <= room else f"[…] {text[-room:]}"

@@ -64,9 +64,8 @@ class Review:
         found: list[Opinion | None] = []
         for start in range(0, len(items), MAX_ITEMS):
             batch = items[start : start + MAX_ITEMS]
-            reply = yield from self._ask(batch, answer)
-            found += read_reply(reply or "", len(batch))
-            if reply is not None and None in found[start:]:
+            found += read_reply((yield from self._ask(batch, answer)), len(batch))
+            if self._model and None in found[start:]:
                 self._note("its reply could not be read in full")
         self._due, self._not_before = None, monotonic() + LATER_WAIT
         return found
@@ -89,9 +88,10 @@ class Review:
             rewrites=(Verdict(0, len(correction), correction, "unchecked", "drop"),) if correction else (),
         )
 
-    def _ask(self, items: Sequence[Verdict], answer: str) -> Steps[str | None]:
+    def _ask(self, items: Sequence[Verdict], answer: str) -> Steps[str]:
+        """The reviewer's reply, or "" if there is none."""
         if (model := self._model) is None:
-            return None
+            return ""
         test = trial(model, self._limits.timeout)
         yield from test.wait()
         if not test.result:
@@ -117,9 +117,10 @@ class Review:
         )
         return within and self._meter.allows(1)
 
-    def _give_up(self, why: str, *, warn: bool = True) -> None:
+    def _give_up(self, why: str, *, warn: bool = True) -> str:
         self._model = None
         self._note(why, warn=warn)
+        return ""
 
     def _note(self, why: str, *, warn: bool = True) -> None:
         note = f"The detector's own verdicts stand where the reviewer gave none: {why}."
@@ -150,7 +151,9 @@ def _reviewer(
 
 def _at_fault(verdict: Verdict, words: str) -> tuple[Claim, ...]:
     """Where the reviewer's words are in the sentence, which may have emphasis between them."""
-    pattern = r"[\s*_`]*+".join(map(re.escape, re.findall(r"<|[^\s*_`<]+", words[: len(verdict.text) * 2])))
+    pattern = r"[\s*_`]*+".join(
+        map(re.escape, re.findall(r"[^\s*_`\u200b]+", words[: len(verdict.text) * 2]))
+    )
     if verdict.path is not None or not pattern or not (found := re.search(pattern, verdict.text, re.I)):
         return verdict.claims
     return (Claim(verdict.start + found.start(), verdict.start + found.end(), found[0], 1.0),)

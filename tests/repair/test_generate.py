@@ -82,6 +82,54 @@ def test_an_answer_that_ends_in_a_rejection_is_asked_for_again_without_its_closi
     assert [s.action for s in report.sentences] == ["drop", "drop", "keep", "keep"]
 
 
+def test_a_rejected_ending_is_asked_for_again_only_once():
+    report, prompts = generate(f"{TEA} {BAD}", f" {JAM} Gin costs $98.", f" {RICE}")
+    assert (report.text, len(prompts), report.stopped) == (f"{TEA} {JAM}", 2, "finished")
+
+
+def test_a_retry_does_not_pad_the_answer_with_another_subject():
+    report, _ = generate(f"{TEA} {BAD}", f" Oil costs $4. Report a lost card at the desk. {JAM}")
+    assert (report.text, report.stopped) == (f"{TEA} Oil costs $4.", "finished")
+    assert report.sentences[-1].cause == "padding"
+
+
+@pytest.mark.parametrize(
+    ("said", "new"),
+    [
+        ("Flights from Paris to Rome leave daily.", "Flights from Rome to Paris leave daily."),
+        ("Ana reports to Ben now.", "Ben reports to Ana now."),
+    ],
+)
+def test_the_same_words_in_other_roles_are_no_repeat(said, new):
+    assert generate(f"{BAD} {said} More", f" {new}")[0].text == f"{said} {new}"
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_closing_the_stream_stops_the_model_of_a_later_attempt(asynchronous):
+    stopped = threading.Event()
+
+    def endless(_):
+        try:
+            yield from (f" Item {number} costs $1." for number in range(10**9))
+        finally:
+            stopped.set()
+
+    guard = Guard(detector=ScriptedDetector("$9"), repair=Repair(rewrite=False))
+    settings = {"generator": ScriptedGenerator(f"{BAD} {TEA} More", endless), "context": "Prices."}
+
+    async def read():
+        async with guard.agenerate("Prices?", **settings) as stream:
+            while "Item" not in await anext(stream):
+                pass
+
+    if asynchronous:
+        asyncio.run(read())
+    else:
+        with guard.generate("Prices?", **settings) as stream:
+            next(text for text in stream if "Item" in text)
+    assert stopped.wait(10)
+
+
 def test_closing_words_stay_if_nothing_replaces_them():
     report, prompts = generate(f"{TEA} {BAD} Thanks!")
     assert (report.text, len(prompts), report.stopped) == (f"{TEA} Thanks!", 2, "finished")
@@ -125,7 +173,7 @@ def test_an_earlier_line_on_its_own_is_no_echo():
         ([f"1. {TEA}\n2. {BAD}\n3. {RICE}", f"2. {JAM}"], "temperature", f"1. {TEA}\n2. {JAM}"),
         ([f"1. {TEA}\n2. {BAD}", f"\n2. {JAM}"], "following", f"1. {TEA}\n2. {JAM}"),
         ([f"1. {TEA}\n2. {BAD}"], "following", f"1. {TEA}\n2. [removed]"),
-        ([f"1. {TEA}\n2. {BAD}", "\n\nEnjoy!"], "following", f"1. {TEA}\n2. [removed]\n\nEnjoy!"),
+        ([f"1. {TEA}\n2. {BAD}", "\n\nThanks!"], "following", f"1. {TEA}\n2. [removed]\n\nThanks!"),
         (
             [f"1. {TEA}\n2. {BAD}\n3. {JAM}\n4. x", f"4. {RICE}"],
             "following",
@@ -402,7 +450,7 @@ def test_new_text_is_not_taken_for_an_echo(rest):
 
 def test_the_echo_of_a_late_step_is_removed():
     steps = f"1. {TEA}\n2. {BAD}\n3. {JAM}"
-    assert generate(f"{steps}\n4. x", f"3. {JAM}\n\nEnjoy!")[0].text.endswith(f"]\n3. {JAM}\n\nEnjoy!")
+    assert generate(f"{steps}\n4. x", f"3. {JAM}\n\nThanks!")[0].text.endswith(f"]\n3. {JAM}\n\nThanks!")
 
 
 @pytest.mark.parametrize("starts_over", [True, False])

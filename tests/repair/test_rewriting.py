@@ -2,7 +2,7 @@
 
 import pytest
 
-from halluguard import Claim, Guard, Repair
+from halluguard import Claim, Excerpt, Guard, Repair
 from halluguard.detectors import Score
 from halluguard.testing import ScriptedDetector, ScriptedGenerator
 
@@ -55,6 +55,34 @@ def test_a_rewrite_that_does_not_pass_is_not_shown(reply):
     assert [(r.text, r.action) for r in report.sentences[0].rewrites] == [(reply, "drop")] * bool(reply)
 
 
+def spanned(sentence, evidence):
+    """A detector that marks the wrong words and names its evidence, as `support` does."""
+    source = evidence.passages[0].text
+    if (at := sentence.text.find("90 days")) < 0:
+        return 0.0
+    claim = Claim(sentence.start + at, sentence.start + at + 7, "90 days", 1.0, sentence.text)
+    return Score(1.0, claims=(claim,), evidence=(Excerpt(0, 0, len(source), source),))
+
+
+@pytest.mark.parametrize(
+    ("source", "reply", "correct", "shown", "calls"),
+    [
+        ("Returns take 30 days.", "Returns take 30 days.", True, "Returns take 30 days.", 1),
+        ("Returns take 30 days.", "Returns take 90 days or so.", True, "", 1),
+        ("Returns take 30 days. Parking is free.", "Parking is free.", True, "", 1),
+        ("Parking is free for 30 days.", "Returns take 30 days.", True, "", 0),
+        ("Returns take 30 days.", "Returns take 30 days.", False, "", 0),
+    ],
+)
+def test_a_wrong_value_is_put_right_from_a_source_on_the_same_thing(source, reply, correct, shown, calls):
+    model = ScriptedGenerator(sample=lambda _: reply)
+    mending = Guard(
+        detector=ScriptedDetector(spanned), on_flag="repair", fallback="", repair=Repair(correct=correct)
+    )
+    assert mending.check("Returns take 90 days.", context=source, generator=model).text == shown
+    assert [source in str(prompt) for prompt in model.sampled] == [True] * calls
+
+
 def test_a_failure_drops_the_sentence_and_is_reported():
     report, _ = check(f"{MIXED} {NEXT}", lambda _: 1 / 0)
     assert (report.text, "ZeroDivisionError" in report.error) == (NEXT, True)
@@ -93,7 +121,8 @@ def test_a_piece_of_a_flagged_sentence_must_pass_clearly(risk, shown):
 def test_the_default_detector_finds_the_true_part_of_a_sentence():
     model = ScriptedGenerator(sample=lambda _: MENDED)
     source = "The museum opened in 1987. It shows 4,200 objects."
-    assert Guard(on_flag="repair").check(MIXED, context=source, generator=model).text == MENDED
+    mending = Guard(on_flag="repair", reviewer=False, repair=Repair(correct=False))
+    assert mending.check(MIXED, context=source, generator=model).text == MENDED
     assert "1987" in str(model.sampled) and "9,000" not in str(model.sampled)
 
 
