@@ -156,7 +156,9 @@ class Faulty(ScriptedReviewer):
 )
 def test_a_bad_reviewer_changes_no_verdict(run, fault, trusted):
     model, limits = Faulty(fault, trusted), ReviewLimits(timeout=0.05 if fault == "hangs" else 30)
-    guard = Guard(detector=checker(), reviewer=model, review=limits, repair=Repair(max_retries=0))
+    guard = Guard(
+        detector=checker(), reviewer=model, review=limits, repair=Repair(max_retries=0, rewrite=False)
+    )
     report, alone = (run(each, ANSWER, context=CONTEXT) for each in (guard, guard.replace(reviewer=False)))
     model.release.set()
     assert (report.sentences, report.text, report.error) == (alone.sentences, alone.text, None)
