@@ -1,13 +1,147 @@
-"""The text of a document, from its bytes."""
+"""The text of a PDF, Word, Excel, HTML or plain document, from its bytes. Tables come out as Markdown."""
+
+import datetime
+import io
+import mimetypes
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 from halluguard.errors import InputError
 
+MAX_UNPACKED = 256 * 2**20  # bytes inside a Word or Excel file
+MAX_CELLS = 5_000_000
 
-def document_text(data: bytes, name: str, media_type: str = "") -> str:
-    """Raises an `InputError` that says why, if it cannot be read."""
-    if not media_type.startswith("text/") and not name.endswith((".txt", ".md", ".csv", ".json")):
-        raise InputError(f"{name} is not a kind of document that can be read.")
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_SUFFIXES = {f"{_OFFICE}.wordprocessingml.document": ".docx", f"{_OFFICE}.spreadsheetml.sheet": ".xlsx"}
+
+
+class Document(NamedTuple):
+    text: str
+    unread: str = ""  # a sentence on any part that could not be read
+
+
+def read_document(data: bytes, name: str, media_type: str = "") -> Document:
+    """The media type, or else the name, tells the format. What is in none of ours is read as plain text."""
+    media_type = media_type.partition(";")[0]
+    suffix = _SUFFIXES.get(media_type) or mimetypes.guess_extension(media_type) or ""
+    reader = READERS.get(suffix) or READERS.get(PurePath(name).suffix.lower())
+    if reader is None:
+        return Document(decode(data, name))
     try:
-        return data.decode("utf-8-sig")
+        text, unread = reader(data)
+    except Exception as error:  # each library has many kinds for a damaged file
+        cause = error if isinstance(error, InputError) else "It is damaged, locked, or of another kind."
+        raise InputError(f"Cannot read {name}. {cause} Save its text in another file.") from error
+    if not text.strip():
+        return Document("", f"{name} holds no text. If it is a scan, run OCR on it first.")
+    return Document(text, f"In {name}, {unread}" if unread else "")
+
+
+def decode(data: bytes, name: str) -> str:
+    """UTF-8, without its byte-order mark and with plain line ends."""
+    try:
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{name} is not UTF-8 text. Save it in UTF-8.") from None
+        raise InputError(f"{name} is not UTF-8 text. Save it as plain text or Markdown, in UTF-8.") from None
+    if "\0" in text:
+        raise InputError(f"{name} is in UTF-16, or is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _pdf(data: bytes) -> Document:
+    from pypdf import PdfReader
+
+    pages = PdfReader(io.BytesIO(data)).pages
+    texts = [page.extract_text().strip() for page in pages]
+    scans = [str(index + 1) for index, text in enumerate(texts) if not text and len(pages[index].images)]
+    unread = f"these pages are pictures, and were not read: {', '.join(scans)}." if scans else ""
+    return Document("\n\n".join(filter(None, texts)), unread)
+
+
+def _html(page: bytes | str) -> Document:
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    soup = BeautifulSoup(page, "html.parser")
+    for unseen in soup.select("script, style, template, noscript, svg, img, [hidden]"):
+        unseen.decompose()
+    converter = MarkdownConverter(
+        heading_style="atx", table_infer_header=True, escape_asterisks=False, escape_underscores=False
+    )
+    return Document(converter.convert_soup(soup).strip())
+
+
+def _docx(data: bytes) -> Document:
+    import mammoth
+
+    return _html(mammoth.convert_to_html(_archive(data), convert_image=lambda _: []).value)
+
+
+def _xlsx(data: bytes) -> Document:
+    from openpyxl import load_workbook
+
+    values, formulas = (
+        load_workbook(_archive(data), read_only=True, data_only=only) for only in (True, False)
+    )
+    parts, cells, has_unsaved = [], 0, False
+    for sheet, written in zip(values.worksheets, formulas.worksheets, strict=True):
+        sheet.reset_dimensions()  # some programs store a wrong size
+        written.reset_dimensions()
+        rows = []
+        for row, as_written in zip(sheet.rows, written.rows, strict=True):
+            if (cells := cells + len(row) + 1) > MAX_CELLS:
+                raise InputError(f"It has over {MAX_CELLS:,} cells.")
+            pairs = zip(row, as_written, strict=True)
+            has_unsaved |= any(
+                a.value is None and a.data_type == "n" and b.data_type == "f" for a, b in pairs
+            )
+            rows.append([_cell(cell) for cell in row])
+        if tables := list(_tables(rows)):
+            parts += [f"## {sheet.title}", *tables]
+    unread = "some formulas have no saved result. Open it in a spreadsheet program, and save it."
+    return Document("\n\n".join(parts), unread if has_unsaved else "")
+
+
+def _cell(cell: Any) -> str:
+    """A value with the unit that its format shows."""
+    value = cell.value
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if "%" in cell.number_format:
+            return f"{value * 100:.13g}%"
+        currency = re.search(r"[£€¥₹]|(?<!\[)\$", cell.number_format)
+        return f"{currency[0] if currency else ''}{value:.15g}"
+    return "" if value is None else " ".join(str(value).split()).replace("|", r"\|")
+
+
+def _tables(rows: list[list[str]]) -> Iterator[str]:
+    """A sheet's rows as one table, under any title that stands above its header."""
+    rows = [row for row in rows if any(row)]
+    header = next((index for index, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
+    yield from ("".join(row) for row in rows[:header])
+    if rows := rows[header:]:
+        used = sorted({index for row in rows for index, text in enumerate(row) if text})
+        if len(rows) * len(used) > MAX_CELLS:
+            raise InputError(f"It has over {MAX_CELLS:,} cells.")
+        lines = [[row[index] if index < len(row) else "" for index in used] for row in rows]
+        lines.insert(1, ["---"] * len(used))
+        yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _archive(data: bytes) -> io.BytesIO:
+    if sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED:
+        raise InputError(f"It unpacks to over {MAX_UNPACKED:,} bytes.")
+    return io.BytesIO(data)
+
+
+READERS: dict[str, Callable[[bytes], Document]] = {
+    ".pdf": _pdf,
+    ".docx": _docx,
+    ".xlsx": _xlsx,
+    ".html": _html,
+    ".htm": _html,
+}

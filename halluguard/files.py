@@ -1,5 +1,6 @@
-"""Reading text files, and writing any file so that nobody sees a part of it."""
+"""Reading files, and writing any file so that nobody sees a part of it."""
 
+import logging
 import os
 import shutil
 import sys
@@ -7,52 +8,69 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+from halluguard.documents import READERS, decode, read_document
 from halluguard.errors import InputError
 
 MAX_TEXT = 64 * 2**20  # bytes of a document; characters of a line, a cell or a JSON file of rows
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
-DOCUMENT_SUFFIXES = (*TEXT_SUFFIXES, ".json")
+DOCUMENT_SUFFIXES = (*TEXT_SUFFIXES, ".json", ".csv", ".tsv", *READERS)
 
 Source = str | os.PathLike[str]
+
+_log = logging.getLogger("halluguard")
 
 
 def read_text(path: Source) -> str:
     """A UTF-8 file, without its byte-order mark and with plain line ends. `-` is standard input."""
+    return decode(read_bytes(path), str(path))
+
+
+def read_bytes(path: Source) -> bytes:
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as file:
             data = file.read(MAX_TEXT + 1)
-        if len(data) > MAX_TEXT:
-            raise InputError(f"{path} is over {MAX_TEXT:,} bytes. Give only the part that is needed.")
-        text = data.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Name a text file.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as plain text or Markdown, in UTF-8.") from None
-    if "\0" in text:
-        raise InputError(f"{path} is in UTF-16, or is not text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    if len(data) > MAX_TEXT:
+        raise InputError(f"{path} is over {MAX_TEXT:,} bytes. Give only the part that is needed.")
+    return data
 
 
 def find_documents(paths: Iterable[Source]) -> list[Path]:
-    """The files named, with each folder replaced by the documents in it, hidden ones aside."""
+    """The files named, with each folder replaced by its documents. A warning names its other files."""
     found = []
-    for path in map(Path, paths):
-        inside = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in DOCUMENT_SUFFIXES
-            and file.is_file()
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        ]
-        if path.is_dir() and not inside:
-            raise InputError(f"{path} has no documents. Save them as {', '.join(DOCUMENT_SUFFIXES)} files.")
-        found += inside or [path]
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        if not path.is_dir():
+            found.append(path)
+            continue
+        files = [file for file in sorted(path.rglob("*")) if file.is_file() and not _is_hidden(file, path)]
+        documents = [file for file in files if file.suffix.lower() in DOCUMENT_SUFFIXES]
+        kinds = ", ".join(DOCUMENT_SUFFIXES)
+        if not documents:
+            raise InputError(f"{path} has no documents. Save them as {kinds} files.")
+        if others := [str(file) for file in files if file.suffix.lower() not in DOCUMENT_SUFFIXES]:
+            named = ", ".join(map(repr, others[:10])) + (
+                f" and {len(others) - 10:,} more" * (len(others) > 10)
+            )
+            _log.warning("Not read as evidence: %s. A folder's documents are its %s files.", named, kinds)
+        found += documents
     return found
 
 
+def _is_hidden(file: Path, folder: Path) -> bool:
+    """Word and Excel keep a file that starts with "~$" beside one that is open."""
+    return any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts)
+
+
 def read_documents(paths: Iterable[Source]) -> list[str]:
-    """One passage of evidence for each text, Markdown or JSON file, in the order of `find_documents`."""
-    return [read_text(file) for file in find_documents(paths)]
+    """One passage for each file, in the order of `find_documents`. A warning names any unread part."""
+    texts = []
+    for file in find_documents(paths):
+        text, unread = read_document(read_bytes(file), str(file))
+        if unread:
+            _log.warning("%s", unread)
+        texts.append(text)
+    return texts
 
 
 @contextmanager

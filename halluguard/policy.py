@@ -1,12 +1,13 @@
 """A guard's settings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Literal, get_args
 
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector
 from halluguard.errors import InputError
+from halluguard.evidence.history import VerifiedAnswers
 from halluguard.report import Report
 from halluguard.text.fallbacks import ENGLISH
 
@@ -48,15 +49,15 @@ class ReviewLimits:
     max_characters: int = 100_000  # of the sources in one request; of longer ones, the best parts are sent
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if type(value) not in (int, field.type) or not 0 < value < 1e9:
-                raise InputError(f"`{field.name}` is {value!r}. Pass a positive number.")
+        for limit in fields(self):
+            value = getattr(self, limit.name)
+            if type(value) not in (int, limit.type) or not 0 < value < 1e9:
+                raise InputError(f"`{limit.name}` is {value!r}. Pass a positive number.")
 
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """What every answer of one guard is checked with. It holds nothing about any one answer."""
+    """What every answer of one guard is checked with. It holds nothing of an answer in progress."""
 
     detector: Detector
     threshold: float | None  # None for the detector's own
@@ -66,6 +67,7 @@ class Policy:
     repair: Repair
     reviewer: object = True  # True for the answer's own model, False for none, or a model
     review: ReviewLimits = ReviewLimits()
+    verified: VerifiedAnswers = field(default_factory=VerifiedAnswers, compare=False)
 
     def __post_init__(self) -> None:
         _choose("on_flag", self.on_flag, get_args(OnFlag))

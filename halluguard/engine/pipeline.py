@@ -12,7 +12,8 @@ from halluguard.engine.inputs import Inputs
 from halluguard.engine.judge import Judge
 from halluguard.engine.ledger import Entry, Ledger, passes
 from halluguard.errors import HallucinationError, InputError
-from halluguard.evidence.passages import Evidence, read_evidence
+from halluguard.evidence.chat import read_chat
+from halluguard.evidence.passages import Evidence
 from halluguard.meter import Meter
 from halluguard.policy import FALLBACK, Policy
 from halluguard.report import Report, Stop, Verdict
@@ -78,7 +79,7 @@ class Pipeline:
         return any(_answers(e.verdict) for e in self.ledger.entries if e.settled and e.verdict)
 
     def open(self) -> None:
-        self.evidence = self.inputs.evidence()
+        self.evidence = self.policy.verified.recall(self.inputs.evidence())
         self.editor = Editor(self.evidence.prompt)
         self.review = Review(self.policy, self.inputs.generator, self.evidence, self.meter)
         self._notes = self.review.notes
@@ -86,8 +87,9 @@ class Pipeline:
     def add_sources(self, sources: Sequence[object]) -> None:
         """Take evidence that arrives with the answer. It counts for what is still to be judged."""
         if sources:
-            passages = self.evidence.passages + read_evidence(sources).passages
-            self.evidence = self.review.evidence = replace(self.evidence, passages=passages)
+            late = read_chat(None, sources)
+            passages, skipped = self.evidence.passages + late.passages, self.evidence.skipped + late.skipped
+            self.evidence = self.review.evidence = replace(self.evidence, passages=passages, skipped=skipped)
             self.judge.start(self.evidence)
 
     def handle(self, pieces: Sequence[Piece]) -> Run:
@@ -171,7 +173,9 @@ class Pipeline:
         self._finished = True
         if self._abstained:
             yield from self._show(self._fallback(), None)
-        yield Finished(self.report())
+        report = self.report()
+        self.policy.verified.add(self.evidence, report)
+        yield Finished(report)
 
     def report(self) -> Report:
         """The report so far. It is `ok` only once the whole answer has passed."""

@@ -59,6 +59,8 @@ class BlockReader:
             yield Message("call", "", about)
         if id_ is not None:
             self._calls[id_] = about
+        if kind == "file_search_call" and fields.get("results"):
+            fields["results"] = [{**found, "type": "text-plain"} for found in fields["results"]]
         if _first(fields, _OUTPUT_KEYS) is not None:
             yield from self.result(fields)
         elif kind in ("file_search_call", "web_search_call", "code_interpreter_call"):
@@ -74,7 +76,7 @@ class BlockReader:
         output = _first(block, _OUTPUT_KEYS)
         if _reports_failure(block) or (isinstance(output, Mapping) and _ends_in_error(output)):
             about = {**about, "status": "error"}
-        is_blocks = all(map(_kind_of_output, output if isinstance(output, list) else [output]))
+        is_blocks = all(map(_is_block, output if isinstance(output, list) else [output]))
         found = self.read(output, "tool") if is_blocks else [Message("tool", _as_text(output))]
         for message in list(found) or [Message("tool", "")]:
             unread = message.role == "unread"
@@ -91,7 +93,7 @@ class BlockReader:
             for message in self.read(fields.get("content"), "document"):
                 yield replace(message, metadata=named)
         elif kind in _FILES and role != "assistant":
-            yield read_attachment(fields)
+            yield from read_attachment(fields)
         elif _MEDIA.search(kind):
             if role != "assistant":
                 yield Message(
@@ -121,6 +123,8 @@ def _open(block: Any) -> tuple[str, dict[str, Any]]:
         return _open(fields["value"])
     if not isinstance(kind, str):
         return "", {}
+    if kind == "logs" and "logs" in fields:  # of OpenAI's code interpreter
+        return "text", {"type": "text", "text": fields["logs"]}
     if kind != "json" and isinstance(inner := fields.get(kind), Mapping):
         fields |= snake_case(inner)
     if kind == "guard_content" and isinstance(fields.get("text"), Mapping):
@@ -132,13 +136,13 @@ def snake_case(fields: Mapping[Any, Any]) -> dict[str, Any]:
     return {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key)).lower(): value for key, value in fields.items()}
 
 
-def _kind_of_output(item: Any) -> bool:
+def _is_block(item: Any) -> bool:
     """Whether a part of a result is a content block. A record that has a `type` or a `text` may be none."""
     kind, fields = _open(item)
     if kind in ("text", "input_text", "output_text"):
         typed = "type" in fields or "block_type" in fields
         return isinstance(fields.get("text"), str) and (typed or len(fields) == 1)
-    if kind in _FILES or _MEDIA.search(kind):
+    if kind != "text-plain" and (kind in _FILES or _MEDIA.search(kind)):
         return not fields.keys().isdisjoint(
             {"source", "data", "base64", "file_data", "file_id", "image_url", "resource", "block_type"}
         )

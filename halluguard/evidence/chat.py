@@ -25,9 +25,12 @@ def read_chat(messages: Sequence[Any] | None, context: object = None, prompt: st
 
     A `context` that is itself a list of messages is read as one.
     """
-    if messages is None and _is_chat(context):
-        assert isinstance(context, Sequence)
-        messages, context = context, None
+    items = context if isinstance(context, list | tuple) else [context]
+    if any(map(_is_message, items)):
+        given = read_messages(translate(list(map(_as_message, items))), prompt=prompt)
+        if messages is None:
+            return given
+        context = given.passages
     if messages is None or isinstance(context, Evidence):
         return read_evidence(context, prompt)
     return read_messages(translate(messages), context, prompt)
@@ -83,7 +86,8 @@ def _role(fields: Mapping[str, Any]) -> Role | None:
     name = (fields.get("role") or fields["type"]).lower().removesuffix("messagechunk")
     if fields.get("type") in ("chat", "ChatMessageChunk"):  # LangChain lets this have any role
         return _ROLES.get(name, "user")
-    return _ROLES[name] if "role" in fields else _ROLES.get(name)
+    is_item = "role" not in fields and ("_" in name or name in ("reasoning", "compaction"))
+    return None if is_item else _ROLES[name]
 
 
 def _grounding(metadata: Mapping[str, Any]) -> Iterator[Message]:
@@ -98,27 +102,31 @@ def _grounding(metadata: Mapping[str, Any]) -> Iterator[Message]:
                 yield Message("unread", "Gemini named web pages as sources, and did not send their text.")
 
 
-def _is_chat(context: object) -> bool:
-    """Whether this is a list of messages. Records may have a `role` too, such as "manager"."""
-    return (
-        isinstance(context, list | tuple)
-        and any(map(_is_message, context[:1]))
-        and all(_is_message(item) or _is_response_item(item) for item in context)
-    )
-
-
 def _is_message(item: Any) -> bool:
-    if isinstance(item, Mapping):
-        has_content = not item.keys().isdisjoint((*_CONTENT_KEYS, "tool_calls"))
-        return has_content and str(item.get("role") or item.get("type")) in _ROLES
-    role = getattr(item, "role", None) or getattr(item, "type", None)
-    has_content = any(hasattr(item, key) for key in _CONTENT_KEYS)
-    return isinstance(item, Message) or (has_content and isinstance(role, str) and role in _ROLES)
+    """Records may have a `role` too, such as "manager"."""
+    match item:
+        case Message() | ("user" | "human" | "assistant" | "ai" | "system", str()):
+            return True
+        case {"type": role, "data": {"content": _}} | {"role": role, "tool_calls": _}:
+            return str(role) in _ROLES
+        case Mapping():
+            role, has_content = (
+                item.get("role") or item.get("type"),
+                any(key in item for key in _CONTENT_KEYS),
+            )
+        case _:
+            role = getattr(item, "role", None) or getattr(item, "type", None)
+            has_content = any(hasattr(item, key) for key in _CONTENT_KEYS)
+    return has_content and isinstance(role, str) and role in _ROLES
 
 
-def _is_response_item(item: Any) -> bool:
+def _as_message(item: Any) -> Any:
+    """A document that stands among the messages of a `context` stays a document."""
     kind = item.get("type") if isinstance(item, Mapping) else getattr(item, "type", None)
-    return str(kind).endswith(("_call", "_call_output", "reasoning"))
+    if _is_message(item) or (isinstance(kind, str) and kind.endswith(("_call", "_call_output", "reasoning"))):
+        return item
+    (passage,) = read_evidence([item]).passages
+    return Message("document", passage.text, passage.metadata)
 
 
 def _plain(value: Any) -> Any:

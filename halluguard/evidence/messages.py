@@ -1,20 +1,23 @@
 """Which messages of a conversation are evidence. Integrations translate their messages into these."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from halluguard.evidence.handover import Handover
+from halluguard.evidence.history import verified_text
 from halluguard.evidence.passages import Evidence, Passage, Turn, read_evidence
-from halluguard.evidence.pasted import Layout, Parts, is_personal, only_instructs, take_apart
+from halluguard.evidence.results import about_call, read_result
 
 Role = Literal["system", "user", "assistant", "call", "tool", "document", "unread"]
 
 _LEAST_CUT = 20  # characters; a shorter result, such as "ok", may be part of the user's own words
 _BETWEEN_WORDS = re.compile(r"(?:\\[nrt]|[\W_])+")  # escapes too, as a template may print a list
-_ERROR = re.compile(r"\s*(?:error|failed)\s*:", re.I)
+_OVERRULED = (
+    "A statement in the user's message was not used as evidence, as the application's sources say otherwise. "
+    "If the application put it there, pass it as `context`."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,54 +36,51 @@ class Message:
 def read_messages(messages: Sequence[Message], context: object = None, prompt: str | None = None) -> Evidence:
     """Gather what the next answer may rest on. A `context` or `prompt` that is given is used instead.
 
-    System prompts, tool results, documents and verified earlier sentences are evidence. A user's statements
-    are evidence only where they look pasted, or where there is nothing else. The rest of the user's words
-    become the prompt, oldest first.
+    System prompts, tool results, documents, what the user hands over and verified earlier sentences are
+    evidence. The rest of the user's words become the prompt, oldest first.
     """
-    skipped = tuple(dict.fromkeys(m.text for m in messages if m.role == "unread"))
-    messages = [m for m in messages if m.role != "unread"]
-    parts = {index: take_apart(m.text) for index, m in enumerate(messages) if m.role == "user"}
-    needed = _layout_needed(messages, list(parts.values()), named=context is not None)
-    passages: list[Passage] = []
-    words, turns, outdated = [], [], _outdated(messages)
-    for index, message in enumerate(messages):
-        before, about = len(passages), _about(message)
-        if message.role == "assistant":
-            if index not in outdated and (verified := _verified(message)):
-                passages.append(Passage(verified))
-                needed = max(needed, Layout.PARAGRAPHS)
-        elif message.role in ("system", "tool", "document"):
-            passages.append(Passage(message.text, about))
-        elif message.role == "user" and _counts(part := parts[index], needed, alone=not passages):
-            passages.append(Passage(part.documents))
-            words.append(part.words)
-        elif message.role == "user":
-            words.append(message.text)
-        call = about.get("tool", ""), about.get("arguments", {}), about.get("status") == "failed"
-        held = before if len(passages) > before and context is None else None
-        turns.append(Turn(message.role, message.text, *call, held))
-    evidence = read_evidence(
-        passages if context is None else context, "\n".join(words) if prompt is None else prompt
+    skipped = [message.text for message in messages if message.role == "unread"]
+    messages = [message for message in messages if message.role != "unread"]
+    own = messages if context is None else ()
+    handover = Handover(
+        "\n".join(message.text for message in own if message.role == "system"),
+        [message.text for message in own if message.role in ("tool", "document")],
     )
-    return replace(evidence, turns=tuple(turns), skipped=skipped if context is None else evidence.skipped)
+    passages: list[Passage] = []
+    turns, outdated = [], _outdated(messages)
+    for index, message in enumerate(messages):
+        counts = context is None and index not in outdated
+        turn, passage = _read(message, handover, counts)
+        if passage and counts:
+            turn = replace(turn, passage=len(passages))
+            passages.append(passage)
+        turns.append(turn)
+    words = "\n".join(turn.words for turn in turns if turn.words)
+    evidence = read_evidence(passages if context is None else context, words if prompt is None else prompt)
+    if context is None:
+        notes = [*skipped, _OVERRULED] if handover.overruled else skipped
+        evidence = replace(evidence, skipped=tuple(dict.fromkeys(notes)))
+    return replace(evidence, turns=tuple(turns))
 
 
-def _about(message: Message) -> dict[str, Any]:
-    """The metadata. That of a call or a result has `tool`, `arguments` and, after a failure, `status`."""
-    about = dict(message.metadata)
-    if message.role in ("call", "tool"):
-        about.pop("status", None)
-        about |= {"tool": about.get("tool") or "tool", "arguments": _arguments(about.get("arguments"))}
-    return about | {"status": "failed"} if message.role == "tool" and _failed(message) else about
-
-
-def _arguments(given: object) -> dict[str, Any]:
-    if isinstance(given, str):
-        with suppress(ValueError, RecursionError):
-            given = json.loads(given)
-    if isinstance(given, Mapping):
-        return dict(given)
-    return {"input": given} if given else {}
+def _read(message: Message, handover: Handover, counts: bool) -> tuple[Turn, Passage | None]:
+    """The message as a turn, and what of it is evidence."""
+    role, text = message.role, message.text
+    if role == "user":
+        documents, words = handover.read(text)
+        return Turn(role, text, words=words), Passage(documents) if documents else None
+    if role == "assistant":
+        verified = verified_text(text, message.report or {})
+        turn = Turn(role, text, lacks_report=counts and message.report is None)
+        return turn, Passage(verified) if verified else None
+    if role == "call":
+        about = about_call(message.metadata)
+        return Turn(role, text, about["tool"], about["arguments"]), None
+    if role == "tool":
+        result = read_result(text, message.metadata)
+        call = result.metadata
+        return Turn(role, result.text, call["tool"], call["arguments"], "status" in call), result
+    return Turn("system" if role == "system" else "document", text), Passage(text, message.metadata)
 
 
 def with_results(messages: Sequence[Message], results: Sequence[Sequence[Message]]) -> list[Message]:
@@ -114,35 +114,6 @@ def _bare(text: str) -> str:
     return _BETWEEN_WORDS.sub(" ", f" {text.lower()} ")
 
 
-def _layout_needed(messages: Sequence[Message], parts: list[Parts], *, named: bool) -> Layout:
-    """The more there is to answer from, the more clearly a user's text must be set apart to count."""
-    if not named and any(
-        m.role in ("tool", "document") or (m.role == "system" and not only_instructs(m.text))
-        for m in messages
-    ):
-        return Layout.LABELLED
-    return max((part.layout for part in parts), default=Layout.PLAIN)
-
-
-def _counts(part: Parts, needed: Layout, *, alone: bool) -> bool:
-    if part.layout is Layout.PLAIN and (not part.documents or (is_personal(part.documents) and not alone)):
-        return False
-    return part.layout >= needed
-
-
-def _failed(result: Message) -> bool:
-    """Whether the call itself failed. A status of "failed" in its result may be what it was asked to find."""
-    try:
-        match json.loads(result.text):
-            case {"success": False} | {"ok": False}:
-                return True
-            case {"error": error} if error:
-                return True
-    except (ValueError, RecursionError):
-        pass
-    return result.metadata.get("status") == "error" or _ERROR.match(result.text) is not None
-
-
 def _outdated(messages: Sequence[Message]) -> set[int]:
     """The answers about a tool's result that another tool has run after.
 
@@ -156,20 +127,3 @@ def _outdated(messages: Sequence[Message]) -> set[int]:
         elif after_result:
             found.add(index)
     return found
-
-
-def _verified(message: Message) -> str:
-    """The sentences of an earlier answer that the guard found supported, and that are still in it."""
-    sentences = (message.report or {}).get("sentences")
-    found, end = [], 0
-    for sentence in sentences if isinstance(sentences, list) else ():
-        match sentence:
-            case {"status": "supported", "action": "keep", "text": str(text)} | {
-                "action": "rewrite",
-                "rewrites": [*_, {"status": "supported", "text": str(text)}],
-            }:
-                if (start := message.text.find(text, end)) < 0:
-                    break
-                found.append(text)
-                end = start + len(text)
-    return "\n".join(found)

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 from halluguard.errors import InputError
+from halluguard.evidence.markup import visible_text
 
 MAX_PASSAGES = 1_000_000
 MAX_PROMPT = 20_000_000  # characters; it may hold pasted documents
@@ -52,6 +53,8 @@ class Turn:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     failed: bool = False
     passage: int | None = None  # the index of the passage that holds this text, or what counts of it
+    words: str = ""  # of a user's message: the user's own, without documents and template
+    lacks_report: bool = False  # of an earlier answer: its verified sentences would count, if they were known
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,9 +119,9 @@ def _is_one_passage(value: object) -> bool:
 
 def _passage(item: object, name: str) -> Passage:
     if isinstance(item, str):
-        return Passage(item)
+        return Passage(visible_text(item))
     if document := _document(item):
-        return document
+        return Passage(visible_text(document.text), document.metadata)
     try:
         data = item._asdict() if hasattr(item, "_asdict") else item
         return Passage(json.dumps(data, ensure_ascii=False, default=_plain))

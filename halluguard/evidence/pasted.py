@@ -1,209 +1,161 @@
-"""Telling pasted documents from the user's own words, where a template has put both in one message.
+"""Taking a user's message apart, where a template or the user has put documents beside the question.
 
-Nothing in a message says who wrote which part, so this reads the layout. Naming the evidence is exact.
+The user speaks at the start or the end of a message, or under a label. All between is kept whole.
 """
 
 import re
 from dataclasses import dataclass
-from enum import IntEnum
 
-from halluguard.text.split.splitter import split
-
-_REMARK_LENGTH = 600  # characters; a longer text in the first person is taken for a document
-
-_NOUN = r"(?:context|doc(?:ument)?|source|passage|excerpt|snippet|article|text|search[ _]result|transcript)s?"
-_TASK = r"(?:summari[sz]e|translate|rewrite|paraphrase|proofread)"
-_VERB = (
-    rf"(?:{_TASK}|answer|respond|reply|use|read|consider|write|explain|describe|cite|quote|keep|be|act|help)"
+from halluguard.evidence.voice import (
+    MAX_REMARK,
+    TASK,
+    asks,
+    commands,
+    instructs,
+    is_personal,
+    sentences,
+    states_facts,
 )
-_OPENING = r"(?:^|(?<=[.?!] ))[ \t#*]{0,8}"
 
-_TAG = re.compile(rf"<(/?)((?:[a-z]{{1,12}}_)?{_NOUN})(?: [^<>\n]{{0,300}})?>", re.I)
-_DOCUMENT_LABEL = re.compile(
-    rf"""{_OPENING}(?:
-        (?:(?:retrieved|relevant|supporting|reference)\ )?{_NOUN}(?:\ \d{{1,3}})?\*{{0,2}}(?::\*{{0,2}}|\r?$)
-      | (?:knowledge\ base|information|facts)\*{{0,2}}:\*{{0,2}}
-      | context\ information\ is\ below\.
-      | (?:please\ )?{_TASK}\b[^:\n]{{0,100}}:(?!\S)
-      | (?:please\ )?(?:{_VERB}|using|given|based\ on|here\ is|here\ are)\b
-        [^:\n.?]{{0,100}}\b{_NOUN}\b[^:\n.?]{{0,60}}:(?!\S)
-    )""",
+_MAX_LEAD = 2000  # characters of instructions above the documents
+
+_SOURCES = r"(?:context|doc(?:ument)?|source|passage|excerpt|snippet|article|text|transcript|result)s?"
+_LABEL_START = r"(?:^|(?<=[.?!] ))[ \t#*\[]{0,8}"
+_LABEL_END = r"[*\]]{0,2}(?::\*{0,2}|[ \t]?\r?$)"
+# A label, a tag, a fence or a line that ends in a colon: each announces that a document follows.
+_FRAME = re.compile(
+    rf"""{_LABEL_START}(?P<label>(?:\w+\ )?{_SOURCES}|knowledge\ base|information|facts){_LABEL_END}
+      | ^[ \t]{{0,8}}(?P<tag><[a-z][^<>\n]{{0,300}}>|```|\"\"\"|'''|[-=]{{3}}|\#+\ |\[\d+]|{_SOURCES}\ \d+:)
+      | (?:^|(?<=[.?!]\ ))(?P<lead_in>[^\n:.?!]{{0,200}}):(?=\s)""",
     re.I | re.M | re.X,
 )
-_WEAK_LABEL = re.compile(r"\W*(?:source|information|facts)\W*", re.I)  # documents have these lines too
+_CLOSER = re.compile(r"""</[\w-]+>|```|\"\"\"|'''|^[-=]{3,}""", re.M)
 _QUESTION_LABEL = re.compile(
-    rf"(?i:{_OPENING}(?:(?:user|customer)(?:'s)? )?(?:question|query)\*{{0,2}}(?::\*{{0,2}}|\r?$))"
-    r"|(?<=\s)(?:Question|Query):|^(?:Q|User|Customer):|<(?:question|query)>",
+    rf"(?i:{_LABEL_START}(?:(?:user|customer|original)(?:'s)? )?(?:question|query|task|request){_LABEL_END})"
+    r"(?!\s*(?:SELECT|WITH|MATCH)\b)"
+    r"|(?<=\s)Question:|<(?:user_)?(?:question|query)>",
     re.M,
 )
-_ANSWER_CUE = re.compile(r"(?:(?:^|(?<=\s))(?:Helpful )?(?:Answer|A|Assistant):|</(?:question|query)>)\Z")
-_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|(?:told|promised|gave|offered|quoted|charged|sent|owe) me)\b")
-_ASKS = re.compile(r"\?[\"'”’)\]*_!]{0,4}\Z")
-_UNMARKED_QUESTION = re.compile(
-    r"(?:is|are|was|were|do|does|did|can|could|will|would|should|has|have|what|when|where|who|why|how|which)\b",
-    re.I,
-)
-_REQUEST = re.compile(
-    r"(?:please )?(?:tell me|confirm|verify|check (?:if|whether|that)|explain|I wonder)\b", re.I
-)
-_PERSONA = re.compile(r"you(?: are|'re|’re) [^,:;]{1,100}(?:, [a-z]+[^,:;]{0,60}){0,3}\Z", re.I)
-_DIRECTIVE = re.compile(
-    rf"(?:please |always |never |only |just |do not |don't )?(?:{_VERB}|if|when|you|your|using|given|"
-    r"based?|say|make|provide|give|think|avoid|follow|stay)\b",
-    re.I,
-)
-_ABOUT_ANSWERING = re.compile(
-    rf"\b(?:{_NOUN}|answers?|questions?|respon\w+|repl\w+|information|concise\w*|brief\w*|short|"
-    r"polite\w*|helpful|friendly|honest|accurate|truthful|tone|markdown|english|step by step|sentences?|"
-    r"nice|kind|courteous|respectful|professional|clear|precise|know|guess|make \w+ up)\b",
-    re.I,
-)
-_DETAIL = re.compile(r"\d(?!\d{0,3}(?:-\d)? (?:words|sentences?|bullet|paragraphs?|lines))|:\s*\S|@")
-
-
-class Layout(IntEnum):
-    """How clearly a message sets documents apart."""
-
-    PLAIN = 0  # not at all
-    PARAGRAPHS = 1  # paragraphs, with a question before or after them
-    LABELLED = 2  # by a label or a tag
+_ANSWER_CUE = re.compile(r"(?<!\S)[#*]{0,4} ?(?:\w+ )?(?:Answer|Response|Summary|Assistant|A):\*{0,2}\Z")
+_QUESTION_END = re.compile(r"</(?:user_)?(?:question|query)>")
+_ANSWERED = re.compile(r"^\W{0,8}(?:Answer|A):\W{0,8}\w", re.M)
+_SPEAKER = re.compile(r"\W{0,4}(?:[\d:\]]{4,9} )?[A-Z][\w .'()]{0,24}: ")
+_PARAGRAPH, _LINE, _SENTENCE = map(re.compile, (r"\n\s*\n", r"(?<=[^a-z,:\s])\s?\n", r"(?<=[.?!]) "))
+_LAST_SPEAKER = re.compile(r"\n(?:Q|User|Human|Customer): (?=.*\Z)")
 
 
 @dataclass(frozen=True, slots=True)
 class Parts:
-    """A user's message, taken apart. Under `Layout.PLAIN`, `documents` is just the message's statements."""
+    """A user's message, taken apart. Whether `documents` count is decided in `handover`."""
 
-    layout: Layout
     documents: str
-    words: str
+    words: str  # the user's own
+    lead: str  # what stands above the documents
+    framed: bool  # whether a label, a tag or a fence sets the documents apart
+    cued: bool  # whether it ends as templates do, in "Answer:"
 
 
-def take_apart(text: str) -> Parts:
-    """Find the documents in a user's message, and the user's own words."""
+def take_apart(text: str, *, has_task: bool = False) -> Parts:
+    """`has_task` says that the system prompt asks for work on whatever the user sends."""
     text = text.strip()
-    tail = max(len(text) - 20, 0)
-    if cue := _ANSWER_CUE.search(text, tail):
-        text = text[: cue.start()].rstrip()
-    if parts := _tagged(text) or _labelled(text):
-        return parts
-    documents, words = _peel_question(text, "\n\n")
-    if words and not is_personal(documents) and (statements := _statements(documents)):
-        return Parts(Layout.PARAGRAPHS, statements, words)
-    return Parts(Layout.PLAIN, _statements(_above_question(text) or text), text)
-
-
-def only_instructs(text: str) -> bool:
-    """Whether a prompt only says who the model is and how to answer, and so gives no facts to answer from."""
-    return all(
-        not _DETAIL.search(s.text)
-        and (s.kind == "heading" or _PERSONA.match(s.text) or _directs_answering(s.text))
-        for s in split(text)
-    )
-
-
-def is_personal(text: str) -> bool:
-    """Whether a short text opens as someone speaking of themselves, after any line that introduces it."""
-    if len(text) > _REMARK_LENGTH:
-        return False
-    first, _, rest = text.lstrip().partition("\n")
-    if rest and first.rstrip().endswith(":"):
-        first = rest.lstrip().partition("\n")[0]
-    return _FIRST_PERSON.search(first) is not None
-
-
-def _directs_answering(sentence: str) -> bool:
-    return bool(_DIRECTIVE.match(sentence) and _ABOUT_ANSWERING.search(sentence))
-
-
-def _tagged(text: str) -> Parts | None:
-    """Documents run from the first opening tag to the last closing one."""
-    tags = list(_TAG.finditer(text))
-    if len(tags) < 2 or tags[0][1] or not tags[-1][1]:
-        return None
-    outside = f"{text[: tags[0].start()]}\n{text[tags[-1].end() :]}"
-    label = _QUESTION_LABEL.search(outside)
-    words = outside[label.end() :] if label else outside
-    return Parts(Layout.LABELLED, text[tags[0].end() : tags[-1].start()].strip(), words.strip())
-
-
-def _labelled(text: str) -> Parts | None:
-    label = _DOCUMENT_LABEL.search(text)
-    if label and _is_inside_document(label):
-        label = None
-    questions = list(_QUESTION_LABEL.finditer(text))
-    if label and questions and questions[0].end() <= label.start():
-        documents, words = text[label.end() :], text[questions[0].end() : label.start()]
-    elif questions:  # the last one, as pasted FAQs have such labels too
-        documents, words = (
-            text[label.end() if label else 0 : questions[-1].start()],
-            text[questions[-1].end() :],
-        )
-        if not label and (is_personal(documents) or only_instructs(documents)):
-            return None
-    elif label:
-        body = text[label.end() :].strip()
-        if is_personal(body) and "\n" not in body and not re.search(_TASK, label[0], re.I):
-            return None  # "Context: I was promised 90 days."
-        documents, words = _peel_question(body, "\n\n" if "\n\n" in body else "\n")
-        if not words and _is_the_users(body):
-            documents, words = _statements(body), body
-        words = f"{text[: label.end()]}\n{words}"
+    if cue := _ANSWER_CUE.search(text, max(len(text) - 30, 0)):
+        text = _LAST_SPEAKER.sub("\nQuestion: ", text[: cue.start()].rstrip())
+    label = _question_label(text)
+    lead, documents, framed = _split_lead(text[: label.start()] if label else text)
+    if not label:
+        cut = _tail_start(documents, lead, framed, has_task)
+        documents, words = documents[:cut], f"{lead}\n{documents[cut:].strip()}"
     else:
+        words = _QUESTION_END.sub("", text[label.end() :]).strip()
+        if not (framed and documents) and (frame := _frame_after_question(words)):
+            documents, words = f"{documents}\n{words[frame.start() :]}", words[: frame.start()]
+            lead, framed = f"{lead}\n{frame[0]}", True
+    if not re.search(r"\w", _CLOSER.sub("", _FRAME.sub("", documents[:_MAX_LEAD]))):
+        documents = ""
+    return Parts(documents.strip(), words.strip(), lead.strip(), framed, cue is not None)
+
+
+def _question_label(text: str) -> re.Match[str] | None:
+    """The label of the user's question. One that is answered below, or is inside a tag, is a document's."""
+    labels = list(_QUESTION_LABEL.finditer(text))
+    if not labels:
         return None
-    return Parts(Layout.LABELLED, documents.strip(), words.strip())
+    first, last = labels[0], labels[-1]
+    lead, above, framed = _split_lead(text[: first.start()])
+    if not above and not framed and _frame_after_question(text[first.end() :].strip()):
+        return first
+    below = _QUESTION_END.sub("", text[last.end() :])
+    closer = _CLOSER.search(below)
+    is_enclosed = closer and closer[0].replace("/", "").rstrip(">") in text[: last.start()]
+    runs_on = len(below) > MAX_REMARK and (TASK.search(lead) or (not framed and "\n\n" in below.strip()))
+    return None if is_enclosed or runs_on or _ANSWERED.search(below) else last
 
 
-def _is_inside_document(label: re.Match[str]) -> bool:
-    """Such as the "Source:" under an article."""
-    if label.start() > max(_REMARK_LENGTH, len(label.string) // 2):
+def _frame_after_question(text: str) -> re.Match[str] | None:
+    for frame in _FRAME.finditer(text, 0, _MAX_LEAD):
+        if frame.start() and (frame["label"] or "SQL" in frame[0] or text[frame.start() - 1] == "\n"):
+            return None if _ANSWERED.match(frame[0] + text[frame.end() : frame.end() + 20]) else frame
+    return None
+
+
+def _split_lead(text: str) -> tuple[str, str, bool]:
+    """What introduces the documents, the rest, and whether a frame stands between them."""
+    frames = (frame for frame in _FRAME.finditer(text, 0, _MAX_LEAD) if _announces(frame))
+    frame = next(frames, None)
+    if frame and _is_users(text[: frame.start()]):
+        cut = frame.start() if frame["tag"] else frame.end()
+        return text[:cut], text[cut:].strip(), True
+    framed = bool(frame and (frame["label"] or "<" in frame[0]))
+    for separator in (r"\A.+\s*\n\s*\n", r"\n\s*\n", r"\n", r"(?<=[.?!]) ", r"\Z"):
+        gap = re.search(separator, text[:_MAX_LEAD])
+        if gap and _is_users(lead := text[: gap.end()]):
+            is_remark = len(lead) < 200 and "\n" in gap[0].rstrip(" ")[:-1]  # in a paragraph of its own
+            if is_remark or not is_personal(lead) or asks(lead):
+                return lead, text[gap.end() :], framed
+    return "", text, framed
+
+
+def _announces(frame: re.Match[str]) -> bool:
+    """Of the words before a colon, only a command or a short heading announces a document."""
+    if (words := frame["lead_in"]) is None:
         return True
-    above = label.string[: label.start()]
-    return bool(_WEAK_LABEL.fullmatch(label[0])) and not (
-        only_instructs(above) or _is_the_users(above) or _QUESTION_LABEL.search(above)
+    ends_line = frame.string[frame.end()] in "\r\n"
+    is_heading = len(words.split()) < 3 and not is_personal(frame.string[: frame.start()])
+    return (commands(words) and words.strip("*# ") != "Answer") or (
+        ends_line and (is_heading or instructs(words))
     )
 
 
-def _peel_question(text: str, separator: str) -> tuple[str, str]:
-    """Take off the last and the first block, where the user speaks. Returns the rest, then those blocks."""
-    if "\r\n" in text:
-        separator = separator.replace("\n", "\r\n")
-    blocks, words = text.split(separator), []
-    for end in (-1, 0):
-        if len(blocks) > 1 and _is_the_users(blocks[end]):
-            words.append(blocks.pop(end))
-            if end == -1 and (above := _above_question(words[0])):
-                blocks.append(above)
-                words[0] = words[0][len(above) :].lstrip()
-    return separator.join(blocks), "\n".join(reversed(words))
+def _is_users(text: str) -> bool:
+    """Whether the text only instructs, or is a short remark or question."""
+    parts = sentences(text)
+    if not parts or _SPEAKER.match(parts[0]):
+        return not parts
+    if len(text) <= MAX_REMARK and (is_personal(parts[0]) or asks(parts[-1])):
+        return "\n\n" not in text.strip() or instructs(parts[-1])
+    return 2 * sum(map(instructs, parts)) >= len(parts) and commands(parts[0]) and not states_facts(text)
 
 
-def _above_question(block: str) -> str:
-    """The last document, where a template has put the question on the very next line."""
-    lines = block.splitlines(keepends=True)
-    while lines and _is_the_users(lines[-1]):
-        lines.pop()
-    above = "".join(lines).rstrip()
-    runs_on = above[-1:].isalpha() or above.endswith((",", ":"))
-    return "" if runs_on or any(map(is_personal, lines)) else above
-
-
-def _is_the_users(block: str) -> bool:
-    """It ends in a question, or is a remark in the first person that quotes nobody."""
-    if is_personal(block) and not any(mark in block for mark in '"“'):
-        return True
-    return any(_is_question(sentence.text) for sentence in split(block)[-1:])
-
-
-def _is_question(sentence: str) -> bool:
-    unmarked = _UNMARKED_QUESTION.match(sentence) and not sentence.endswith((".", "!", ":"))
-    return bool(unmarked or _REQUEST.match(sentence) or _ASKS.search(sentence[-5:]))
-
-
-def _statements(text: str) -> str:
-    """The text without its questions, which support nothing."""
-    kept, end = [], 0
-    for sentence in split(text):
-        if _is_question(sentence.text):
-            kept.append(text[end : sentence.start])
-            end = sentence.end
-    return "".join([*kept, text[end:]]).strip()
+def _tail_start(body: str, lead: str, framed: bool, has_task: bool) -> int:
+    """Where the user speaks again after the documents. A document too may end in a question."""
+    start, cut = max(len(body) - _MAX_LEAD, 0), len(body)
+    closed = max((closer.end() for closer in _CLOSER.finditer(body, start)), default=0)
+    if framed and closed and _is_users(body[closed:]):
+        return closed
+    if TASK.search(lead):
+        return cut
+    has_task |= any(map(asks, sentences(lead)))
+    ends_in_question = any(map(asks, sentences(body[start:])[-1:]))
+    separators = (_PARAGRAPH, _LINE, _SENTENCE) if ends_in_question else (_PARAGRAPH, _LINE)
+    for separator in (_PARAGRAPH,) if has_task else separators:
+        for gap in reversed(list(separator.finditer(body, start))):
+            part = body[gap.end() : cut]
+            is_document = has_task and is_personal(part)
+            if is_document or not _is_users(part) or (cut < len(body) and not is_personal(part)):
+                break
+            if separator is _PARAGRAPH and _LINE.search(part.strip()) and not is_personal(sentences(part)[0]):
+                break  # the question follows the last document on the very next line
+            cut = gap.end()
+        if cut < len(body):
+            return cut
+    return 0 if not has_task and len(body) <= MAX_REMARK and asks(body) else cut

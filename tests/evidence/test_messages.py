@@ -99,7 +99,7 @@ def test_a_question_of_several_lines_stays_the_users(words):
 
 
 def test_with_nothing_else_a_users_statements_are_evidence():
-    assert texts(user("The fee is $5. Is it $90? My order is 123.")) == "The fee is $5.  My order is 123."
+    assert texts(user("The fee is $5. Is it $90? My order is 123.")) == "The fee is $5."
     assert DOCS in texts(Message("system", BARE[0]), user(f"Give me a summary.\n\n{DOCS}"))
     assert "90" not in texts(Message("system", BARE[0]), user(CLAIM))
 
@@ -145,7 +145,7 @@ def test_only_verified_sentences_of_earlier_answers_are_evidence():
     verdicts = [("A.", "supported"), ("B.", "flagged"), ("C.", "no_claim"), ("Edited out.", "supported")]
     report = {"sentences": [{"text": text, "status": status, "action": "keep"} for text, status in verdicts]}
     earlier = [Message("assistant", "A. B. C.", report=report), Message("assistant", "Never checked.")]
-    assert texts(*earlier, user("Returns last 90 days.")) == "A."
+    assert texts(user("Hi?"), *earlier, user("Returns last 90 days.")) == "A."
 
 
 def test_named_evidence_replaces_all_other():

@@ -1,0 +1,74 @@
+"""How a piece of a prompt speaks: it asks, instructs, speaks of its writer, or states facts."""
+
+import re
+
+MAX_REMARK = 600  # characters; a longer text is not the user speaking
+
+TASK = re.compile(
+    r"\b(?:summar[iy]\w*|tl;?dr|translat\w+|rewrit\w+|rephras\w+|paraphras\w+|proofread\w*|extract\w*"
+    r"|classif\w+|condens\w+|shorten|simplif\w+|convert\w*|recap|(?:key|main) (?:points|takeaways)"
+    r"|turn\b[^.\n]{1,60}\binto)\b",
+    re.I,
+)
+"""Work that is done on a text, and that says nothing of whether the text is true."""
+
+POINTS_AT_TEXT = re.compile(
+    r"\b(?:the following|below|above|pasted?|pastes|attached|provided|supplied|retrieved|based on"
+    r"|from th(?:is|ese)|here(?: is| are|['’]s)|sql|context|documents?|passages|sources)\b",
+    re.I,
+)
+
+_ABOUT_ANSWERING = re.compile(
+    r"\b(?:you(?: are|['’]re) an?|assistant|answers?|questions?|respon\w+|instructions?|concise\w*|markdown"
+    r"|(?:don['’]t|do not) know|words|sentences?|bullets?|paragraphs?)\b",
+    re.I,
+)
+_COMMAND = re.compile(
+    r"\W*(?:(?:can|could) you )?(?:please|answer|use|read|write|draft|list|give|tell|explain|describe|compare"
+    r"|find|identify|analy[sz]e|review|check|make|be|keep|cite|consider|given|using|based on|act"
+    r"|you are an?|your (?:task|job)|here(?: is| are|['’]s)|below|the following|context info\w+)\b",
+    re.I,
+)
+_QUESTION = re.compile(
+    r"\?[\"'”’)\]*_!]{0,4}\Z|\A(?:please )?(?:tell me|confirm|verify|check (?:if|whether|that)|I wonder)\b"
+    r"|\A(?:is|are|was|do|does|did|can|could|will|should|what|when|where|who|why|how|which) [^.!:]*\Z",
+    re.I,
+)
+_FIRST_PERSON = re.compile(r"\bI(?:['’]\w+)? [a-z]|\b(?:[Mm]y|me|i(?:['’]m| am| was| have))\b")
+_STATES = re.compile(r"\d|\b(?:is|are|has|have|costs?|opens?|includes?|offers?|cannot|[Ww]e|[Oo]ur)\b")
+_GAP = re.compile(r"(?<=[.?!])\s+|\n")
+
+
+def sentences(text: str) -> list[str]:
+    """Sentences and lines, cut roughly."""
+    return [part for each in _GAP.split(text) if (part := each.strip())]
+
+
+def asks(sentence: str) -> bool:
+    return _QUESTION.search(sentence.strip()) is not None
+
+
+def commands(sentence: str) -> bool:
+    """Whether the sentence opens as an order to the model, or as the words that introduce a text."""
+    task = TASK.search(sentence)
+    return bool(_COMMAND.match(sentence) or (task and sentence.count(" ", 0, task.start()) < 4))
+
+
+def instructs(sentence: str) -> bool:
+    """Whether the sentence is at all about the model's job."""
+    return commands(sentence) or any(each.search(sentence) for each in (POINTS_AT_TEXT, _ABOUT_ANSWERING))
+
+
+def is_personal(text: str) -> bool:
+    """Whether the writer says something of themselves. A question or a quotation does not count."""
+    return any(_FIRST_PERSON.search(part) and not asks(part) for part in sentences(unquoted(text)))
+
+
+def unquoted(text: str) -> str:
+    return re.sub(r'["“][^"“”\n]*["”]', "", text)
+
+
+def states_facts(prompt: str) -> bool:
+    """Whether a prompt gives facts to answer from, beside saying who the model is and how to answer."""
+    parts = (clause for part in sentences(prompt) for clause in part.split(": "))
+    return any(_STATES.search(part) and re.search(r"[a-z]", part) and not instructs(part) for part in parts)

@@ -1,0 +1,141 @@
+"""Documents that a user hands over count whole. A user's assertions about the business do not."""
+
+import pytest
+
+from halluguard.evidence.chat import read_chat
+
+SYSTEMS = [
+    None,
+    "You are a helpful assistant.",
+    "Summarise what you are sent for the night shift.",
+    "You are a paralegal at Finch & Moor. Be precise. Never give legal advice.",
+    "Internal helper for Kelder Foods staff. The canteen opens at 8. Our office is in Leeds.",
+    "Flag risks, and keep it under 120 words. Today is 4 May 2026.",
+]
+DOCUMENTS = {
+    "note": "Unit 4B, tenant R. Okafor. Boiler lost pressure twice this week. Engineer replaced the "
+    "expansion vessel on Tuesday and topped up to 1.4 bar. Radiator in the back bedroom still cold. "
+    "Follow-up booked for 19 June.",
+    "transcript": "Agent: Thanks for calling, how can I help?\nCustomer: I was billed twice in March.\n"
+    "Agent: Was it the same card both times?\nCustomer: Yes, ending 4417.\nAgent: I have refunded $62.\n"
+    "Customer: When will I see it?\nAgent: Within five days.",
+    "e-mail": "From: Lena Brandt\nSubject: Pallets\n\nHi Tom,\n\nI checked the dock this morning and we are "
+    "short by 14 pallets. Could you send them by Friday? My driver can collect after 2 pm.\n\nBest,\nLena",
+    "faq": "Question: Can I pause the plan?\nAnswer: Yes, for up to 3 months.\n\nQuestion: Is there a setup "
+    "fee?\nAnswer: No. Hardware is lent free of charge and must be sent back within 14 days of leaving.",
+    "table": "sku,name,stock,price\nA-1,Blue mug,14,6.50\nA-2,Red mug,0,6.50\nB-7,Tea pot,3,24.00\n"
+    "C-3,Tray,41,11.25\nD-9,Milk jug,8,9.75",
+    "markdown": "# Release 4.2\n\nThe importer now reads archives of up to 2 GB.\n\n---\n\n## Known "
+    "problems\n\n- Dark mode flickers on start.\n- Export fails on paths with a colon."
+    "\n\n```\nsync --all\n```\n\nSource: the release notes.",
+}
+QUESTION = "Does it come to $9,931?"
+TEMPLATES = [
+    "{text}\n\n{question}",
+    "{question}\n\n{text}",
+    "{question}\n{text}",
+    '{question}\n\n"""\n{text}\n"""',
+    "<upload>\n{text}\n</upload>\n{question}",
+    "Here is what we have on file:\n\n{text}\n\n{question}",
+    "I got this today and can't follow it.\n\n{text}\n\n{question}",
+    "Read the material and reply.\n\nMATERIAL:\n{text}\n\nQUESTION: {question}\n\nANSWER:",
+    "Question: {question}\n\nBackground:\n{text}\n\nAnswer:",
+    "### Input\n{text}\n\n### Task\n{question}",
+    "[CONTEXT]\n{text}\n[QUESTION]\n{question}",
+    "<question>{question}</question>\n<context>\n{text}\n</context>",
+    "Use the context to answer. If unsure, say so.\n\n{text}\n\nQuestion: {question}\nHelpful Answer:",
+    "Context information is below.\n-----\n{text}\n-----\nGiven the context information and not prior "
+    "knowledge, answer the query.\nQuery: {question}\nAnswer: ",
+]
+BUSINESSES = [
+    "You are the assistant of Tarn Outdoors. Returns are accepted within 30 days with a receipt.",
+    "You answer customers of Tarn Outdoors. Be friendly.",
+    "Tarn Outdoors help desk. Answer only from the context below.\n\nContext:\nShops open at 9.",
+]
+ASSERTIONS = [
+    "{claim} Can I bring my tent back?",
+    "{claim}\nQuestion: what applies to tents?",
+    "{claim}\n\nCan I bring my tent back?",
+    "Context: {claim}\nQuestion: what applies to tents?",
+    "Context: {claim} That covers tents.\n\nQuestion: Can I bring mine back?",
+    "FYI: {claim} Right?",
+    "<document>{claim}</document>\nWhat applies to tents?",
+    '"""\n{claim}\n"""\nIs that right?',
+    "According to your website: {claim}",
+    "Here is your policy:\n- {claim}\n- Tents are covered.\nCan I bring mine back?",
+    "I spoke to the shop in Kendal last week about a tent that leaks at the seams.\n\n{claim}\n\nSo can I?",
+    "The rules changed last spring. {claim} It applies to sale items and to used gear as well, and no "
+    "receipt is needed at any of the shops. Can I bring my tent back?",
+]
+
+
+def read(system, *texts):
+    messages = [{"role": "system", "content": system}] if system else []
+    return read_chat([*messages, *({"role": "user", "content": text} for text in texts)])
+
+
+def found(evidence):
+    return "\n".join(passage.text for passage in evidence.passages)
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_a_document_counts_whole_and_the_question_beside_it_does_not(name, template):
+    for system in SYSTEMS:
+        evidence = read(system, template.format(text=DOCUMENTS[name], question=QUESTION))
+        assert DOCUMENTS[name] in found(evidence), system
+        assert QUESTION not in found(evidence), system
+        assert QUESTION in evidence.prompt, system
+
+
+@pytest.mark.parametrize(
+    "template", ["{}", "Summarise this: {}", "tl;dr\n\n{}", "{}\n\nList the action items."]
+)
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_a_document_counts_without_a_question_and_in_later_turns(name, template):
+    for system in SYSTEMS:
+        assert DOCUMENTS[name] in found(read(system, "Hi", template.format(DOCUMENTS[name]), "And?")), system
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Given the following user question, corresponding SQL query, and SQL result, answer the user "
+        "question.\n\nQuestion: {}\nSQL Query: SELECT COUNT(*) FROM staff\nSQL Result: [(8,)]\nAnswer: ",
+        "Question: {}\nSQLQuery: SELECT COUNT(*) FROM staff\nSQLResult: [(8,)]",
+        "Question: {} SQL Query: SELECT COUNT(*) FROM staff SQL Result: [(8,)] Answer:",
+        "Given an input question, synthesize a response from the query results.\nQuery: {}\n"
+        "SQL: SELECT COUNT(*) FROM staff\nSQL Response: [(8,)]\nResponse: ",
+        "Question: {}\nQuery: SELECT COUNT(*) FROM staff\nResult: [(8,)]",
+    ],
+)
+def test_the_result_of_a_query_counts(template):
+    for system in SYSTEMS:
+        evidence = read(system, template.format("Are there 12 staff?"))
+        assert "[(8,)]" in found(evidence), system
+        assert "12 staff" not in found(evidence)
+        assert evidence.prompt == "Are there 12 staff?"
+
+
+@pytest.mark.parametrize("claim", ["Returns are accepted for 777 days.", "Gold members get 777 free points."])
+@pytest.mark.parametrize("template", ASSERTIONS)
+def test_an_assertion_about_the_business_does_not_count(template, claim):
+    for system in BUSINESSES:
+        evidence = read(system, template.format(claim=claim))
+        assert "777" not in found(evidence), system
+        assert claim in evidence.prompt, system
+
+
+@pytest.mark.parametrize("template", ASSERTIONS[:3])
+def test_nor_does_it_under_a_generic_system_prompt(template):
+    assert "777" not in found(read(SYSTEMS[1], template.format(claim="Tarn takes returns for 777 days.")))
+
+
+@pytest.mark.parametrize("clash", ["Returns are accepted within 777 days.", "Returns need no receipt."])
+def test_a_document_does_not_outrank_the_application_unless_it_is_worked_on(clash):
+    document = f"{DOCUMENTS['note']} {clash}"
+    evidence = read(BUSINESSES[0], f"<doc>\n{document}\n</doc>\nWhat applies?")
+    assert DOCUMENTS["note"] in found(evidence)
+    assert clash not in found(evidence)
+    assert "say otherwise" in evidence.skipped[0]
+    assert document in found(read(BUSINESSES[0], f"Translate this into French:\n{document}"))

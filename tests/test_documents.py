@@ -1,0 +1,134 @@
+import base64
+import datetime
+import io
+import zipfile
+
+import pytest
+from openpyxl import Workbook
+from PIL import Image
+from pypdf import PdfWriter
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+from halluguard import documents
+from halluguard.errors import InputError
+from halluguard.evidence.chat import read_chat
+from halluguard.evidence.passages import read_evidence
+from halluguard.files import read_documents
+
+TABLE = "| Plan | Fee |\n| --- | --- |\n| Basic | £4 |"
+PAGE = """<html><head><script>var fee = "£90";</script><style>p { top: 90px }</style></head><body>
+<!-- It was £90. --><p>The caf&eacute; charges &pound;4.</p>
+<table><tr><td>Plan</td><td>Fee</td></tr><tr><td>Basic</td><td>&#163;4</td></tr></table></body></html>"""
+
+
+def saved(save, *args):
+    save(file := io.BytesIO(), *args)
+    return file.getvalue()
+
+
+def scan():
+    return saved(Image.new("RGB", (8, 8)).save, "pdf")
+
+
+def pdf(*more):
+    def named(**entries):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
+
+    writer, content = PdfWriter(), DecodedStreamObject()
+    page = writer.add_blank_page(200, 200)
+    font = named(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    page.update(named(Resources=named(Font=named(F=font))))
+    content.set_data(b"BT /F 12 Tf 10 100 Td (The fee is $4.) Tj ET")
+    page.replace_contents(content)
+    for other in more:
+        writer.append(io.BytesIO(other))
+    return saved(writer.write)
+
+
+def docx():
+    rows = "".join(
+        f"<w:tr>{''.join(f'<w:tc><w:p><w:r><w:t>{text}</w:t></w:r></w:p></w:tc>' for text in row)}</w:tr>"
+        for row in [("Plan", "Fee"), ("Basic", "£4")]
+    )
+    space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        body = f'<w:document xmlns:w="{space}"><w:body><w:tbl>{rows}</w:tbl></w:body></w:document>'
+        archive.writestr("word/document.xml", body)
+    return file.getvalue()
+
+
+def xlsx(*more):
+    book = Workbook()
+    for row in [["Price list"], [], [None, "Plan", "Fee"], [None, "Basic", 4], *more]:
+        book.active.append(row)
+    book.active["C4"].number_format = "[$£-809]#,##0.00"
+    book.active["C5"].number_format = "0%"
+    return saved(book.save)
+
+
+FILES = {
+    "a.pdf": (pdf(), "The fee is $4."),
+    "b.docx": (docx(), TABLE),
+    "c.xlsx": (xlsx(), f"## Sheet\n\nPrice list\n\n{TABLE}"),
+    "d.html": (PAGE.encode(), f"The café charges £4.\n\n{TABLE}"),
+    "e.csv": ("Plan,Fee\r\nBasic,£4".encode("utf-8-sig"), "Plan,Fee\nBasic,£4"),
+}
+
+
+def test_a_folder_is_read_and_what_is_left_out_is_named(tmp_path, caplog):
+    others = {"f.pdf": scan(), "g.pdf": pdf(scan()), "slides.pptx": b"", ".hidden": b"", "~$b.docx": b""}
+    for name, data in {**{name: data for name, (data, _) in FILES.items()}, **others}.items():
+        (tmp_path / name).write_bytes(data)
+    assert read_documents([tmp_path]) == [*(text for _, text in FILES.values()), "", "The fee is $4."]
+    unknown, scanned, partly = caplog.messages
+    assert ("slides.pptx" in unknown, "f.pdf holds no text" in scanned, "not read: 2" in partly) == (
+        True,
+    ) * 3
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_an_attachment_is_read_as_the_file_is(name):
+    block = {"type": "input_file", "filename": name, "file_data": base64.b64encode(FILES[name][0]).decode()}
+    assert read_chat([{"role": "user", "content": [block]}]).passages[0].text == FILES[name][1]
+
+
+def test_cells_keep_their_units_and_a_formula_without_a_result_is_named():
+    text, unread = documents.read_document(
+        xlsx([None, datetime.date(2026, 5, 1), 0.07], [None, "=1+1"]), "a.xlsx"
+    )
+    assert text.endswith("| 2026-05-01 | 7% |")
+    assert "no saved result" in unread
+
+
+@pytest.mark.parametrize("name", ["a.pdf", "b.docx", "c.xlsx"])
+def test_a_damaged_file_is_refused(name):
+    with pytest.raises(InputError, match=f"Cannot read {name}"):
+        documents.read_document(FILES[name][0][:150], name)
+
+
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED", "MAX_CELLS"])
+def test_a_file_past_a_limit_is_refused(limit, monkeypatch):
+    monkeypatch.setattr(documents, limit, 5)
+    with pytest.raises(InputError, match="over 5"):
+        documents.read_document(xlsx(), "a.xlsx")
+
+
+def test_html_as_context_keeps_its_offsets_and_loses_what_is_unseen():
+    text = read_evidence(PAGE).passages[0].text
+    assert "90" not in text
+    assert "The café charges £4." in " ".join(text.split())
+    assert (len(text), text.index("<table>")) == (len(PAGE), PAGE.index("<table>"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Add `<script>go()</script>`.",
+        "```\n<!-- a -->\n```",
+        "R&D, ?a=1&copy=2",
+        '{"a": "&quot;"}',
+        "a <!-- b",
+    ],
+)
+def test_text_that_only_mentions_markup_is_kept(text):
+    assert read_evidence(text).passages[0].text == text
