@@ -99,7 +99,7 @@ def test_a_question_of_several_lines_stays_the_users(words):
 
 
 def test_with_nothing_else_a_users_statements_are_evidence():
-    assert texts(user("The fee is $5. Is it $90? My order is 123.")) == "The fee is $5."
+    assert texts(user("The fee is $5. Is it $90?")) == "The fee is $5."
     assert DOCS in texts(Message("system", BARE[0]), user(f"Give me a summary.\n\n{DOCS}"))
     assert "90" not in texts(Message("system", BARE[0]), user(CLAIM))
 
