@@ -20,7 +20,7 @@ from halluguard import Guard, Report
 from halluguard.evaluation import metrics
 from halluguard.evaluation.cases import measure_cases
 from halluguard.evaluation.outcomes import Outcomes, Pair
-from halluguard.review.trust import CASES, mistakes, trial_prompt
+from halluguard.review.trust import CASES, mistakes, trial_reply
 from halluguard.rows import Row
 from halluguard.testing import ScriptedReviewer
 from halluguard.text.language import is_foreign
@@ -129,8 +129,8 @@ def timed(rows: Sequence[Row]) -> None:
 def trust(name: str) -> None:
     from halluguard.models.generators import as_generator
 
-    (reply,) = as_generator(name).sample([trial_prompt()])
-    print(f"{reply.text}\n\n{name} gets {mistakes(reply.text)} of {len(CASES)} known cases wrong.")
+    reply = trial_reply(as_generator(name))
+    print(f"{reply}\n\n{name} gets {mistakes(reply)} of {len(CASES)} known cases wrong.")
 
 
 def main() -> None:

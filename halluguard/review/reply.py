@@ -38,10 +38,14 @@ class Opinion(BaseModel, frozen=True):
         return self.verdict in ("unsupported", "contradicted")
 
 
+def without_reasoning(reply: str) -> str:
+    return _REASONING.sub("", reply)
+
+
 def read_reply(reply: str, count: int) -> list[Opinion | None]:
     """The opinion on each of `count` items, or None. Of two on one item, a fault stands."""
     found: dict[int, Opinion] = {}
-    for match in _OBJECT.finditer(_REASONING.sub("", reply)[:_LONGEST]):
+    for match in _OBJECT.finditer(without_reasoning(reply)[:_LONGEST]):
         with suppress(ValueError, RecursionError):
             opinion = Opinion.model_validate(json.loads(match[0], strict=False))
             if opinion.id not in found or not found[opinion.id].faults:

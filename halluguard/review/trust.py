@@ -10,7 +10,7 @@ from halluguard.evidence.passages import Evidence, Passage
 from halluguard.models.generators.base import Generator, Prompt
 from halluguard.report import Verdict
 from halluguard.review.pending import Pending
-from halluguard.review.reply import read_reply
+from halluguard.review.reply import read_reply, without_reasoning
 from halluguard.review.request import review_prompt
 
 logger = logging.getLogger("halluguard")
@@ -41,6 +41,7 @@ CASES = {  # whether each sentence is at fault
     "A cargo bike costs more than a city bike.": False,
 }
 _MISTAKES_ALLOWED = 1
+_CHARACTERS_A_CASE = 300
 _RETRY_SECONDS = 60.0  # after a test has timed out, answers do not wait for another so soon
 
 _tests: dict[Hashable, Pending] = {}
@@ -77,8 +78,21 @@ def _has_lapsed(test: Pending) -> bool:
     return time.monotonic() > test.deadline + _RETRY_SECONDS
 
 
+def trial_reply(model: Generator) -> str:
+    """A small model can ramble for minutes, so one in this process is stopped once it gives no verdicts."""
+    if not model.in_process:
+        return model.sample([trial_prompt()])[0].text
+    reply = ""
+    for chunk in model.stream(trial_prompt()):
+        reply += chunk.text
+        answered = sum(opinion is not None for opinion in read_reply(reply, len(CASES)))
+        if len(without_reasoning(reply)) > _CHARACTERS_A_CASE * (answered + 1):
+            break
+    return reply
+
+
 def _passes(model: Generator) -> bool:
-    wrong = mistakes(model.sample([trial_prompt()])[0].text)
+    wrong = mistakes(trial_reply(model))
     if wrong > _MISTAKES_ALLOWED:
         logger.warning(
             "The model %s got %d of %d known cases wrong, so it is not used as a reviewer, and the detector "

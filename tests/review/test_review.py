@@ -1,6 +1,7 @@
 """The second opinion, with a scripted detector and reviewer."""
 
 import asyncio
+import itertools
 import json
 import logging
 import random
@@ -172,6 +173,13 @@ def test_a_model_that_fails_the_known_cases_is_tested_once_and_warned_of_once(ca
             Guard(detector=checker(), reviewer=model).check(ANSWER, context=CONTEXT)
     assert (model.requests, len(caplog.records)) == (1, 1)
     assert "reviewer=False" in caplog.text
+
+
+def test_a_local_model_that_rambles_is_stopped():
+    model = ScriptedGenerator(lambda _: itertools.repeat("All of it is supported. "))
+    model.in_process = True
+    report = Guard(detector=checker(), reviewer=model).check(ANSWER, context=CONTEXT)
+    assert "known cases" in report.notes[0]
 
 
 def test_trust_goes_by_identity_and_a_model_that_was_down_is_tested_again():

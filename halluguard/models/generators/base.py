@@ -71,6 +71,7 @@ class Generator(ABC):
     """A language model. One generator serves many answers at once, and only `stream` is required."""
 
     name: str = "custom"  # names the model, in reports and calibrations
+    in_process: bool = False  # it runs here, so a long reply holds up the answers that it is writing
     concurrency: int = 8  # how many prompts `sample` sends at once
 
     @abstractmethod

@@ -34,6 +34,8 @@ class TransformersGenerator(Generator):
     It keeps its key-value caches between calls, so a restart reads only text that the model has not seen.
     """
 
+    in_process = True
+
     def __init__(
         self,
         model: Any,
