@@ -1,37 +1,54 @@
 """`halluguard serve`."""
 
+import signal
 import time
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from halluguard.cli.audit import Address
-from halluguard.cli.options import DetectorOptions, with_option_groups
+from halluguard.cli.options import GuardOptions, ReviewerOptions, with_option_groups
 from halluguard.cli.terminal import console, plain
 
 
 @with_option_groups
 def serve(
-    detector: DetectorOptions,
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible API to guard, under /v1.")
+    ] = None,
     host: Annotated[
-        str, typer.Option(help="Where to listen. There is no login, so keep to a network that you trust.")
+        str, typer.Option(help="Where to listen. Off loopback, set HALLUGUARD_TOKEN.")
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
-    replicas: Annotated[int, typer.Option(min=1, help="Copies of the model.")] = 1,
-    queue: Annotated[int, typer.Option(min=1, help="Requests that may wait before more are refused.")] = 64,
+    queue: Annotated[int, typer.Option(min=1, help="Checks that may wait before more are refused.")] = 64,
+    timeout: Annotated[float, typer.Option(help="Seconds that a request may go without progress.")] = 600,
+    max_bytes: Annotated[int, typer.Option(min=1, help="The size of the largest request.")] = 2**25,
+    replicas: Annotated[int, typer.Option(min=1, help="Copies of the model. Several need Ray.")] = 1,
     address: Address = None,
+    *,
+    guard: GuardOptions,
 ) -> None:
-    """Share one detector among many application processes, until interrupted.
+    """Serve checks over HTTP, until interrupted.
 
-    They use it as Guard(detector=Remote(URL)).
+    Any language can post to /v1/check, and Python can use Guard(detector=Remote(URL)). With --upstream, an
+    OpenAI client is guarded by changing its base URL.
     """
-    from halluguard import cluster
+    settings: dict[str, Any] = {"host": host, "port": port, "upstream": upstream, "queue": queue}
+    settings |= {"timeout": timeout, "max_bytes": max_bytes}
+    # A detector with no default threshold makes no guard, and can still score for `Remote`.
+    needs_guard = upstream or guard != GuardOptions(guard.detector, ReviewerOptions())
+    make = guard.load if needs_guard else guard.detector.load
+    if replicas > 1 or address:
+        from halluguard import cluster
 
-    with cluster.serve(
-        detector.load, host=host, port=port, replicas=replicas, queue=queue, address=address
-    ) as url:
-        console().print(plain(f"Serving {detector.name} at {url}"), soft_wrap=True)
-        with suppress(KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the second
-            while True:
-                time.sleep(60)
+        serving = cluster.serve(make, replicas=replicas, address=address, **settings)
+    else:
+        from halluguard import server
+
+        serving = server.serve(make(), **settings)
+    with serving as url, suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        console().print(plain(f"Serving {guard.detector.name} at {url}"), soft_wrap=True)
+        while True:
+            time.sleep(60)

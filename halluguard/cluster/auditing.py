@@ -46,7 +46,7 @@ def audit(
     """
     if workers is not None:
         require_count("workers", workers)
-    folder, out, guard = Path(folder), Path(out), make_here(make_guard, Guard, "make_guard")
+    folder, out, guard = Path(folder), Path(out), make_here(make_guard, "make_guard", Guard)
     logs, ignored = _find_logs(folder)
     settings, identity, checked = guard.settings, guard.detector.identity, 0
 

@@ -10,16 +10,13 @@ from unittest.mock import patch
 
 import ray
 
+from halluguard.cluster.patches import staying_local
 from halluguard.errors import HalluguardError, InputError
 
 T = TypeVar("T")
 
-_ENVIRONMENT = {  # read by the processes that a local Ray starts
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Despite its name, this holds on Linux too. Ray then listens on loopback, and does not learn its own
-    # address by opening a socket to 8.8.8.8.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-}
+# For the processes that a local Ray starts: report nothing, and listen only on loopback.
+_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _OBJECT_STORE_BYTES = 2**29  # holds a round of an audit; Ray's default is a third of the memory
 
 
@@ -27,8 +24,7 @@ _OBJECT_STORE_BYTES = 2**29  # holds a round of an audit; Ray's default is a thi
 def connect(address: str | None = None) -> Iterator[None]:
     """Join the cluster at `address`, or start a local Ray for the block. A connected process stays as it is.
 
-    A local Ray listens on loopback and contacts nothing. Ray has no settings for some of that, hence the
-    patches; each fails if a new Ray moves what it replaces.
+    A local Ray listens on loopback and contacts nothing.
     """
     if ray.is_initialized():
         if address:
@@ -40,13 +36,7 @@ def connect(address: str | None = None) -> Iterator[None]:
             "Ray Data does not work through Ray Client. Run this on one of the cluster's machines, with the "
             'address "auto" or HOST:PORT.'
         )
-    with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
-        # These two were read when Ray was imported. Under `uv run`, Ray would install packages for workers.
-        stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-        stack.enter_context(patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
-        # That handler would abort this process 3 s after a SIGTERM, in the middle of its clean-up.
-        stack.enter_context(patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
+    with patch.dict(os.environ, _ENVIRONMENT), staying_local(), ExitStack() as stack:
         stack.callback(ray.shutdown)
         _start(address or "local")
         yield
@@ -59,14 +49,9 @@ def _start(address: str) -> None:
         "resources": {"TPU": 0},  # Ray asks Google's metadata service about any TPU that it finds
     }
     try:
-        # With the dashboard and usage statistics off, this server still probes three clouds' metadata.
-        with patch("ray._private.node.Node.start_api_server"):
-            ray.init(
-                address,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                **local if address == "local" else {},
-            )
+        ray.init(
+            address, logging_level=logging.ERROR, log_to_driver=False, **local if address == "local" else {}
+        )
     except (OSError, RuntimeError, ValueError) as error:
         fix = "See its logs under /tmp/ray." if address == "local" else "Run this on one of its machines."
         raise HalluguardError(f"Cannot connect to the Ray at {address!r}: {error}. {fix}") from error
@@ -92,11 +77,12 @@ def worker_resources() -> tuple[dict[str, Any], int]:
     return {"num_cpus": 1}, max(1, int(min(found.get("CPU", 0), found.get("memory", 0) / 2**30)))
 
 
-def make_here(make: Callable[[], T], kind: type[T], name: str) -> T:
+def make_here(make: Callable[[], T], name: str, *kinds: type) -> T:
     """Try a function in this process, and make sure that it can be sent to the workers."""
-    fix = f"Pass a function that makes a new {kind.__name__}, such as a lambda that calls its class."
-    if not callable(make) or not isinstance(made := make(), kind):
-        raise InputError(f"`{name}` does not give a {kind.__name__}. {fix}")
+    wanted = " or ".join(kind.__name__ for kind in kinds)
+    fix = f"Pass a function that makes a new {wanted}, such as a lambda that calls its class."
+    if not callable(make) or not isinstance(made := make(), kinds):
+        raise InputError(f"`{name}` does not give a {wanted}. {fix}")
     try:
         ray.cloudpickle.dumps(make)
     except (TypeError, PicklingError):

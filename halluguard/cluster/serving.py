@@ -1,75 +1,67 @@
-"""One detector on Ray Serve, shared by the `Remote` detectors of many applications."""
+"""The server's application on Ray Serve, for several replicas or a cluster."""
 
-import asyncio
-import socket
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, fields
 from typing import Any
-from unittest.mock import patch
 
 import ray
 import ray.serve
-from ray.serve._private import replica
 from ray.serve.config import RequestRouterConfig
-from ray.serve.context import _get_global_client
-from starlette.requests import Request
-from starlette.responses import Response
 
+from halluguard.cluster import patches
 from halluguard.cluster.connection import connect, make_here, quiet, worker_resources
-from halluguard.cluster.service import Service
 from halluguard.detectors import Detector, Support
-from halluguard.detectors.remote import wire
 from halluguard.errors import InputError, ModelError
+from halluguard.guard import Guard
 from halluguard.models.generators.settings import require_count
+from halluguard.server import Application, listening
+from halluguard.server.settings import Settings
 
 NAME = "halluguard"
-AT_ONCE = 32  # requests in a replica; their model calls share batches
-QUEUE = 64
 
 _MAX_CORES = 4  # of a replica; past that, the work between model calls leaves them idle
+_OPEN_REQUESTS = 10_000  # of a replica. The application has the queue, where a slow client takes no place
 _BY_ANSWER = "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
 
+Make = Callable[[], Detector | Guard]
 
-def application(
-    make_detector: Callable[[], Detector] = Support,
-    *,
-    replicas: int = 1,
-    queue: int = QUEUE,
-    **resources: Any,
-) -> Any:
-    """The Serve application. `resources` are what a replica reserves, such as `num_cpus=4` or `num_gpus=1`.
 
-    Each replica calls `make_detector` once. When `queue` requests are waiting, more are refused.
+def application(make_detector: Make = Support, *, replicas: int = 1, **options: Any) -> Any:
+    """The Serve application. Each replica calls `make_detector` once, which may also give a whole `Guard`.
+
+    `options` are the server's settings, and what a replica reserves, such as `num_cpus=4` or `num_gpus=1`.
     """
+    settings = Settings(
+        **{each.name: options.pop(each.name) for each in fields(Settings) if each.name in options}
+    )
     deployment = ray.serve.deployment(
-        _Replica,
+        ray.serve.ingress()(_Replica),
         name="detector",
         num_replicas=replicas,
-        ray_actor_options=resources,
-        max_ongoing_requests=AT_ONCE,
-        max_queued_requests=queue,
+        ray_actor_options=options,
+        max_ongoing_requests=_OPEN_REQUESTS,
         max_constructor_retry_count=1,
         request_router_config=RequestRouterConfig(request_router_class=_BY_ANSWER),
         logging_config={"enable_access_log": False},
     )
-    return deployment.bind(make_detector)
+    return deployment.bind(make_detector, settings)
 
 
 @contextmanager
 def serve(
-    make_detector: Callable[[], Detector] = Support,
+    make_detector: Make = Support,
     *,
     host: str = "127.0.0.1",
     port: int = 8000,
     replicas: int = 1,
-    queue: int = QUEUE,
     address: str | None = None,
+    **settings: Any,
 ) -> Iterator[str]:
-    """Serve a detector for the length of the block, and give its URL. Port 0 takes any free one."""
+    """Serve on Ray for the length of the block, and give the URL. Port 0 takes any free one."""
     require_count("replicas", replicas)
-    require_count("queue", queue)
-    make_here(make_detector, Detector, "make_detector")  # type: ignore[type-abstract]
+    listening.require_token(host, Settings(**settings).token)
+    make_here(make_detector, "make_detector", Detector, Guard)
     outlived = address or ray.is_initialized()  # by the cluster
     with connect(address), quiet("ray.serve"), ExitStack() as stack:
         resources, room = worker_resources()
@@ -77,20 +69,22 @@ def serve(
             raise InputError(f"There are cores and memory for {room} replicas. Ask for no more than that.")
         largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
         resources["num_cpus"] = max(1, min(_MAX_CORES, largest // replicas))
-        if client := _get_global_client(raise_if_no_controller_running=False):
-            _require_listening_at(client.http_config, host, port)
-            port = client.http_config.port
+        if running := patches.running_http_options():
+            _require_listening_at(running, host, port)
+            port = running.port
         else:
-            port = port if address and port else _free_port(host, port)
+            if not (address and port):  # Ray would share a busy port, and get some of the other's requests
+                with listening.listen(host, port) as trial:
+                    port = trial.getsockname()[1]
             if outlived:
                 stack.callback(_shut_down_if_idle)
             ray.serve.start("HeadOnly", {"host": host, "port": port}, logging_config={"log_level": "ERROR"})
         stack.callback(ray.serve.delete, NAME)
         try:
-            ray.serve.run(application(make_detector, replicas=replicas, queue=queue, **resources), name=NAME)
+            ray.serve.run(application(make_detector, replicas=replicas, **settings, **resources), name=NAME)
         except RuntimeError as error:
             raise ModelError(f"Cannot serve the detector. {_cause(error)}") from error
-        yield f"http://{_address(host, port)}"
+        yield f"http://{listening.address(host, port)}"
 
 
 def _require_listening_at(running: Any, host: str, port: int) -> None:
@@ -100,18 +94,6 @@ def _require_listening_at(running: Any, host: str, port: int) -> None:
             f"This cluster's Ray Serve listens on {running.host}, port {running.port}. To serve there, name "
             "that host and port."
         )
-
-
-def _free_port(host: str, port: int) -> int:
-    """Ray would share a port with another Ray Serve, and each would get some of the other's requests."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with socket.create_server((host, port), family=family) as trial:
-            return trial.getsockname()[1]
-    except (OSError, OverflowError) as error:
-        raise InputError(
-            f"Cannot listen on {_address(host, port)} ({error}). Name another address."
-        ) from None
 
 
 def _cause(error: RuntimeError) -> str:
@@ -126,34 +108,12 @@ def _shut_down_if_idle() -> None:
         ray.serve.shutdown()
 
 
-def _address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 class _Replica:
-    def __init__(self, make_detector: Callable[[], Detector]) -> None:
-        # Serve is about to open a port that takes pickles, on every interface. Keep it to Ray's own address,
-        # which is loopback for a local Ray.
-        listen, own = replica.add_port_to_grpc_server, _address(ray.util.get_node_ip_address(), 0)
-        patch.object(replica, "add_port_to_grpc_server", lambda server, _: listen(server, own)).start()
-        self._service = Service(make_detector())
-        self._threads = ThreadPoolExecutor(AT_ONCE, thread_name_prefix="halluguard-request")
+    def __init__(self, make: Make, settings: Settings) -> None:
+        patches.bind_replica_to(listening.address(ray.util.get_node_ip_address(), 0))
+        name = ray.serve.get_replica_context().replica_id.unique_id
+        self._application = Application(make(), replica=name, **asdict(settings))
+        self._application.load()
 
-    async def __call__(self, request: Request) -> Response:
-        path = request.url.path.removeprefix(request.scope["root_path"])
-        if (request.method, path) == ("GET", wire.DESCRIBE):
-            return _json(200, self._service.description)
-        if request.method != "POST" or path not in (wire.SCORE, wire.THRESHOLD):
-            return _json(404, wire.Reply(error=f"There is no such page. Try GET {wire.DESCRIBE}."))
-        body = bytearray()
-        async for part in request.stream():
-            body += part
-            if len(body) > wire.MAX_REQUEST_BYTES:
-                return _json(413, wire.Reply(error=f"Send at most {wire.MAX_REQUEST_BYTES:,} bytes."))
-        name = request.headers.get(wire.ANSWER_HEADER, "")
-        reply = self._threads.submit(self._service.handle, path, name, bytes(body))
-        return _json(*await asyncio.wrap_future(reply))
-
-
-def _json(status: int, content: object) -> Response:
-    return Response(wire.encode(content), status, media_type="application/json")
+    def __serve_build_asgi_app__(self) -> Application:
+        return self._application

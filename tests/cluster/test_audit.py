@@ -1,11 +1,14 @@
-"""The audit's bookkeeping, with its worker in this process. tests/test_cluster.py runs it on Ray."""
+"""The audit's bookkeeping, with its worker in this process. test_cluster.py runs it on Ray."""
 
 import gzip
 import json
+import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -13,6 +16,7 @@ from typer.testing import CliRunner
 from halluguard import Guard, InputError
 from halluguard.cli import app
 from halluguard.cluster import audit, auditing
+from halluguard.cluster.ledger import open_ledger
 from halluguard.cluster.workers import _Worker
 from halluguard.testing import ScriptedDetector
 
@@ -214,3 +218,18 @@ def test_without_ray_the_error_names_the_extra(arguments, tmp_path):
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode == 2
     assert 'pip install ".[ray]"' in result.stderr
+
+
+def test_an_audit_of_0_2_0_opens(logs):
+    old = shutil.copytree(Path(__file__).parents[1] / "stored" / "0.2.0" / "audit", logs / "audit")
+    reports, settings = read(old / "reports.jsonl"), json.loads((old / "audit.json").read_text())
+    with closing(sqlite3.connect(old / "progress.sqlite")) as database:
+        seen = database.execute("SELECT id, place, digest FROM seen ORDER BY id").fetchall()
+    with open_ledger(old, settings) as ledger:
+        for id, place, digest in seen:
+            assert ledger.is_done(digest)
+            ledger.note(json.loads(id), json.loads(place), digest)
+        found = ledger.finish(0, ())
+    assert (found.ok, found.withheld, read(found.reports)) == (1, 1, reports)
+    write(logs / "new.jsonl", row(1))
+    assert audit(logs, logs.parent / "out", make_guard).checked == 1  # the old reports are not taken for logs

@@ -9,8 +9,9 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from http.client import HTTPConnection
+from contextlib import ExitStack
 
+import httpx2
 import psutil
 import pyarrow
 import pyarrow.parquet
@@ -19,10 +20,9 @@ import ray
 
 from halluguard import Guard, InputError, ModelError
 from halluguard.cluster import audit, connect, serve
-from halluguard.cluster.serving import AT_ONCE
 from halluguard.detectors import Remote, Support
-from halluguard.detectors.remote import wire
 from halluguard.evidence.passages import Evidence
+from halluguard.server.checks import AT_ONCE
 from halluguard.testing import ScriptedDetector
 
 CONTEXT = [{"text": "The fee is $20. Refunds take 30 days. Delivery is $5.", "metadata": {"title": "Fees"}}]
@@ -152,7 +152,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="class")
 def url(folder):
-    with serve(lambda: Staged(folder), port=0, replicas=2, queue=2) as url:
+    with serve(lambda: Staged(folder), port=0, replicas=2, queue=2, max_bytes=100_000) as url:
         yield url
 
 
@@ -186,12 +186,16 @@ class TestServer:
         assert max(numbers(folder / "batches")) > 1
         assert check().ok
 
-    def test_a_large_or_malformed_request_is_refused(self, url):
-        for body, status in ((b" " * (wire.MAX_REQUEST_BYTES + 1), 413), (b"{", 400)):
-            connection = HTTPConnection(url.removeprefix("http://"))
-            connection.request("POST", wire.SCORE, body)
-            assert connection.getresponse().status == status
-            connection.close()
+    def test_it_is_the_same_application_and_stalled_uploads_hold_up_nobody(self, url):
+        with ExitStack() as stack, httpx2.Client(base_url=url, timeout=60, trust_env=False) as http:
+            for _ in range(3 * AT_ONCE):
+                stalled = stack.enter_context(socket.create_connection(("127.0.0.1", http.base_url.port)))
+                stalled.sendall(b"POST /v1/score HTTP/1.1\r\nhost: a\r\ncontent-length: 99\r\n\r\n{")
+            report = http.post("/v1/check", json={"answer": ANSWER, "context": CONTEXT}).json()
+            assert report["text"] == ANSWER.replace("Refunds take 90 days. ", "")
+            assert http.post("/v1/score", content=b" " * 100_001).status_code == 413
+            assert http.post("/v1/score", content=b"{").status_code == 400
+            assert 'halluguard_open_requests{replica="' in http.get("/metrics").text
 
     def test_a_serve_that_listens_elsewhere_is_not_joined(self, url):
         with pytest.raises(InputError, match=r"listens on 127\.0\.0\.1"), serve(ScriptedDetector, host="::1"):

@@ -1,4 +1,4 @@
-"""`Remote` and the service behind it, over a plain HTTP server. tests/test_cluster.py runs them on Ray."""
+"""`Remote` and the service behind it, over a plain HTTP server. tests/server runs them on uvicorn."""
 
 import datetime
 import subprocess
@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from halluguard import Claim, Excerpt, Guard, InputError
 from halluguard.calibration import Calibration
-from halluguard.cluster import service
 from halluguard.detectors import Detector, Remote, Score, Scorer
 from halluguard.detectors.remote import link as remote_link
 from halluguard.detectors.remote import wire
 from halluguard.evidence.passages import Passage
+from halluguard.server import scoring
 from halluguard.testing import ScriptedDetector, ScriptedGenerator
 
 CONTEXT = [Passage("The fee is $20.", {"seen": datetime.date(2026, 1, 2), 7: ("a", "b")})]
@@ -88,7 +88,7 @@ class Server(ThreadingHTTPServer):
         if self.service is None:
             self.server_activate()
             threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        self.service = service.Service(detector)
+        self.service = scoring.Scoring(detector)
         return Remote(self.url)
 
     def handle_error(self, *_):
@@ -161,7 +161,7 @@ def test_restarts_in_mid_answer_change_nothing(server, script):
 
 @pytest.mark.parametrize("limit", ["KEPT_ANSWERS", "KEPT_BYTES"])
 def test_the_server_keeps_few_answers_and_loses_none(server, monkeypatch, limit):
-    monkeypatch.setattr(service, limit, 1)
+    monkeypatch.setattr(scoring, limit, 1)
     rows = [{"response": ANSWER, "context": CONTEXT}] * 3
     assert Guard(detector=server.run(Counting())).check_many(rows) == Guard(detector=Counting()).check_many(
         rows
@@ -271,7 +271,7 @@ def test_a_request_that_is_too_large_is_not_sent(server, monkeypatch):
 
 
 def test_a_malformed_request_is_refused_without_quoting_it():
-    served, request = service.Service(Counting()), wire.Request("counting")
+    served, request = scoring.Scoring(Counting()), wire.Request("counting")
     unknown = wire.encode(replace(request, steps=(wire.Step("secret", ()),))).encode()
     for body in (b"secret", b"\xff", b"[" * 100_000, b'{"identity": ["secret"]}', unknown):
         status, reply = served.handle(wire.SCORE, "", body)

@@ -24,13 +24,13 @@ class Remote(Detector):
     """The detector that `halluguard serve` shares at `url`. It gives the same reports, and loads no model.
 
     A sentence is `unchecked` if the server is down, is overloaded or takes over `timeout` seconds. The
-    server may start after the application does.
+    server may start after the application does. `token` is the server's, by default HALLUGUARD_TOKEN.
     """
 
     name = "remote"
 
-    def __init__(self, url: str, *, timeout: float = 30.0) -> None:
-        self._link = Link(url, timeout)
+    def __init__(self, url: str, *, timeout: float = 30.0, token: str | None = None) -> None:
+        self._link = Link(url, timeout, token)
         self._at: float | None = None
         with suppress(ModelError):
             self._describe()
@@ -67,9 +67,8 @@ class Remote(Detector):
 
     def _describe(self) -> wire.Description:
         served = self._link.describe()
-        self.name, self.english_only, self.sequential = served.name, served.english_only, served.sequential
-        self.needs_evidence, self.needs_logprobs = served.needs_evidence, served.needs_logprobs
-        self.max_batch = served.max_batch
+        for name in wire.TRAITS:
+            setattr(self, name, getattr(served, name))
         return served
 
 

@@ -4,17 +4,17 @@ Each request has a connection of its own. That costs little beside a model, and 
 or to be shared by forked workers. No proxy is used and no redirect is followed: text goes only to the URL.
 """
 
+import os
+import ssl
 import time
 from contextlib import closing
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import urlsplit
+from typing import TypeVar
+
+import httpx2
 
 from halluguard.detectors.remote import wire
 from halluguard.errors import InputError, ModelError
-
-if TYPE_CHECKING:
-    from ssl import SSLContext
 
 T = TypeVar("T")
 
@@ -23,10 +23,15 @@ _FRESH = 5.0  # seconds for which a description is trusted
 _MAX_REPLY_BYTES = 4 * wire.MAX_REQUEST_BYTES
 _NOT_OURS = "gave a reply that is not from this version of `halluguard serve`. Check the URL."
 _REFUSALS = {
+    401: f"needs its token. Pass `token=`, or set {wire.TOKEN_VARIABLE}.",
+    403: f"takes no requests from other machines until it has a token. Set {wire.TOKEN_VARIABLE} there.",
+    413: "takes no request this large. Pass less evidence, or raise its --max-bytes.",
     wire.REPLACED: "changed its detector while this answer was checked. Check it again.",
     wire.DIED: "lost a replica while it checked this answer. Check it again.",
-    wire.OVERLOADED: "is overloaded. Give it more replicas, or check again later.",
+    wire.OVERLOADED: "is overloaded or still starting. Give it more replicas, or check again later.",
 }
+
+_certificates = cache(ssl.create_default_context)  # reading them takes longer than a request
 
 
 class Refusal(ModelError):
@@ -35,21 +40,34 @@ class Refusal(ModelError):
     status = 0
 
 
+def read_url(url: str, name: str, example: str) -> httpx2.URL:
+    try:
+        parsed = httpx2.URL(url)
+        usable = parsed.scheme in ("http", "https") and parsed.host and parsed.port != 0
+    except (httpx2.InvalidURL, TypeError):
+        usable = False
+    if not usable or parsed.userinfo or parsed.query:
+        raise InputError(f'`{name}` must be like "{example}", with no password or query.')
+    return parsed
+
+
+def read_key(name: str, key: str | None) -> str | None:
+    """A key as it can stand in a header. One that was read from a file often ends in a line break."""
+    key = key.strip() if isinstance(key, str) else key
+    if key and not (isinstance(key, str) and all("!" <= character <= "~" for character in key)):
+        raise InputError(f"`{name}` must be a string of ASCII characters with no spaces. Copy it again.")
+    return key or None
+
+
 class Link:
-    def __init__(self, url: str, timeout: float) -> None:
-        try:
-            self._url = parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except (ValueError, TypeError, AttributeError):
-            usable = False
-        if not usable or "@" in parts.netloc or parts.query:
-            raise InputError(
-                '`url` must be like "http://127.0.0.1:8000", with no password or query. Use the address that '
-                "`halluguard serve` prints."
-            )
+    def __init__(self, url: str, timeout: float, token: str | None) -> None:
+        self._url = str(read_url(url, "url", "http://127.0.0.1:8000")).rstrip("/")
         if type(timeout) not in (int, float) or not 0 < timeout <= 86_400:
             raise InputError("`timeout` must be a number of seconds, above 0 and at most a day.")
         self.timeout = timeout
+        self._headers = {"content-type": "application/json"}
+        if token := read_key("token", token or os.getenv(wire.TOKEN_VARIABLE)):
+            self._headers["authorization"] = f"Bearer {token}"
         self._description: wire.Description | None = None
         self._paused_until = self._described_until = 0.0
 
@@ -74,18 +92,16 @@ class Link:
     def _exchange(
         self, kind: type[T], path: str, body: bytes | None, answer: str, deadline: float | None
     ) -> T:
-        from http.client import HTTPException
-
-        server = f"The server at {self._url.geturl()}"
+        server = f"The server at {self._url}"
         late = f"{server} did not answer in {self.timeout:g} s. Give it more replicas, or raise `timeout`."
         if time.monotonic() < self._paused_until:
             raise ModelError(late)
         try:
             status, data = self._http(path, body, answer, deadline or time.monotonic() + self.timeout)
-        except TimeoutError:
+        except (TimeoutError, httpx2.TimeoutException):
             self._paused_until = time.monotonic() + _PAUSE
             raise ModelError(late) from None
-        except (OSError, HTTPException, ValueError) as error:
+        except (OSError, httpx2.HTTPError) as error:
             cause = type(error).__name__
             raise ModelError(
                 f"{server} cannot be reached ({cause}). Start it with `halluguard serve`."
@@ -102,34 +118,27 @@ class Link:
             raise ModelError(f"{server} {_NOT_OURS}") from None
 
     def _http(self, path: str, body: bytes | None, answer: str, deadline: float) -> tuple[int, bytes]:
-        from http.client import HTTPConnection, HTTPSConnection
-
-        if self._url.scheme == "https":
-            connection: HTTPConnection = HTTPSConnection(
-                self._url.netloc, timeout=_left(deadline), context=_tls()
-            )
-        else:
-            connection = HTTPConnection(self._url.netloc, timeout=_left(deadline))
-        headers = {"content-type": "application/json"} | ({wire.ANSWER_HEADER: answer} if answer else {})
-        with closing(connection):
-            connection.request("POST" if body else "GET", self._url.path.rstrip("/") + path, body, headers)
-            socket, data = connection.sock, bytearray()
-            socket.settimeout(_left(deadline))
-            with connection.getresponse() as response:
-                while len(data) <= _MAX_REPLY_BYTES and (part := response.read1(2**20)):
-                    data += part
-                    _left(deadline)
-                return response.status, bytes(data)
+        request = httpx2.Request(
+            "POST" if body else "GET",
+            self._url + path,
+            content=body,
+            headers=self._headers | ({wire.ANSWER_HEADER: answer} if answer else {}),
+            extensions={"timeout": httpx2.Timeout(_left(deadline)).as_dict()},
+        )
+        with (
+            httpx2.HTTPTransport(verify=_certificates()) as transport,
+            closing(transport.handle_request(request)) as response,
+        ):
+            data = bytearray()
+            for part in response.iter_raw():
+                data += part
+                _left(deadline)  # the timeout above is for each read, and a reply may trickle
+                if len(data) > _MAX_REPLY_BYTES:
+                    break
+            return response.status_code, bytes(data)
 
 
 def _left(deadline: float) -> float:
     if (left := deadline - time.monotonic()) <= 0:
         raise TimeoutError
     return left
-
-
-@cache
-def _tls() -> "SSLContext":
-    import ssl
-
-    return ssl.create_default_context()

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, Self, TypeVar, cast
 
-from halluguard.detectors.base import Score
+from halluguard.detectors.base import Detector, Score
 from halluguard.evidence.passages import Evidence, Passage
 from halluguard.text.sentence import Sentence
 
@@ -15,11 +15,12 @@ T = TypeVar("T")
 # The version of the format is in the paths.
 DESCRIBE, THRESHOLD, SCORE = "/v1/detector", "/v1/threshold", "/v1/score"
 ANSWER_HEADER = "x-session-id"  # names the answer; Ray Serve sends equal values to the same replica
+TOKEN_HEADER, TOKEN_VARIABLE = "x-halluguard-token", "HALLUGUARD_TOKEN"
 MAX_REQUEST_BYTES = 32 * 2**20
 
 FORGOTTEN = 409  # the status for an answer that the replica does not hold; send it again from its start
 REPLACED = 412  # the status for a request that was meant for other weights
-DIED, OVERLOADED = 500, 503  # from Ray Serve; in the second case no replica saw the request
+DIED, OVERLOADED = 500, 503  # in the second case, no work was done on the request
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,20 @@ class Description:
     sequential: bool
     max_batch: int
     threshold_varies: bool  # whether `threshold_for` looks at the evidence
+    review_threshold: float | None = None
+    reads_code: bool = False
+
+    @classmethod
+    def of(cls, detector: Detector) -> Self:
+        varies = type(detector).threshold_for is not Detector.threshold_for
+        traits = {name: getattr(detector, name) for name in TRAITS}
+        return cls(
+            identity=detector.identity, threshold=detector.threshold, threshold_varies=varies, **traits
+        )
+
+
+# The attributes that a `Remote` copies from the detector that it stands for.
+TRAITS = {field.name for field in fields(Description)} - {"identity", "threshold", "threshold_varies"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,15 +2,14 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Generator
 from dataclasses import dataclass
 
-from halluguard.cluster.batching import Batcher
-from halluguard.detectors.base import Detector, Score, Scorer
+from halluguard.detectors.base import Detector, Score, Scorer, as_steps
 from halluguard.detectors.remote import wire
 from halluguard.engine.drivers import run_steps
 from halluguard.engine.judge import failure_reason
 from halluguard.errors import InputError
+from halluguard.server.batching import Batcher
 
 # Nothing says that an answer has ended, so the longest idle one makes room. If it goes on, it is sent again.
 KEPT_ANSWERS = 256
@@ -24,7 +23,7 @@ class _Answer:
     size: int = 0
 
 
-class Service:
+class Scoring:
     """Answers requests, from many threads at once."""
 
     def __init__(self, detector: Detector) -> None:
@@ -32,20 +31,10 @@ class Service:
         self._detector, self._batcher = detector, Batcher()
         self._answers: OrderedDict[str, _Answer] = OrderedDict()
         self._lock = threading.Lock()
-        self.description = wire.Description(
-            detector.name,
-            detector.identity,
-            detector.threshold,
-            detector.needs_evidence,
-            detector.needs_logprobs,
-            detector.english_only,
-            detector.sequential,
-            detector.max_batch,
-            threshold_varies=type(detector).threshold_for is not Detector.threshold_for,
-        )
+        self.description = wire.Description.of(detector)
 
     def handle(self, path: str, name: str, body: bytes) -> tuple[int, wire.Reply]:
-        """The HTTP status and the reply. Nothing is raised, since Ray would log it, users' text and all."""
+        """The HTTP status and the reply. Nothing is raised, since an error may quote a user's text."""
         try:
             request = wire.decode(wire.Request, body)
         except ValueError:
@@ -88,4 +77,4 @@ class Service:
                 scorer.accept(sentence)
             return []
         result = getattr(scorer, step.method)(list(step.sentences))
-        return list(run_steps(result, self._batcher.perform) if isinstance(result, Generator) else result)
+        return run_steps(as_steps(result), self._batcher.perform)
