@@ -123,8 +123,11 @@ class Guard:
     def replace(self, **settings: Any) -> Self:
         """A guard like this one, on the same loaded models, with other settings."""
         kept: dict[str, Any] = {field.name: getattr(self._policy, field.name) for field in fields(Policy)}
-        kept["on_flag"] = self._on_flag
-        return type(self)(**kept | settings)
+        kept["on_flag"], verified = self._on_flag, kept.pop("verified")
+        guard = type(self)(**kept | settings)
+        if not settings.keys() & {"detector", "threshold", "calibration", "reviewer"}:  # it judges alike
+            guard._policy = replace(guard._policy, verified=verified)
+        return guard
 
     def check(
         self,
