@@ -5,9 +5,19 @@ from halluguard.evidence.chat import read_chat, translate
 from halluguard.evidence.messages import Message, with_results
 from halluguard.evidence.passages import Evidence, Passage, read_evidence
 from halluguard.hooks.attempts import achained, aresumable, chained, resumable
+from halluguard.hooks.citations import cite, moved, regrounded
 from halluguard.hooks.exchange import Exchange, Part
+from halluguard.hooks.options import LENGTHS, identity_of, lifted_limits, name_in, settings_for
 from halluguard.hooks.parts import TOOL_CALL, Citation, Copy, Other, Released, Source, Text
-from halluguard.hooks.redaction import KEY, TEXT_FREE, as_event, as_metadata, redacted, redacted_verdict
+from halluguard.hooks.redaction import (
+    KEY,
+    TEXT_FREE,
+    as_event,
+    as_metadata,
+    redacted,
+    redacted_verdict,
+    split_fields,
+)
 from halluguard.hooks.settings import (
     CallSettings,
     Hook,
@@ -22,6 +32,7 @@ from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
 
 __all__ = [
     "KEY",
+    "LENGTHS",
     "TEXT_FREE",
     "TOOL_CALL",
     "TOP_LOGPROBS",
@@ -47,15 +58,23 @@ __all__ = [
     "as_event",
     "as_metadata",
     "chained",
+    "cite",
+    "identity_of",
     "kept_context",
+    "lifted_limits",
+    "moved",
+    "name_in",
     "off_loop",
     "or_default",
     "read_chat",
     "read_evidence",
     "redacted",
     "redacted_verdict",
+    "regrounded",
     "require_functions",
     "resumable",
+    "settings_for",
+    "split_fields",
     "translate",
     "with_results",
 ]

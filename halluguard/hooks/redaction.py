@@ -1,7 +1,7 @@
 """Reports in the form that may travel with an answer, to browsers, events and checkpoints."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,18 @@ TEXT_FREE = re.compile(
 
 _SEE_MORE = "For the details, give the hook `on_report=` or `redact=False`."
 _REASONS = {"flagged": f"It is not supported. {_SEE_MORE}", "unchecked": f"It was not checked. {_SEE_MORE}"}
+
+
+def split_fields(fields: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A provider's fields that cannot hold the answer's text, and those that might."""
+    free = {name: value for name, value in fields.items() if _is_text_free(name, value)}
+    return free, {name: value for name, value in fields.items() if name not in free}
+
+
+def _is_text_free(name: object, value: object) -> bool:
+    if isinstance(value, Mapping) and all(_is_text_free(*field) for field in value.items()):
+        return True
+    return isinstance(value, int | float | None) or TEXT_FREE.search(str(name)) is not None
 
 
 def as_event(verdict: Verdict, *, redact: bool = True) -> dict[str, Any]:

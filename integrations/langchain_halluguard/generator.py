@@ -9,12 +9,21 @@ from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from halluguard import InputError
-from halluguard.hooks import TokenReader, achained, aresumable, chained, refusals, resumable
+from halluguard.hooks import (
+    TokenReader,
+    achained,
+    aresumable,
+    chained,
+    identity_of,
+    refusals,
+    resumable,
+    settings_for,
+)
 from halluguard.models import generators
 from halluguard.models.generators import Chunk, Prompt
 from langchain_halluguard.isolation import IsolatedCall
 from langchain_halluguard.messages import as_chunk, counts_of
-from langchain_halluguard.models import for_prompt, for_samples, identity_of, name_of, unguarded
+from langchain_halluguard.models import for_samples, innermost, name_of, options_of, tuned, unguarded
 
 
 class LangChainGenerator(generators.Generator):
@@ -35,7 +44,10 @@ class LangChainGenerator(generators.Generator):
             raise InputError("`concurrency` must be a whole number, 1 or more.")
         self._config: RunnableConfig = {"configurable": dict(configurable or {})}
         self.model, self.concurrency = unguarded(model, self._config), concurrency
-        self.name, self.identity = name_of(self.model), identity_of(self.model)
+        self.name, self.identity = (
+            name_of(self.model),
+            identity_of(innermost(self.model), options_of(self.model)),
+        )
 
     def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
         replies = self.call(self.model, refusals.allowed(self, prompt)).stream()
@@ -47,7 +59,8 @@ class LangChainGenerator(generators.Generator):
 
     def call(self, model: Runnable, prompt: Prompt) -> IsolatedCall:
         """LangChain has no way to leave a reply open, so the model is asked to carry on."""
-        return IsolatedCall(for_prompt(model, prompt, self._config), prompt.as_turns(), self._config)
+        model = tuned(model, settings_for(prompt, options_of(model)), self._config)
+        return IsolatedCall(model, prompt.as_turns(), self._config)
 
     def _reply(self, prompt: Prompt) -> Chunk:
         return refusals.sample(self, self._sample, prompt)

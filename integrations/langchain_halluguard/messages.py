@@ -8,9 +8,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 
 from halluguard import InputError
 from halluguard.hooks import (
-    TEXT_FREE,
     TOOL_CALL,
-    Citation,
     Copy,
     Exchange,
     Other,
@@ -18,6 +16,8 @@ from halluguard.hooks import (
     Source,
     Text,
     TokenReader,
+    cite,
+    split_fields,
 )
 from halluguard.models.generators import Chunk
 
@@ -26,7 +26,6 @@ T = TypeVar("T")
 FINISH_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 
 _TEXT_TYPES = ("text", "text_delta", "output_text")
-_CITATION_FIELDS = ("citations", "annotations")
 _CALL_FIELD = re.compile(r"tool_call|function_call")
 
 
@@ -44,6 +43,7 @@ class MessageExchange(Exchange[T]):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._tokens = TokenReader()
+        self._cites_in = "citations"  # the field that this provider uses
         self._others = 0  # blocks that are not text
 
     def read(self, reply: BaseMessage | str) -> Iterator[Part]:
@@ -58,7 +58,7 @@ class MessageExchange(Exchange[T]):
                 yield Text(block, Block(kind, None, (position, self._others)))
             elif (kind := block.get("type", "text")) in _TEXT_TYPES:
                 place = None if "index" in block else (position, self._others)
-                yield from _text_parts(block, Block(kind, block.get("index"), place))
+                yield from self._text_parts(block, Block(kind, block.get("index"), place))
             else:
                 self._others += 1
                 yield Other(("content", [block]), kind)
@@ -73,6 +73,16 @@ class MessageExchange(Exchange[T]):
 
     def _field_parts(self, field: str, values: dict[str, Any]) -> Iterator[Part]:
         return _sorted(field, values)
+
+    def _text_parts(self, block: dict[str, Any], name: Block) -> Iterator[Part]:
+        yield Text(block.get("text") or "", name)
+        self._cites_in = field = "annotations" if "annotations" in block else self._cites_in
+        for item in block.get(field) or ():
+            by_bytes = "google_ai_metadata" in (item.get("extras") or ())  # and it quotes the answer
+            yield Copy((name, {field: [item]})) if by_bytes else cite(item, name)
+        yield from _sorted(
+            name, {k: v for k, v in block.items() if k not in ("type", "index", "text", field)}
+        )
 
 
 def as_chunk(reply: BaseMessage | str, *, or_text: bool = True) -> AIMessageChunk:
@@ -117,46 +127,10 @@ def _sources(chunk: AIMessageChunk) -> Iterator[Source]:
         yield Source({"role": "assistant", "content": blocks, **fields})
 
 
-def _text_parts(block: dict[str, Any], name: Block) -> Iterator[Part]:
-    yield Text(block.get("text") or "", name)
-    for field in _CITATION_FIELDS:
-        for item in block.get(field) or ():
-            if "google_ai_metadata" in (item.get("extras") or ()):  # it quotes the answer, and counts bytes
-                yield Copy((name, {field: [item]}))
-            else:
-                yield Citation((field, item), name, _span(item))
-    known = ("type", "index", "text", *_CITATION_FIELDS)
-    yield from _sorted(name, {key: value for key, value in block.items() if key not in known})
-
-
-def _span(citation: dict[str, Any]) -> tuple[int, int] | None:
-    if citation.get("end_index") is not None:
-        return citation.get("start_index") or 0, citation["end_index"]
-    point = citation.get("file_index", (citation.get("extras") or {}).get("index"))
-    return None if point is None else (point, point)
-
-
-def moved(citation: dict[str, Any], span: tuple[int, int] | None) -> dict[str, Any]:
-    """The citation with the offsets that its text now has."""
-    if span is None or span == _span(citation):
-        return citation
-    if citation.get("end_index") is not None:
-        return {**citation, "start_index": span[0], "end_index": span[1]}
-    if "file_index" in citation:
-        return {**citation, "file_index": span[1]}
-    return {**citation, "extras": {**citation["extras"], "index": span[1]}}
-
-
 def _sorted(target: Block | str, values: dict[str, Any]) -> Iterator[Part]:
     """Fields that cannot hold the answer's text go on, and the others wait. An id ends its block's text."""
-    free = {key: value for key, value in values.items() if _is_free(key, value)}
+    free, held = split_fields(values)
     if free:
         yield Other((target, free), ends_text=isinstance(target, Block) and "id" in free)
-    if held := {key: value for key, value in values.items() if key not in free}:
+    if held:
         yield Copy((target, held))
-
-
-def _is_free(key: str, value: object) -> bool:
-    if isinstance(value, dict) and all(_is_free(str(name), item) for name, item in value.items()):
-        return True
-    return isinstance(value, int | float | None) or TEXT_FREE.search(key) is not None

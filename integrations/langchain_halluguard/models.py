@@ -1,8 +1,7 @@
 """Reaching the model inside LangChain's bindings, retries and fallbacks. The user's objects never change."""
 
 import re
-import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,33 +12,13 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
 
-from halluguard.hooks import KEY, TOP_LOGPROBS
-from halluguard.models.generators import Prompt
+from halluguard.hooks import KEY, LENGTHS, lifted_limits, name_in
 
-_LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 # Providers' keywords for tools, for structured output, and for where and how often an answer ends.
 _SHAPES_ANSWER = re.compile(r"tool|function|format|schema|mime|grammar|^(?:strict|text|stop|n)$")
-_ANSWER_FIELDS = (
-    "format",
-    "response_format",
-    "response_schema",
-    "response_mime_type",
-    "stop",
-    "stop_sequences",
+_ANSWER_FIELD = re.compile(
+    r"(?:response_)?format|response_(?:schema|mime_type)|stop(?:_sequences)?|callbacks"
 )
-_SERVER_FIELDS = (
-    "base_url",
-    "openai_api_base",
-    "anthropic_api_url",
-    "azure_endpoint",
-    "endpoint_url",
-    "region_name",
-)
-_THINKING_FIELDS = ("thinking", "reasoning", "reasoning_effort", "thinking_budget", "reasoning_config")
-_REASONING_NAME = re.compile(r"(?:^|/)(?:gpt-[5-9]|o\d)")
-_ROOM, _ROOM_TO_REASON = 2048, 16384  # tokens for a review, whatever the limit on an answer is
-
-_tokens: dict[int, object] = {}  # for each model that has no server to be known by
 
 
 def innermost(model: Runnable) -> Any:
@@ -53,21 +32,7 @@ def innermost(model: Runnable) -> Any:
 
 
 def name_of(model: Runnable) -> str:
-    core = innermost(model)
-    names = (getattr(core, field, None) for field in ("model_name", "model", "model_id"))
-    return next((name for name in names if name and isinstance(name, str)), type(core).__name__)
-
-
-def identity_of(model: Runnable) -> Hashable:
-    """What a model's earned trust and its refusals are remembered by."""
-    core, options = innermost(model), options_of(model)
-    if servers := [options[field] for field in _SERVER_FIELDS if field in options]:
-        return repr(
-            [type(core), options.get("model") or name_of(core), options.get("deployment_name"), servers]
-        )
-    if id(core) not in _tokens:
-        weakref.finalize(core, _tokens.pop, id(core), None)
-    return _tokens.setdefault(id(core), object())
+    return name_in(options_of(model)) or type(innermost(model)).__name__
 
 
 def options_of(model: Runnable) -> dict[str, Any]:
@@ -102,57 +67,21 @@ def for_samples(model: Runnable) -> Runnable:
 
 
 def _bare(core: Any) -> Runnable:
-    changed: dict[str, Any] = {
-        name: None for name in (*_ANSWER_FIELDS, "callbacks") if getattr(core, name, None)
-    }
+    changed: dict[str, Any] = dict.fromkeys(filter(_ANSWER_FIELD.fullmatch, vars(core)))
     if keywords := getattr(core, "model_kwargs", None):
         changed["model_kwargs"] = {key: value for key, value in keywords.items() if _is_neutral(key)}
-    room = _ROOM_TO_REASON if _may_reason(core) else _ROOM
-    room = min(room, (getattr(core, "profile", None) or {}).get("max_output_tokens") or room)
-    changed |= {name: room for name in _LENGTHS if 0 < (getattr(core, name, None) or 0) < room}
-    return core.model_copy(update=changed | {"cache": False, "verbose": False})
+    return core.model_copy(update=changed | lifted_limits(vars(core)) | {"cache": False})
 
 
 def _is_neutral(keyword: str) -> bool:
-    return keyword not in _LENGTHS and not _SHAPES_ANSWER.search(keyword)
-
-
-def for_prompt(model: Runnable, prompt: Prompt, config: RunnableConfig) -> Runnable:
-    """With the prompt's settings, as far as the model is known to take them."""
-    settings: dict[str, Any] = {}
-    if prompt.temperature is not None and _takes_temperature(model):
-        settings["temperature"] = prompt.temperature
-    if prompt.max_tokens is not None and not _may_reason(model):  # thinking would use them all
-        settings["max_tokens"] = prompt.max_tokens
-    if prompt.logprobs and hasattr(innermost(model), "top_logprobs"):
-        settings.update(logprobs=True, top_logprobs=TOP_LOGPROBS)
-    return tuned(model, settings, config)
-
-
-def _takes_temperature(model: Runnable) -> bool:
-    """A model that reasons takes only the default of 1, unless its owner has set another."""
-    options = options_of(model)
-    if not (options.get("profile") or {}).get("temperature", True):
-        return False
-    return options.get("temperature") not in (None, 1) or not _may_reason(model, by_profile=False)
-
-
-def _may_reason(model: Runnable, *, by_profile: bool = True) -> bool:
-    """Any model may stand behind the name of an Azure deployment."""
-    options = options_of(model)
-    return bool(
-        (by_profile and (options.get("profile") or {}).get("reasoning_output"))
-        or any(options.get(name) and options[name] != {"type": "disabled"} for name in _THINKING_FIELDS)
-        or options.get("azure_endpoint")
-        or _REASONING_NAME.search(name_of(model))
-    )
+    return keyword not in LENGTHS and not _SHAPES_ANSWER.search(keyword)
 
 
 def tuned(model: Runnable, settings: dict[str, Any], config: RunnableConfig | None = None) -> Runnable:
     """With other settings, which win over any that are bound."""
     if not settings:
         return model
-    replaced = {*settings, *(_LENGTHS if "max_tokens" in settings else ())}
+    replaced = {*settings, *(LENGTHS if "max_tokens" in settings else ())}
     return rebuilt(model, partial(_with_fields, settings), lambda key: key not in replaced, config)
 
 
@@ -171,7 +100,7 @@ def extended(model: Runnable, extend: Callable[[Any], Runnable]) -> Runnable:
 def _with_fields(settings: dict[str, Any], core: Any) -> Runnable:
     """Not every provider takes these as keywords, but nearly all have them as fields."""
     fields = type(core).model_fields
-    length = next((name for name in _LENGTHS if name in fields), "max_tokens")
+    length = next((name for name in LENGTHS if name in fields), "max_tokens")
     named = {length if key == "max_tokens" else key: value for key, value in settings.items()}
     changed = {key: value for key, value in named.items() if key in fields}
     copy = core.model_copy(update=changed) if changed else core

@@ -10,10 +10,10 @@ from langchain_core.runnables import RunnableBinding
 from langchain_core.utils._merge import merge_dicts
 
 from halluguard import Report
-from halluguard.hooks import KEY, Citation, Copy, Hook, Part, Released, Text
+from halluguard.hooks import KEY, Citation, Copy, Hook, Part, Released, Text, moved, regrounded
 from halluguard.models.generators import Prompt
 from langchain_halluguard.generator import LangChainGenerator
-from langchain_halluguard.messages import FINISH_FIELDS, Block, MessageExchange, as_chunk, moved
+from langchain_halluguard.messages import FINISH_FIELDS, Block, MessageExchange, as_chunk
 from langchain_halluguard.models import caches, innermost, options_of
 from langchain_halluguard.settings import Settings
 
@@ -77,7 +77,7 @@ class Reply(MessageExchange[Any]):
                 self._shown.append(part.text)
                 target, value = part.block or Block("plain", None, None), {"text": part.text}
             elif isinstance(part, Citation):
-                target, value = part.block, {part.data[0]: [moved(part.data[1], part.span)]}
+                target, value = part.block, {self._cites_in: [moved(part)]}
             else:
                 target, value = part.data
             if isinstance(target, Block):
@@ -94,7 +94,7 @@ class Reply(MessageExchange[Any]):
     def finish(self, parts: list[Released], report: Report) -> BaseMessage:
         last = self.release(parts, chunk_position="last" if self._streams else None)
         if self.changed and self._grounding:
-            last.response_metadata["grounding_metadata"] = _regrounded(self._grounding, "".join(self._shown))
+            last.response_metadata["grounding_metadata"] = regrounded(self._grounding, "".join(self._shown))
         last.response_metadata |= self._ending | self.metadata(report)
         last.usage_metadata = reduce(add_usage, self._usages) if self._usages else None
         if self._streams:
@@ -111,14 +111,3 @@ def _block(name: object, value: dict[str, Any]) -> Any:
     if name.type in ("plain", "str"):
         return value["text"]
     return {"type": name.type, **value, **({} if name.place else {"index": name.number})}
-
-
-def _regrounded(grounding: dict[str, Any], shown: str) -> dict[str, Any]:
-    """Gemini's citations quote the answer and count its bytes. Those of the text that is left stay."""
-    supports, text = [], shown.encode()
-    for support in grounding.get("grounding_supports") or ():
-        quoted = ((support.get("segment") or {}).get("text") or "").encode()
-        if quoted and (start := text.find(quoted)) >= 0:
-            span = {"start_index": start, "end_index": start + len(quoted)}
-            supports.append({**support, "segment": support["segment"] | span})
-    return {**grounding, "grounding_supports": supports}

@@ -1,0 +1,65 @@
+"""What a framework's model is known to take, judged by its options: its fields and any bound keywords."""
+
+import re
+import weakref
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from halluguard.models.generators import Prompt
+from halluguard.models.generators.logprobs import TOP_LOGPROBS
+
+Options = Mapping[str, Any]
+
+LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
+
+_SERVERS = ("base_url", "api_base", "openai_api_base", "anthropic_api_url", "azure_endpoint", "endpoint_url")
+_THINKING = ("thinking", "thinking_dict", "reasoning", "reasoning_effort", "thinking_budget")
+_REASONING_NAME = re.compile(r"(?:^|/)(?:gpt-[5-9]|o\d)")
+_ROOM, _ROOM_TO_REASON = 2048, 16384  # tokens
+
+_tokens: dict[int, object] = {}  # one for each living model that has no server to be known by
+
+
+def name_in(options: Options) -> str:
+    names = (options.get(field) for field in ("model", "model_name", "model_id", "deployment_name"))
+    return next((name for name in names if name and isinstance(name, str)), "")
+
+
+def identity_of(model: object, options: Options) -> Hashable:
+    """What a model's earned trust and its refusals are remembered by, from call to call."""
+    if servers := [options[field] for field in _SERVERS if field in options]:
+        return repr([type(model), name_in(options), options.get("deployment_name"), servers])
+    if id(model) not in _tokens:
+        weakref.finalize(model, _tokens.pop, id(model), None)
+    return _tokens.setdefault(id(model), object())
+
+
+def settings_for(prompt: Prompt, options: Options) -> dict[str, Any]:
+    """Those of the prompt's settings that the model takes. `refusals` learns what this cannot know."""
+    profile, settings = options.get("profile") or {}, dict[str, Any]()
+    # A model that reasons takes only the default temperature of 1, unless its owner has set another.
+    takes_temperature = options.get("temperature") not in (None, 1) or not _set_to_reason(options)
+    if prompt.temperature is not None and profile.get("temperature", True) and takes_temperature:
+        settings["temperature"] = prompt.temperature
+    if prompt.max_tokens is not None and not _may_reason(options):  # thinking would use them all
+        settings["max_tokens"] = prompt.max_tokens
+    if prompt.logprobs and "top_logprobs" in options:
+        settings.update(logprobs=True, top_logprobs=TOP_LOGPROBS)
+    return settings
+
+
+def lifted_limits(options: Options) -> dict[str, int]:
+    """Higher values for any limits on an answer's length that would cut a review short."""
+    room = _ROOM_TO_REASON if _may_reason(options) else _ROOM
+    room = min(room, (options.get("profile") or {}).get("max_output_tokens") or room)
+    return {name: room for name in LENGTHS if 0 < (options.get(name) or 0) < room}
+
+
+def _may_reason(options: Options) -> bool:
+    return bool((options.get("profile") or {}).get("reasoning_output")) or _set_to_reason(options)
+
+
+def _set_to_reason(options: Options) -> bool:
+    """Any model may stand behind the name of an Azure deployment."""
+    thinks = any(options.get(name) and options[name] != {"type": "disabled"} for name in _THINKING)
+    return thinks or bool(options.get("azure_endpoint") or _REASONING_NAME.search(name_in(options)))
