@@ -16,9 +16,9 @@ class ModelError(HalluguardError):
 
 
 class HallucinationError(HalluguardError):
-    """A sentence was flagged or unchecked under `on_flag="raise"`.
+    """A sentence did not pass under `on_flag="raise"`, or a field could not be left out.
 
-    The message gives only offsets, as errors end up in logs. The text and the reasons are in `report`.
+    The message gives only offsets and paths, as errors end up in logs. The rest is in `report`.
     """
 
     def __init__(self, report: Report) -> None:
@@ -26,6 +26,11 @@ class HallucinationError(HalluguardError):
         self.report = report
 
     def __str__(self) -> str:
+        if paths := list(dict.fromkeys(s.path for s in self.report.sentences if s.path and not s.ok)):
+            return (
+                f"These fields did not pass: {', '.join(map(repr, paths[:20]))}. This error's `report` "
+                'says why. Under `on_flag="drop"`, a bad value becomes null if its schema allows that.'
+            )
         found = [f"{s.status} at characters {s.start}-{s.end}" for s in self.report.sentences if not s.ok]
         return (
             f"The answer did not pass: a sentence is {found[0] if found else 'unchecked'}. This error's "

@@ -12,7 +12,7 @@ from halluguard import detectors
 from halluguard.calibration import Calibration
 from halluguard.detectors.base import Detector
 from halluguard.engine.drivers import off_loop, run_alone, run_together
-from halluguard.engine.inputs import Inputs, ToolCall
+from halluguard.engine.inputs import Inputs, Structure, ToolCall
 from halluguard.engine.judge import threshold_of
 from halluguard.engine.loop import Loop
 from halluguard.engine.streams import AsyncStream, Feed, Stream
@@ -24,6 +24,8 @@ from halluguard.policy import FALLBACK, Fallback, OnFlag, Policy, Repair, Review
 from halluguard.repair.generation import generation
 from halluguard.repair.rewriting import Rewriter
 from halluguard.report import Report
+from halluguard.structured.fields import as_json
+from halluguard.structured.schema import Schema
 
 ANSWERS_AT_ONCE = 16  # in `check_many`; each holds an index of its evidence while it is checked
 
@@ -173,6 +175,49 @@ class Guard:
                 reports.append(outcome)
         return reports
 
+    def check_data(
+        self,
+        value: Any,
+        *,
+        context: object = None,
+        prompt: str | None = None,
+        messages: Sequence[Any] | None = None,
+        schema: Any = None,
+        generator: object = None,
+    ) -> Report:
+        """Check each field of a dict, a list, a Pydantic model or a JSON text. `schema` is JSON Schema.
+
+        The report's `text` is the value as JSON, without what did not pass. It is empty if no such value fits
+        the schema. `halluguard.structured.checked_value` parses it, or raises an error that names the fields.
+        """
+        described = value if schema is None and hasattr(value, "model_json_schema") else schema
+        inputs = Inputs(
+            context, prompt, messages, True, _optional(generator), Structure(Schema.read(described))
+        )
+        return run_alone(Loop.over_value(self._policy, inputs, as_json(value, "`value`")))
+
+    def check_call(
+        self,
+        name: str,
+        arguments: Any,
+        *,
+        messages: Sequence[Any] | None = None,
+        context: object = None,
+        prompt: str | None = None,
+        schema: Any = None,
+        generator: object = None,
+    ) -> Report:
+        """Check where each argument of a tool call came from. `messages` are those before the call.
+
+        If the report is not `ok`, give the model `halluguard.structured.tool_error(report)` as the result.
+        """
+        if not isinstance(name, str):
+            raise InputError(f"`name` is of type {type(name).__name__}. Pass the tool's name as a string.")
+        inputs = Inputs(
+            context, prompt, messages, True, _optional(generator), Structure(Schema.read(schema), name)
+        )
+        return run_alone(Loop.over_value(self._policy, inputs, as_json(arguments or {}, "`arguments`")))
+
     def stream(
         self,
         chunks: Iterable[str | Chunk] | Chunk,
@@ -239,6 +284,14 @@ class Guard:
     ) -> list[Report]:
         """`check_many`, off the event loop."""
         return await off_loop(lambda: self.check_many(rows, generator=generator), self)
+
+    async def acheck_data(self, value: Any, **options: Any) -> Report:
+        """`check_data`, off the event loop."""
+        return await off_loop(partial(self.check_data, value, **options), self)
+
+    async def acheck_call(self, name: str, arguments: Any, **options: Any) -> Report:
+        """`check_call`, off the event loop."""
+        return await off_loop(partial(self.check_call, name, arguments, **options), self)
 
     def astream(
         self,

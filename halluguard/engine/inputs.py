@@ -1,14 +1,23 @@
 """What a caller hands over with one answer."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from halluguard.evidence.chat import read_chat
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator
+from halluguard.structured.schema import Schema
 
 ToolCall = bool | Callable[[], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Structure:
+    """What is known of an answer that is one JSON value."""
+
+    schema: Schema = field(default_factory=lambda: Schema({}))
+    tool: str | None = None  # whose arguments it is
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +27,7 @@ class Inputs:
     messages: Sequence[Any] | None = None
     tool_call: ToolCall = False
     generator: Generator | None = None
+    structure: Structure | None = None
 
     @classmethod
     def of_row(cls, row: Mapping[str, Any], generator: Generator | None) -> Self:

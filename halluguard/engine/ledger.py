@@ -25,7 +25,14 @@ class Entry:
     piece: Piece
     span: tuple[int, int]
     verdict: Verdict | None
+    fields: tuple[Verdict, ...] = ()  # of a JSON value; they are reported in place of its own verdict
     settled: bool = False
+
+    @property
+    def reported(self) -> tuple[Verdict, ...]:
+        """One that is still open has not been shown, so it counts as withheld."""
+        verdicts = self.fields or ((self.verdict,) if self.verdict else ())
+        return verdicts if self.settled else tuple(dropped(verdict, "unfinished") for verdict in verdicts)
 
 
 class Ledger:
@@ -38,9 +45,9 @@ class Ledger:
     def answer(self) -> str:
         return "".join(entry.piece.source for entry in self.entries)
 
-    def add(self, piece: Piece, verdict: Verdict | None) -> Entry:
+    def add(self, piece: Piece, verdict: Verdict | None, fields: tuple[Verdict, ...] = ()) -> Entry:
         start = self.entries[-1].span[1] if self.entries else 0
-        self.entries.append(Entry(piece, (start, start + len(piece.source)), verdict))
+        self.entries.append(Entry(piece, (start, start + len(piece.source)), verdict, fields))
         return self.entries[-1]
 
     def keep(self, entry: Entry) -> None:
@@ -51,21 +58,20 @@ class Ledger:
         """Settle that a piece is withheld. `cause` is for a sentence that could otherwise be shown."""
         if entry.verdict and not entry.settled:
             entry.verdict = dropped(entry.verdict, cause)
+            shared = entry.verdict.cause if entry.verdict.ok else "blocked"
+            entry.fields = tuple(dropped(field, shared) for field in entry.fields)
         entry.settled = True
 
     def announce(self) -> Iterator[Settled]:
         """The verdicts that have become final since the last call, in order."""
         while self._next < len(self.entries) and (entry := self.entries[self._next]).settled:
             self._next += 1
-            if entry.verdict:
-                self.announced.append(entry.verdict)
-                yield Settled(entry.verdict)
+            for verdict in entry.reported:
+                self.announced.append(verdict)
+                yield Settled(verdict)
 
     def verdicts(self) -> tuple[Verdict, ...]:
-        """Every verdict. A sentence that is still open has not been shown, so it counts as withheld."""
-        return tuple(
-            e.verdict if e.settled else dropped(e.verdict, "unfinished") for e in self.entries if e.verdict
-        )
+        return tuple(verdict for entry in self.entries for verdict in entry.reported)
 
 
 def passes(verdict: Verdict) -> bool:

@@ -12,6 +12,8 @@ from halluguard.engine.tokens import Tokens
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Chunk
 from halluguard.policy import Policy
+from halluguard.text.sentence import Sentence
+from halluguard.text.split.outline import Place
 from halluguard.text.split.splitter import Piece, Splitter
 
 MAX_ANSWER = 1_000_000  # characters
@@ -32,6 +34,14 @@ class Loop:
         """The loop over a finished answer, or over one that it asks for chunk by chunk."""
         pipeline = Pipeline(policy, inputs, rewriter, whole.text if whole else None)
         return cls("check" if whole else "stream", pipeline, lambda: _read(pipeline, whole))
+
+    @classmethod
+    def over_value(cls, policy: Policy, inputs: Inputs, text: str) -> Self:
+        """The loop over one JSON value: structured output, or the arguments of a call."""
+        limit_length(len(text))
+        pipeline = Pipeline(policy, inputs, None, text)
+        piece = Piece("", Sentence(0, len(text), text, "verbatim", block="json"), Place(0))
+        return cls("check", pipeline, lambda: pipeline.handle([piece]))
 
     def run(self) -> Run:
         started, pipeline = time.time_ns(), self.pipeline

@@ -8,7 +8,8 @@ from typing import Protocol
 from halluguard.detectors.base import Steps
 from halluguard.engine.editor import Edit, Editor, annotated
 from halluguard.engine.events import Asking, Finished, Run, Shown
-from halluguard.engine.inputs import Inputs
+from halluguard.engine.fields import FieldJudge
+from halluguard.engine.inputs import Inputs, Structure
 from halluguard.engine.judge import Judge
 from halluguard.engine.ledger import Entry, Ledger, passes
 from halluguard.errors import HallucinationError, InputError
@@ -43,6 +44,7 @@ class Scored:
     piece: Piece
     verdict: Verdict | None = None
     doubtful: bool = False
+    fields: tuple[Verdict, ...] = ()  # of a JSON value
 
 
 class Pipeline:
@@ -59,7 +61,10 @@ class Pipeline:
         self.policy, self.inputs, self._rewriter, self._whole = policy, inputs, rewriter, whole
         # Someone is waiting for a stream's next sentence, so it shares its batch with no later one.
         self.judge = Judge(policy, inputs.generator, batch=1 if whole is None else policy.detector.max_batch)
+        # JSON in a longer answer has its own judge, as the first may be expecting the sentences after it.
+        judge = self.judge if inputs.structure else Judge(policy, inputs.generator, policy.detector.max_batch)
         self.meter = Meter(max_calls)
+        self._fields = FieldJudge(judge, policy.on_flag, inputs.structure or Structure(), self.meter)
         self.ledger = Ledger()
         self.evidence = Evidence()
         self.stopped: Stop | None = None
@@ -120,11 +125,16 @@ class Pipeline:
         if not piece.sentence:
             return Scored(piece)
         verdict, score = yield from self.meter.watch(self.judge.verdict(piece.sentence))
+        if piece.sentence.block == "json":
+            verdict, fields = yield from self._fields.verdicts(piece.sentence, self.review)
+            return Scored(piece, verdict, fields=fields)
         return Scored(piece, verdict, self.review.doubts(verdict, score))
 
     def record(self, scored: Scored) -> Asking[Entry]:
         """Enter a piece in the ledger, after any rewrite."""
         piece, verdict = scored.piece, scored.verdict
+        if scored.fields:
+            return self.ledger.add(piece, verdict, scored.fields)
         if verdict and verdict.ok and piece.sentence and piece.sentence.kind == "verbatim":
             verdict = replace(verdict, status="passed_through")  # code that the reviewer cleared
         if verdict and verdict.status == "flagged" and self._rewriter and self.policy.rewrites:
@@ -151,7 +161,10 @@ class Pipeline:
             yield from self.ledger.announce()
             yield Finished(self.report())
             raise HallucinationError(self.report())
-        if on_flag in ("report", "mark"):
+        if on_flag == "mark" and entry.fields and verdict and not verdict.ok:  # JSON has no room for a mark
+            (self.ledger.keep if passes(verdict) else self.ledger.drop)(entry)
+            yield from self._show(entry.piece.opening + verdict.shown * passes(verdict), entry.span)
+        elif on_flag in ("report", "mark"):
             self.ledger.keep(entry)
             text = annotated(entry.piece, verdict) if on_flag == "mark" else entry.piece.source
             yield from self._show(text, entry.span)
@@ -185,7 +198,7 @@ class Pipeline:
             self.judge.identity,
             self.judge.threshold,
             self._abstained,
-            self.judge.error or (None if self._finished else _UNFINISHED),
+            self.judge.error or self._fields.judge.error or (None if self._finished else _UNFINISHED),
             self._whole or self.ledger.answer,
             self.stopped,
             self.meter.usage,

@@ -1,0 +1,147 @@
+"""Which record of a tool's result a value belongs to, and whether the call is about that record."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from halluguard.evidence.literals import Container, NotData, Scalar, parse
+from halluguard.evidence.records import passage_snippets
+from halluguard.structured.fields import Field, words_of
+from halluguard.structured.sources import Source
+
+
+class Cell(NamedTuple):
+    key: str  # see `same_key`
+    value: str  # see `same_value`
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """An object or a row in a source. The outermost holds the arguments of the call that returned it."""
+
+    source: Source
+    parent: "Entry | None"
+    label: str = ""
+    cells: list[Cell] = field(default_factory=list)
+    children: list["Entry"] = field(default_factory=list)
+
+    def within(self) -> Iterator["Entry"]:
+        yield self
+        for child in self.children:
+            yield from child.within()
+
+    def scope(self) -> set[Cell]:
+        """What is said of it: its cells, those inside it, and those around it under other keys."""
+        cells, outer = {cell for entry in self.within() for cell in entry.cells}, self.parent
+        while outer:
+            keys = {cell.key for cell in cells}
+            cells |= {cell for cell in outer.cells if cell.key not in keys}
+            outer = outer.parent
+        return cells
+
+
+@lru_cache(maxsize=4096)
+def same_key(key: str) -> str:
+    """One spelling for "item_id" and "itemIds"."""
+    return words_of(key).removesuffix("s")
+
+
+def same_value(value: str) -> str:
+    """One spelling for "#W12" and "w12", and for 5 and 5.00."""
+    value = value.lower().lstrip("#$€£")
+    return value.rstrip("0").rstrip(".") if "." in value and value.replace(".", "", 1).isdigit() else value
+
+
+def cell_of(argument: Field) -> Cell:
+    return Cell(same_key(argument.key), same_value(argument.wording))
+
+
+class Records:
+    """The records in a call's sources. A source is parsed only once it is seen to hold a wanted value."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._texts = {s: f"{s.arguments} {s.text}".lower() for s in sources if s.role != "user"}
+        self._entries: dict[Source, list[Entry]] = {}
+
+    def holding(self, value: str) -> list[tuple[Entry, str]]:
+        """Each entry with a cell of this value, and that cell's key."""
+        sources = (source for source, text in self._texts.items() if value in text and not source.failed)
+        entries = (entry for source in sources for entry in self.of(source))
+        return [(entry, cell.key) for entry in entries for cell in entry.cells if cell.value == value]
+
+    def named_by(self, anchor: Cell) -> list[Entry]:
+        """The entries that an argument identifies. They may call it just "id"."""
+        keys = (anchor.key, anchor.key.rpartition(" ")[2])
+        return [entry for entry, key in self.holding(anchor.value) if key in keys]
+
+    def of(self, source: Source) -> list[Entry]:
+        if source not in self._entries:
+            self._entries[source] = list(_read(source).within())
+        return self._entries[source]
+
+    def misplaced(self, value: Cell, anchors: Sequence[Cell], call: set[Cell]) -> bool:
+        """Whether a value belongs to another record of the kind that an anchor identifies, and only there.
+
+        `anchors` are the identifiers beside the value, and `call` is all the arguments.
+        """
+        own = {anchor: self.named_by(anchor) for anchor in anchors}
+        scopes = {anchor: [entry.scope() for entry in entries] for anchor, entries in own.items()}
+        holders = self.holding(value.value)
+        for anchor, said in ((anchor, set().union(*found)) for anchor, found in scopes.items() if found):
+            if any(cell.value == value.value for cell in said):
+                continue
+            homes, keys = {entry.source for entry, _ in self.holding(anchor.value)}, {c.key for c in said}
+            peers = [_peer(entry, anchor, own[anchor]) if key in keys else None for entry, key in holders]
+            elsewhere = [holder for holder, peer in zip(holders, peers, strict=True) if peer is None]
+            # A list of the user's cards vouches for a card. A catalogue does not put an item in an order.
+            if any(key != value.key or entry.source in homes for entry, key in elsewhere):
+                continue
+            if any(peers) and not any(_is_meant(peer, anchor, call, said) for peer in peers if peer):
+                return True
+        return False
+
+
+def _peer(entry: Entry, anchor: Cell, own: Iterable[Entry]) -> Entry | None:
+    """The record that an entry is part of, or stands for, if that has an identifier of the anchor's kind."""
+    keys = {cell.key for record in own for cell in record.cells if cell.value == anchor.value}
+    around: Entry | None = entry
+    while around and not any(cell.key in keys for cell in around.cells):
+        around = around.parent
+    listed = (child for child in entry.within() if any(cell.key in keys for cell in child.cells))
+    return around or next(listed, None)
+
+
+def _is_meant(peer: Entry, anchor: Cell, call: set[Cell], own: set[Cell]) -> bool:
+    """Whether the call names that record too, or copies several of its fields, as of an address."""
+    values = {cell.value for cell in peer.scope()} - {cell.value for cell in own}
+    copied = {cell.key for cell in call if cell.value in values}
+    names = {cell.value for cell in peer.cells if cell.key.endswith(anchor.key.rpartition(" ")[2])}
+    return len(copied) > 2 or any(cell.value in names & values and cell.key == anchor.key for cell in call)
+
+
+def _read(source: Source) -> Entry:
+    passed = ((key, value) for key, value in source.arguments.items() if isinstance(value, str | int | float))
+    root = Entry(source, None, cells=[Cell(same_key(key), same_value(str(value))) for key, value in passed])
+    with suppress(NotData):
+        if source.text.lstrip().startswith(("{", "[")):
+            _add(root, "", parse(source.text))
+            return root
+    tables = {id(part.table): part.table for part in passage_snippets(source.text) if part.table}
+    for row in (row for table in tables.values() for row in table.rows):
+        cells = [Cell(same_key(key), same_value(value)) for key, value in row.items()]
+        root.children.append(Entry(source, root, cells=cells))
+    return root
+
+
+def _add(entry: Entry, key: str, node: Scalar | Container) -> None:
+    if isinstance(node, Scalar):
+        entry.cells.append(Cell(key, same_value(node.text)))
+    elif node.keys is None:
+        for item in node.values:
+            _add(entry, key, item)
+    else:
+        entry.children.append(child := Entry(entry.source, entry, key))
+        for name, item in zip(node.keys, node.values, strict=True):
+            _add(child, same_key(name.text), item)

@@ -1,0 +1,180 @@
+"""Where a value may have come from: the passages, the user's words and the schema."""
+
+import json
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from halluguard.detectors.exact import Facts, Finding
+from halluguard.evidence.passages import Evidence, Passage
+from halluguard.evidence.records import passage_snippets
+from halluguard.report import Excerpt
+from halluguard.structured.feedback import is_tool_error
+from halluguard.structured.schema import Schema
+from halluguard.text.spelling import respelled
+from halluguard.text.words import stems
+from halluguard.values.references import find_references, squash
+
+_SHORTEST_RECORD = 200  # characters; a shorter result may only repeat its arguments: "No order 123."
+_BEFORE = r"(?:(?<![^\W_])|(?<=\\[nrt]))"  # a value may follow an escaped line break
+_AFTER = r"(?![^\W_]|_\w|[-.@]\d|@)"
+_MOST_EXCERPTS = 3
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Source:
+    role: Literal["user", "tool", "given"]  # "given" is a document, a system prompt or the schema
+    text: str
+    passage: int | None = None  # whose text this is
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # of the call that it answers
+    failed: bool = False
+
+    def echoes(self, value: str) -> bool:
+        """Whether it may hold a value only because the model passed it in."""
+        if not self.arguments or not (self.failed or len(self.text) < _SHORTEST_RECORD):
+            return False
+        passed = json.dumps(self.arguments, ensure_ascii=False, default=str)
+        return re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", passed, re.I) is not None
+
+
+class Place(NamedTuple):
+    source: Source
+    start: int
+    end: int
+
+
+class Line(NamedTuple):
+    """A sentence, a row or a record of a source."""
+
+    place: Place
+    text: str  # with its values spelled out
+    stems: Mapping[str, float]  # of the text and of the heading that it stands under
+
+
+class Sources:
+    """One check's sources. Identifiers are found in the raw text, and all else is indexed on first use."""
+
+    def __init__(self, evidence: Evidence, schema: Schema) -> None:
+        self.evidence = evidence
+        users = {turn.passage for turn in evidence.turns if turn.role == "user"}
+        self.all = [
+            source
+            for number, passage in enumerate(evidence.passages)
+            for source in _of_passage(number, passage, by_user=number in users)
+            if not is_tool_error(source.text)
+        ]
+        self.all += [Source("user", evidence.prompt)] if evidence.prompt.strip() else []
+        self.empty = not self.all
+        self.all += [Source("given", schema.text)] if schema.root else []
+
+    def excerpts(self, places: Iterable[Place]) -> tuple[Excerpt, ...]:
+        found = [
+            Excerpt(s.passage, start, end, s.text[start:end], self.evidence.passages[s.passage].metadata)
+            for s, start, end in dict.fromkeys(places)
+            if s.passage is not None
+        ]
+        return tuple(found[:_MOST_EXCERPTS])
+
+    def find_identifier(self, value: str) -> list[Place]:
+        """Its first place in each source, whatever its case and its punctuation."""
+        for pattern in _spellings(value):
+            found = (
+                Place(source, *match.span())
+                for source in self.all
+                if (match := pattern.search(source.text)) and not source.echoes(value)
+            )
+            if places := list(found):
+                return places
+        return self._completed(value)
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        return [
+            Line(Place(source, part.start, part.end), part.text, stems(f"{part.label} {part.text}"))
+            for source in self.all
+            for part in passage_snippets(source.text)
+        ]
+
+    @cached_property
+    def lines_with(self) -> Mapping[str, set[int]]:
+        """By stem, the numbers of the lines that have it."""
+        found = defaultdict(set)
+        for number, line in enumerate(self.lines):
+            for stem in line.stems:
+                found[stem].add(number)
+        return dict(found)
+
+    def find_phrase(self, phrase: str) -> list[int]:
+        """The lines that have all its words, or that have them together with the next line."""
+        holders = [self.lines_with.get(stem, set()) for stem in stems(respelled(phrase))]
+        if not holders:
+            return []
+        rarest = min(holders, key=len)
+        within = set.intersection(*holders)
+        across = (n for n in rarest if all({n - 1, n, n + 1} & held for held in holders))
+        return [n for n in sorted(within or across) if not self.lines[n].place.source.echoes(phrase)]
+
+    def lines_at(self, places: Iterable[Place]) -> list[int]:
+        """The lines in which these places start."""
+        found = (bisect_right(self._starts, (self._order[p.source], p.start)) - 1 for p in places)
+        return [max(number, 0) for number in found if self.lines]
+
+    def findings(self, statement: str) -> list[Finding]:
+        """What the exact checks find for each value in a text. Their passages are our lines."""
+        return self._facts.check(statement)
+
+    def places(self, lines: Iterable[int]) -> list[Place]:
+        return [self.lines[number].place for number in lines]
+
+    @cached_property
+    def _order(self) -> dict[Source, int]:
+        return {source: number for number, source in enumerate(self.all)}
+
+    @cached_property
+    def _starts(self) -> list[tuple[int, int]]:
+        return [(self._order[line.place.source], line.place.start) for line in self.lines]
+
+    @cached_property
+    def _facts(self) -> Facts:
+        return Facts([line.text for line in self.lines], self.evidence.prompt)
+
+    def _completed(self, value: str) -> list[Place]:
+        """Where the user gave its number alone: "order 1234567" for "W1234567"."""
+        if not (parts := re.fullmatch(r"[^\d@/]{1,20}(\d{4,})", value)):
+            return []
+        bare = re.compile(rf"(?<![\w.-]){parts[1]}{_AFTER}")
+        found = ((source, bare.search(source.text)) for source in self.all if source.role == "user")
+        return [Place(source, *match.span()) for source, match in found if match]
+
+
+def _of_passage(number: int, passage: Passage, *, by_user: bool) -> Iterator[Source]:
+    about = passage.metadata
+    if "tool" in about:
+        arguments = about["arguments"] if isinstance(about.get("arguments"), Mapping) else {}
+        yield Source("tool", passage.text, number, arguments, about.get("status") == "failed")
+    elif not passage.blank:
+        yield Source("user" if by_user else "given", passage.text, number)
+        if about:
+            yield Source("given", passage.about)
+
+
+def _spellings(value: str) -> Iterator[re.Pattern[str]]:
+    """Patterns for an identifier, the cheap one first. Each starts with a letter, which is quick to find."""
+    kinds = [reference.kind for reference in find_references(value)]
+    written = re.sub(r"^\w+://(?:www\.)?|/$", "", value) if kinds == ["url"] else value.lstrip("#+")
+    if not written:
+        return
+    head = re.escape(written[0])
+    start = rf"{head}(?:(?<![^\W_]{head})|(?<=\\[nrt]{head}))"
+    yield re.compile(start + re.escape(written[1:]) + _AFTER, re.I)
+    letters = squash(value)
+    if kinds in (["url"], ["email"]) or not 1 < len(letters) <= 64:
+        return
+    gap = r"[ ().\-_/]{0,2}"
+    yield re.compile(_BEFORE + gap.join(letters) + _AFTER, re.I)
+    if value.startswith("+") and len(letters) > 9:  # a country code was put before a national number
+        yield re.compile(gap.join(letters[-9:]) + _AFTER)
