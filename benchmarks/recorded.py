@@ -5,7 +5,7 @@ import json
 import pickle
 import re
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,7 +21,8 @@ from halluguard.text.sentence import Sentence
 
 BATCH_CHARACTERS = 80_000
 _HOW = """Below are separate requests, each after a line `=== KEY`. All have the instructions that follow.
-Answer each on its own. Write one file, with each request's `=== KEY` line and then your reply to it."""
+Answer each on its own. Write all the replies to one JSONL file, a line for each item, and begin each object
+with its request's key: {"request": "KEY", "id": 1, ...}"""
 
 
 def digest(text: str) -> str:
@@ -36,10 +37,11 @@ class RecordedReviewer(Generator):
         self._folder, self._missing = folder, {}
         for name in ("requests", "replies"):
             (folder / name).mkdir(parents=True, exist_ok=True)
-        self._replies: dict[str, str] = {}
-        for file in sorted(folder.glob("replies/*")):
-            _, *parts = re.split(r"^=== (\w+) *$", file.read_text(), flags=re.MULTILINE)
-            self._replies |= zip(parts[::2], parts[1::2], strict=True)
+        self._replies: dict[str, str] = defaultdict(str)
+        for file in sorted(folder.glob("replies/*.jsonl")):
+            for line in file.read_text().splitlines():
+                if key := re.search(r'"request":\s*"(\w+)"', line):
+                    self._replies[key[1]] += f"{line}\n"
         self._opinions = {}
         for key, reply in self._replies.items():
             if reuse and (file := folder / "requests" / f"{key}.txt").exists():
@@ -54,9 +56,10 @@ class RecordedReviewer(Generator):
         elif all(known):
             lines = (json.dumps(each.model_dump() | {"id": number}) for number, each in enumerate(known, 1))
             how, reply = "pieced together", "\n".join(lines)
-        else:  # until the test of trust has its reply, it is passed, so that the other requests are made
-            how, reply = "missing", ScriptedReviewer().reply(prompt.messages) * (prompt == trial_prompt())
-            self._missing[key] = request
+        else:
+            how, reply, self._missing[key] = "missing", "", request
+            if prompt == trial_prompt():  # passed until it has its reply, so that the other requests are made
+                reply = ScriptedReviewer().reply(prompt.messages)
         self.counts[how] += 1
         yield Chunk(reply)
 
@@ -91,6 +94,7 @@ class RememberingSupport(Support):
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
+        folder.mkdir(parents=True, exist_ok=True)
         self._file = folder / f"scores-{digest(self.identity)}.pickle"
         self.scores = pickle.loads(self._file.read_bytes()) if self._file.exists() else {}
 
@@ -105,10 +109,10 @@ class RememberingSupport(Support):
 class _RememberingScorer(Scorer):
     def __init__(self, detector: RememberingSupport, evidence: Evidence) -> None:
         self._detector, self._evidence, self._scorer = detector, evidence, None
-        self._known = detector.scores.setdefault(digest(repr((evidence.passages, evidence.prompt))), {})
+        self._known = detector.scores.setdefault(digest(repr(evidence)), {})
 
     def score(self, sentences: Sequence[Sentence]) -> Steps[list]:
-        keys = [(s.start, s.text, s.lead_in, s.previous) for s in sentences]
+        keys = list(map(repr, sentences))
         if new := {key: s for key, s in zip(keys, sentences, strict=True) if key not in self._known}:
             self._scorer = self._scorer or Support.start(self._detector, self._evidence)
             scores = yield from as_steps(self._scorer.score(list(new.values())))

@@ -1,7 +1,9 @@
 """Measure the guard with and without a reviewer, by recording the real requests and replaying their replies.
 
 Run it once. It writes the requests that have no reply to FOLDER/missing/, without labels or scores. Have a
-model answer each of those files in a file of FOLDER/replies/, and run it again.
+model answer each of those files in a .jsonl file of FOLDER/replies/, and run it again. The checker's scores
+are kept in FOLDER, so only the first run loads it. With --reuse, replies that were recorded at a low review
+threshold serve every higher one.
 """
 
 import argparse
@@ -10,13 +12,12 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import mean
-from unittest import mock
 
 import numpy as np
 
 from benchmarks.recorded import RecordedReviewer, RememberingSupport
 from benchmarks.timing import shuffled, table, tokens
-from halluguard import Guard, Report
+from halluguard import Guard
 from halluguard.evaluation import metrics
 from halluguard.evaluation.cases import measure_cases
 from halluguard.evaluation.outcomes import Outcomes, Pair
@@ -26,22 +27,6 @@ from halluguard.testing import ScriptedReviewer
 from halluguard.text.language import is_foreign
 
 TOKENS_A_SECOND, REVIEW_SECONDS = 50, 0.6
-
-
-def check(guard: Guard, row: Row) -> Report:
-    return guard.check(row.response, context=row.evidence)
-
-
-def stream(guard: Guard, row: Row) -> Report:
-    """On a clock of our own, so that the same sentences share a call in every run. Checking takes no time."""
-    feed, now = guard.feed(context=row.evidence), 1.0
-    with mock.patch("halluguard.review.review.monotonic", lambda: now):
-        for number, token in enumerate(tokens(row.response)):
-            now, reviews = max(now, 1 + number / TOKENS_A_SECOND), feed.report.usage.reviews
-            feed.push(token)
-            now += REVIEW_SECONDS * (feed.report.usage.reviews - reviews)
-        feed.close()
-    return feed.report
 
 
 def figures(pairs: Sequence[Pair]) -> dict[str, str]:
@@ -76,26 +61,34 @@ def figures(pairs: Sequence[Pair]) -> dict[str, str]:
 
 
 def replay(options: argparse.Namespace, rows: Sequence[Row]) -> None:
+    detector = RememberingSupport(options.folder)
     reviewer = RecordedReviewer(options.folder, reuse=options.reuse)
-    detector, run = RememberingSupport(options.folder), stream if options.stream else check
-    if options.review_threshold is not None:
-        detector.review_threshold = options.review_threshold
-    guard, alone, reviewed = Guard(detector=detector, reviewer=reviewer), [], []
-    for number, row in enumerate(rows, 1):
-        alone.append((row, run(guard.replace(reviewer=False), row)))
-        reviewed.append((row, run(guard, row)))
-        if number % 25 == 0 or number == len(rows):
-            detector.save()
-    before, after = figures(alone), figures(reviewed)
-    table(
-        [f"{len(rows)} answers", "alone", "reviewed"], [(name, before[name], after[name]) for name in after]
-    )
-    for row, report in reviewed if options.show else ():
+
+    def run(guard: Guard) -> Iterator[Pair]:
+        for number, row in enumerate(rows, 1):
+            yield row, guard.check(row.response, context=row.evidence)
+            if number % 25 == 0 or number == len(rows):
+                detector.save()
+
+    pairs = list(run(Guard(detector=detector, reviewer=False)))
+    columns = {"alone": figures(pairs)}
+    for threshold in options.review_threshold or [detector.review_threshold]:
+        detector.review_threshold = threshold
+        pairs = list(run(Guard(detector=detector, reviewer=reviewer)))
+        columns[f"reviewed from {threshold:g}"] = figures(pairs)
+    lines = [[name, *(column[name] for column in columns.values())] for name in columns["alone"]]
+    table([f"{len(rows)} answers", *columns], lines)
+    if options.show:
+        show_mistakes(pairs)
+    print("Requests:", dict(reviewer.counts), *reviewer.write_missing(), sep="\n")
+
+
+def show_mistakes(pairs: Sequence[Pair]) -> None:
+    for row, report in pairs:
         for verdict in report.sentences:
             quoted = any(quote in verdict.text or verdict.text in quote for quote in row.must_flag)
             if bool(row.is_bad(verdict.start, verdict.end) or quoted) == (verdict.action == "keep"):
                 print(row.id, verdict.status, verdict.reviewed, verdict.risk, verdict.text, verdict.reason)
-    print("Requests:", dict(reviewer.counts), *reviewer.write_missing(), sep="\n")
 
 
 class _SlowReviewer(ScriptedReviewer):
@@ -139,8 +132,7 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="for requests, replies and the checker's scores")
     parser.add_argument("--rows", type=int, help="take this many, by a fixed shuffle")
     parser.add_argument("--foreign", action="store_true", help="take only answers that are not in English")
-    parser.add_argument("--stream", action="store_true", help="stream each answer at 50 tokens a second")
-    parser.add_argument("--review-threshold", type=float, help="0 sends every sentence that is scored")
+    parser.add_argument("--review-threshold", type=float, nargs="+", help="0 sends every scored sentence")
     parser.add_argument("--reuse", action="store_true", help="answer new requests from recorded opinions")
     parser.add_argument("--show", action="store_true", help="list the sentences on the wrong side")
     parser.add_argument("--timed", action="store_true", help="only time real streams; needs no folder")

@@ -229,7 +229,7 @@ def test_when_the_reviews_happen_changes_no_verdict(seed, monkeypatch):
     assert (stream.text, stream.sentences) == (whole.text, whole.sentences)
 
 
-@pytest.mark.parametrize("limits", [ReviewLimits(max_calls=1), ReviewLimits(max_tokens=1500)])
+@pytest.mark.parametrize("limits", [ReviewLimits(max_calls=1), ReviewLimits(max_tokens=2000)])
 def test_past_a_limit_the_detector_decides(limits, monkeypatch):
     monkeypatch.setattr(review.Review, "patience", lambda _: 0)
     guard = Guard(detector=checker(), reviewer=ScriptedReviewer("90 days"), review=limits)
