@@ -68,6 +68,8 @@ def _describe(span: trace.Span, report: Report) -> None:
         **{f"sentences.{status}": counts[status] for status in get_args(Status)},
         "sentences.dropped": sum(sentence.action == "drop" for sentence in report.sentences),
         "sentences.rewritten": sum(sentence.action == "rewrite" for sentence in report.sentences),
+        "sentences.reviewed": sum(sentence.reviewed for sentence in report.sentences),
+        "usage.reviews": report.usage.reviews,
         "usage.calls": report.usage.calls,
         "usage.prompt_tokens": report.usage.prompt_tokens,
         "usage.output_tokens": report.usage.output_tokens,
@@ -83,7 +85,8 @@ def _describe(span: trace.Span, report: Report) -> None:
 
 
 def _event(sentence: Verdict, *, with_text: bool) -> dict[str, Any]:
-    names = ["start", "end", "status", "action", "risk"] + ["text", "reason", "shown"] * with_text
+    names = ["start", "end", "status", "action", "risk", "cause", "reviewed"]
+    names += ["text", "reason", "shown", "path"] * with_text  # a path is made of the answer's own keys
     return _attributes({name: getattr(sentence, name) for name in names})
 
 

@@ -71,7 +71,7 @@ def test_report():
     assert (jam["claims"][0]["text"], jam["evidence"][0]["text"]) == ("$90", "Jam")
 
 
-@pytest.mark.parametrize("answer", ["", " \n", "Hello!", "```\njam = 90\n```", '{"jam": "$90"}'])
+@pytest.mark.parametrize("answer", ["", " \n", "Hello!", "```\njam = 90\n```"])
 def test_an_answer_without_claims_passes_without_evidence(answer):
     report = guard("$90").check(answer)
     assert (report.ok, report.risk, report.text, report.abstained) == (True, None, answer, False)

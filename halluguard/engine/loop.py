@@ -70,9 +70,13 @@ def _read(pipeline: Pipeline, whole: Chunk | None) -> Run:
 
     pipeline.judge.start(pipeline.evidence)
     while whole is None:
-        if pipeline.waiting and not pipeline.review.patience():
-            yield from pipeline.review_waiting()
-        if (chunks := (yield Read(pipeline.review.patience() if pipeline.waiting else None))) is None:
+        yield from pipeline.release_reviewed()
+        try:
+            chunks = yield Read(pipeline.queue.timeout())
+        except Exception:  # the sentences that were complete are still shown, as they are with no reviewer
+            yield from pipeline.release_reviewed(last=True)
+            raise
+        if chunks is None:
             break
         for chunk in chunks:
             yield from pipeline.handle(split(chunk))

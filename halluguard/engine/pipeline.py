@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 from halluguard.detectors.base import Steps
@@ -12,6 +12,7 @@ from halluguard.engine.fields import FieldJudge
 from halluguard.engine.inputs import Inputs, Structure
 from halluguard.engine.judge import Judge
 from halluguard.engine.ledger import Entry, Ledger, passes
+from halluguard.engine.waiting import ReviewQueue, Scored
 from halluguard.errors import HallucinationError, InputError
 from halluguard.evidence.chat import read_chat
 from halluguard.evidence.passages import Evidence
@@ -37,16 +38,6 @@ class Rewriter(Protocol):
         """Note a sentence that the answer goes on from."""
 
 
-@dataclass(slots=True)
-class Scored:
-    """A piece with the detector's verdict, which the reviewer may yet change."""
-
-    piece: Piece
-    verdict: Verdict | None = None
-    doubtful: bool = False
-    fields: tuple[Verdict, ...] = ()  # of a JSON value
-
-
 class Pipeline:
     """All the state of one answer. `whole` is its text, if that is known from the start."""
 
@@ -68,7 +59,6 @@ class Pipeline:
         self.ledger = Ledger()
         self.evidence = Evidence()
         self.stopped: Stop | None = None
-        self.waiting: list[Scored] = []  # for a review: a doubtful sentence, and all that came after it
         self._notes: list[str] = []
         self._editing: deque[Entry] = deque()  # handed to the editor, which has yet to decide on them
         self._shown: list[str] = []
@@ -87,6 +77,7 @@ class Pipeline:
         self.evidence = self.policy.verified.recall(self.inputs.evidence())
         self.editor = Editor(self.evidence.prompt)
         self.review = Review(self.policy, self.inputs.generator, self.evidence, self.meter)
+        self.queue = ReviewQueue(self.review, self.ledger, only_at_end=self.policy.on_flag == "block")
         self._notes = self.review.notes
 
     def add_sources(self, sources: Sequence[object]) -> None:
@@ -102,23 +93,16 @@ class Pipeline:
         self.judge.expect(piece.sentence for piece in pieces if piece.sentence)
         for piece in pieces:
             scored = yield from self.score(piece)
-            if not (scored.doubtful or self.waiting):
+            if not self.queue.holds(scored):
                 yield from self.accept((yield from self.record(scored)))
-                continue
-            self.waiting.append(scored)
-            if piece.sentence and scored.verdict:  # the detector reads on from its own verdict
+            elif piece.sentence and scored.verdict:  # the detector reads on from its own verdict
                 self.judge.accept(piece.sentence, scored.verdict)
 
-    def review_waiting(self) -> Run:
-        """Have the doubtful sentences reviewed in one call, and release all that waited."""
-        waiting, self.waiting = self.waiting, []
-        doubtful = [scored for scored in waiting if scored.doubtful]
-        answer = self.ledger.answer + "".join(scored.piece.source for scored in waiting)
-        verdicts = yield from self.review.decide([s.verdict for s in doubtful if s.verdict], answer)
-        for scored, verdict in zip(doubtful, verdicts, strict=True):
-            scored.verdict = verdict
-        for scored in waiting:
-            yield from self.accept((yield from self.record(scored)), detector_knows=True)
+    def release_reviewed(self, *, last: bool = False) -> Run:
+        """Release the pieces whose review is over. After the answer's `last` piece, wait for them all."""
+        while reviewed := (yield from self.queue.advance(last=last)):
+            for scored in reviewed:
+                yield from self.accept((yield from self.record(scored)), detector_knows=True)
 
     def score(self, piece: Piece) -> Asking[Scored]:
         """Get the detector's verdict on a piece that the judge expects."""
@@ -176,8 +160,7 @@ class Pipeline:
 
     def finish(self) -> Run:
         """Release what was held back, and stand in for an answer of which nothing is left."""
-        if self.waiting:
-            yield from self.review_waiting()
+        yield from self.release_reviewed(last=True)
         if self.policy.on_flag == "block":
             yield from self._release_whole()
         yield from self._apply(self.editor.finish())

@@ -24,6 +24,11 @@ class Pending:
             target=copy_context().run, args=(self._run, function), name="halluguard-review", daemon=True
         ).start()
 
+    @property
+    def ready(self) -> bool:
+        """Whether `wait` would return at once."""
+        return self.done.is_set() or time.monotonic() >= self.deadline
+
     def wait(self) -> Steps[None]:
         yield [Call(_wait_for, self)]
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from time import monotonic
 
 from halluguard.detectors.base import Detector, Score, Steps
@@ -22,10 +22,21 @@ from halluguard.review.trust import trial
 logger = logging.getLogger("halluguard")
 
 MAX_ITEMS = 200  # in one request
-# In a stream, a doubtful sentence waits a moment for others to share its call. After a review it waits
-# longer, while the user reads what that one released. The end of the answer ends all waiting.
-FIRST_WAIT, LATER_WAIT = 0.25, 2.0  # seconds
+# In a stream, a doubtful sentence waits for others to share its call. The first waits only for text that is
+# about to arrive. Each gap between calls is then one step longer than the last, as the user has ever more to
+# read. The end of the answer ends all waiting.
+FIRST_WAIT, GAP_STEP = 0.05, 1.0  # seconds
 _REASON_CHARACTERS = 400
+
+
+@dataclass(frozen=True, slots=True)
+class SentRequest:
+    items: int
+    reply: Pending | None  # None if the reviewer could not be asked
+
+    @property
+    def ready(self) -> bool:
+        return self.reply is None or self.reply.ready
 
 
 class Review:
@@ -38,12 +49,14 @@ class Review:
         self._tokens = 0
         self._due: float | None = None  # when the next review should begin
         self._not_before = 0.0
+        self._is_foreign = False  # a sentence in another language has been seen
 
     def doubts(self, verdict: Verdict, score: Score | None) -> bool:
         """Whether the reviewer should decide. `score` is the detector's, if it gave one."""
         if self._model is None or verdict.status == "passed_through" or verdict.cause == "failure":
             return False
-        if not verdict.ok or (score and score.doubt):
+        self._is_foreign |= verdict.cause == "language"  # a short line may not show its language
+        if not verdict.ok or (score and (score.doubt or self._is_foreign)):
             return True
         bar = self._policy.detector.review_threshold
         if bar is None or score is None or score.risk is None:
@@ -61,13 +74,26 @@ class Review:
         return list(map(self.applied, verdicts, opinions))
 
     def opinions(self, items: Sequence[Verdict], answer: str) -> Steps[list[Opinion | None]]:
-        found: list[Opinion | None] = []
+        return (yield from self.receive((yield from self.send(items, answer))))
+
+    def send(self, items: Sequence[Verdict], answer: str) -> Steps[list[SentRequest]]:
+        """Begin a review. This waits only for the model's test of trust, which it takes once."""
+        requests = []
         for start in range(0, len(items), MAX_ITEMS):
             batch = items[start : start + MAX_ITEMS]
-            found += read_reply((yield from self._ask(batch, answer)), len(batch))
-            if self._model and None in found[start:]:
+            requests.append(SentRequest(len(batch), (yield from self._ask(batch, answer))))
+        self._due, self._not_before = None, monotonic() + GAP_STEP * self._meter.usage.reviews
+        return requests
+
+    def receive(self, requests: Sequence[SentRequest]) -> Steps[list[Opinion | None]]:
+        """Wait for the opinion on each item that was sent. It is None where the reviewer gave none."""
+        found: list[Opinion | None] = []
+        for request in requests:
+            reply = (yield from self._reply(request.reply)) if request.reply else None
+            opinions = read_reply(reply or "", request.items)
+            if reply is not None and None in opinions:
                 self._note("its reply could not be read in full")
-        self._due, self._not_before = None, monotonic() + LATER_WAIT
+            found += opinions
         return found
 
     def applied(self, verdict: Verdict, opinion: Opinion | None) -> Verdict:
@@ -88,23 +114,27 @@ class Review:
             rewrites=(Verdict(0, len(correction), correction, "unchecked", "drop"),) if correction else (),
         )
 
-    def _ask(self, items: Sequence[Verdict], answer: str) -> Steps[str]:
-        """The reviewer's reply, or "" if there is none."""
+    def _ask(self, items: Sequence[Verdict], answer: str) -> Steps[Pending | None]:
         if (model := self._model) is None:
-            return ""
+            return None
         test = trial(model, self._limits.timeout)
         yield from test.wait()
         if not test.result:
-            return self._give_up(test.failure or "it got known cases wrong", warn=bool(test.failure))
+            self._give_up(test.failure or "it got known cases wrong", warn=bool(test.failure))
+            return None
         room, correct = self._limits.max_characters, self._policy.rewrites
         prompt = review_prompt(items, answer, self.evidence, max_characters=room, correct=correct)
         if not self._admits(prompt):
-            return self._give_up("this answer has used up its `ReviewLimits`")
+            self._give_up("this answer has used up its `ReviewLimits`")
+            return None
         self._meter.add(calls=1, reviews=1)
-        request = Pending(lambda: model.sample([prompt])[0], self._limits.timeout)
+        return Pending(lambda: model.sample([prompt])[0], self._limits.timeout)
+
+    def _reply(self, request: Pending) -> Steps[str | None]:
         yield from request.wait()
         if (reply := request.result) is None:
-            return self._give_up(request.failure or "it gave no reply")
+            self._give_up(request.failure or "it gave no reply")
+            return None
         written = reply.output_tokens or estimated_tokens(len(reply.text))
         self._meter.add(prompt_tokens=reply.prompt_tokens, output_tokens=written)
         self._tokens += written
@@ -117,10 +147,9 @@ class Review:
         )
         return within and self._meter.allows(1)
 
-    def _give_up(self, why: str, *, warn: bool = True) -> str:
+    def _give_up(self, why: str, *, warn: bool = True) -> None:
         self._model = None
         self._note(why, warn=warn)
-        return ""
 
     def _note(self, why: str, *, warn: bool = True) -> None:
         note = f"The detector's own verdicts stand where the reviewer gave none: {why}."

@@ -196,7 +196,7 @@ def test_trust_goes_by_identity_and_a_model_that_was_down_is_tested_again():
 
 def test_the_model_writes_on_during_a_review_and_the_waiting_sentences_share_the_next(monkeypatch):
     monkeypatch.setattr(review, "FIRST_WAIT", 0.001)
-    monkeypatch.setattr(review, "LATER_WAIT", 600)
+    monkeypatch.setattr(review, "GAP_STEP", 600)
     reviewing, written = threading.Event(), threading.Event()
 
     class Slow(ScriptedReviewer):
@@ -216,6 +216,40 @@ def test_the_model_writes_on_during_a_review_and_the_waiting_sentences_share_the
     text = "".join(Guard(detector=checker(), reviewer=model).stream(chunks(), context=CONTEXT))
     assert text == "Two parcels cost $10. There is no fee. Four cost $10 twice."
     assert model.reviewed == [["Two parcels cost $10."], ["Returns take 90 days.", "Four cost $10 twice."]]
+
+
+def test_a_callback_is_not_held_up_by_a_review_and_the_last_review_waits_for_no_other(monkeypatch):
+    monkeypatch.setattr(review.Review, "patience", lambda _: 0)
+    both_asked = threading.Barrier(2, timeout=20)
+
+    class Overlapping(ScriptedReviewer):
+        def reply(self, messages):
+            if "$10" in messages[-1]["content"]:
+                both_asked.wait()
+            return super().reply(messages)
+
+    feed = Guard(detector=checker(), reviewer=Overlapping("90 days")).feed(context=CONTEXT)
+    assert feed.push("Two parcels cost $10. There is no fee. Returns take 90 days.") == ""
+    assert feed.close() == "Two parcels cost $10. There is no fee."
+    assert (feed.report.usage.reviews, feed.report.notes) == (2, ())
+
+
+def test_a_stream_that_is_shown_whole_or_not_at_all_takes_one_review(monkeypatch):
+    monkeypatch.setattr(review.Review, "patience", lambda _: 0)
+    guard = Guard(detector=checker(), reviewer=ScriptedReviewer(), on_flag="block")
+    report = fed(guard, ANSWER, context=CONTEXT)
+    assert (report.text, report.usage.reviews) == (ANSWER, 1)
+
+
+def test_sentences_that_wait_are_shown_before_the_error_of_a_stream(patient):
+    def chunks():
+        yield "Two parcels cost $10. There is no fee. Returns"
+        raise ConnectionError
+
+    stream = Guard(detector=checker(), reviewer=ScriptedReviewer()).stream(chunks(), context=CONTEXT)
+    with pytest.raises(ConnectionError):
+        list(stream)
+    assert stream.report.text == "Two parcels cost $10. There is no fee."
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -259,6 +293,12 @@ def test_another_language_is_reviewed_and_gets_a_fallback_in_that_language(answe
     assert guard.check(right := answer.replace("90", "30"), context=CONTEXT).text == right
     assert guard.replace(fallback="Ask Sam.").check(answer, context=CONTEXT).text == "Ask Sam."
     assert guard.replace(reviewer=False).check(right, context=CONTEXT).sentences[0].cause == "language"
+
+
+def test_a_short_line_after_another_language_is_reviewed():
+    answer = "Die Lieferung nach Deutschland ist in zwei Varianten möglich.\n\n- Express: 18 €"
+    report = Guard(detector=checker(), reviewer=ScriptedReviewer()).check(answer, context=CONTEXT)
+    assert [verdict.reviewed for verdict in report.sentences] == [True, True]
 
 
 def test_a_turn_with_no_sources_is_reviewed():
