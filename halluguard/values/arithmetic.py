@@ -25,7 +25,7 @@ _LIKE, _ANY, _FACTOR, _NONE = range(4)
 _SUM = np.array([[_LIKE, _LIKE, _NONE], [_LIKE, _ANY, _NONE], [_NONE, _NONE, _FACTOR]])
 _PRODUCT = np.array([[_NONE, _LIKE, _LIKE], [_LIKE, _ANY, _ANY], [_LIKE, _ANY, _FACTOR]])
 _PRICE_QUOTIENT = np.array([[_FACTOR, _LIKE, _LIKE], [_FACTOR, _ANY, _ANY], [_NONE, _FACTOR, _FACTOR]])
-_QUOTIENT = np.array([[_FACTOR, _LIKE, _LIKE], [_ANY, _ANY, _ANY], [_ANY, _ANY, _ANY]])
+_QUOTIENT = np.array([[_FACTOR, _LIKE, _LIKE], [_FACTOR, _ANY, _ANY], [_FACTOR, _ANY, _ANY]])
 _SHARE = np.array([[_NONE, _NONE, _NONE], [_NONE, _NONE, _NONE], [_NONE, _NONE, _LIKE]])
 
 

@@ -13,7 +13,7 @@ MONTH = "(?:" + "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + "|se
 _MONTH_NUMBER = {name[:3]: number for number, name in enumerate(MONTHS, 1)}
 
 _NAME = rf"(?P<month>{MONTH})(?![a-z])"
-_DAY = r"(?:3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?(?!\w|[:.]\d|,\d{3}\b)"
+_DAY = r"(?:3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?(?![\w%]|[:.]\d|,\d{3}\b)"
 _DAYS = rf"(?P<day>{_DAY})(?:(?: ?[-–] ?| to | and | through )(?P<last>{_DAY}))?"
 _YEAR = r"(?:\.?(?: ?, ?| of |[ -])(?P<year>[12]\d{3})(?!\w))?"
 _MONTH_FIRST = re.compile(rf"{_NAME}(?:\.? (?:the )?{_DAYS})?{_YEAR}", re.I)

@@ -275,3 +275,19 @@ def test_counting_on_the_calendar(evidence, right, wrong):
 def test_a_reason_quotes_only_the_same_attribute_of_the_same_thing(source, sentence, reason):
     facts = Facts([source])
     assert facts.explain(facts.check(sentence)[0], sentence, [("", source)]) == reason
+
+
+def test_a_value_may_be_worked_out_from_a_later_one_in_its_sentence():
+    facts = Facts(["A room is €110 a night. The saver rate takes 15% off."], prompt="What about 2 nights?")
+    findings = facts.check("You pay €187, as the total of €220 is cut by 15%.")
+    assert [finding.status for finding in findings] == ["derived", "derived", "same"]
+
+
+def test_a_rate_after_apr_is_no_date():
+    assert Facts(["Cash advance APR 29%."]).check("The rate is 29%.")[0].status == "same"
+
+
+def test_a_price_divided_by_a_period_is_no_period():
+    facts = Facts(["A ticket is €129. Returns take 30 days."], prompt="How much for two?")
+    findings = facts.check("Two tickets cost €258, and returns take 30 weeks.")
+    assert [finding.status for finding in findings] == ["user", "derived", "conflict"]

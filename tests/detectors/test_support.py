@@ -8,10 +8,13 @@ import pytest
 
 from halluguard import Guard
 from halluguard.detectors import Support
+from halluguard.detectors.base import resume
 from halluguard.detectors.support.briefing import PairBuilder
+from halluguard.detectors.support.scorer import SupportScorer
 from halluguard.evidence.passages import read_evidence
 from halluguard.models.checker.loading import Checker, load_checker
 from halluguard.models.checker.manifest import SHIPPED, Manifest
+from halluguard.models.checker.pair import Judgement
 from halluguard.models.devices import best_device
 from halluguard.models.embedder import embedder
 from halluguard.text.split.splitter import split
@@ -150,3 +153,37 @@ def test_offline_with_nothing_cached_names_the_fix(monkeypatch, tmp_path, scratc
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     result = subprocess.run([sys.executable, "-m", "halluguard.cli", "demo"], capture_output=True, text=True)
     assert result.returncode == 2 and "run once with a network" in " ".join(result.stderr.split())
+
+
+class SecondThoughts:
+    """A checker that doubts each claim the first time that it sees it."""
+
+    def __init__(self, **settings):
+        self.manifest, self.pairs = Manifest("base", None, None, **settings), []
+
+    def __call__(self, pairs):
+        seen = {pair.claim for pair in self.pairs}
+        self.pairs += pairs
+        return [Judgement(0.1 if pair.claim in seen else 0.6, True, []) for pair in pairs]
+
+
+def scored(checker, text, context):
+    scorer = SupportScorer(read_evidence(context), checker)
+    steps, results = scorer.score(split(text)), None
+    while not isinstance(calls := resume(steps, results), StopIteration):
+        results = checker([call.input for call in calls])
+    return calls.value
+
+
+def test_a_sentence_about_to_be_flagged_is_read_again_with_more_evidence():
+    context = [" ".join(SHOP + KETTLES) + f" Shelf {n} holds the spare parts for lamps." for n in range(6)]
+    twice, once = SecondThoughts(second_look=0.5), SecondThoughts()
+    assert scored(twice, "The Orla is a steel kettle.", context)[0].risk == pytest.approx(0.1)
+    assert len(twice.pairs[1].premise) > len(twice.pairs[0].premise)
+    assert scored(once, "The Orla is a steel kettle.", context)[0].risk == pytest.approx(0.6)
+
+
+def test_a_value_that_no_source_has_raises_the_odds_and_is_put_to_the_reviewer():
+    wrong, right = scored(SecondThoughts(decisive_odds=2), "Returns take 45 days. They take 30 days.", SHOP)
+    assert (wrong.risk, wrong.doubt) == (pytest.approx(0.75), True)
+    assert (right.risk, right.doubt) == (pytest.approx(0.6), False)

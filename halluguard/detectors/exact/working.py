@@ -51,8 +51,10 @@ class Working:
         """The findings again, with the values that the surroundings give or that follow from them."""
         found = list(map(self._seen_nearby, findings))
         settled, premises = self._add_equations(found)
-        for position, finding in list(enumerate(found))[:_MOST_CALCULATIONS]:
-            claim = finding.value
+        positions = range(min(len(found), _MOST_CALCULATIONS))
+        # Forwards and then back, since "You save €33, paying €187" needs its second value for its first.
+        for position in (*positions, *(n for n in reversed(positions[:-1]) if found[n].status != "same")):
+            claim = (finding := found[position]).value
             if (
                 not isinstance(claim, Quantity)
                 or claim.noun == "name"
@@ -66,9 +68,10 @@ class Working:
             ):
                 continue
             others = found[max(0, position - POOL) : position] + found[position + 1 :][:POOL]
-            derivation = self._bound(claim, others) or self._derive(claim, others, finding.status == "same")
+            derivation = self._bound(claim, others) or self._derive(claim, others, bool(finding.sources))
             if derivation:
                 found[position] = _derived(finding, derivation)
+                settled.add(position)
                 premises += [operand.quantity for operand in derivation.operands]
         # The count in "2 nights cost $240" is a premise, which the product bears out.
         return [replace(f, decisive=False) if _is_count(f) and f.value in premises else f for f in found]
@@ -136,7 +139,7 @@ class Working:
         return None
 
     def _derive(self, claim: Quantity, others: Sequence[Finding], in_sources: bool) -> Derivation | None:
-        """A value that is in the sources, though it seems by chance, needs a plain formula to count."""
+        """A number that the sources have, of something else or in another unit, needs a plain formula."""
 
         def usable(*pools: Pool) -> list[Operand]:
             unique: dict[object, Operand] = {}

@@ -77,6 +77,8 @@ class PairBuilder:
         texts = [snippet.text for snippet in index.snippets]
         self._facts = Facts(texts, evidence.prompt, unlisted=index.long_rows | index.invented)
         self._facts.citable = self.cited.count
+        first_rows = {each.table: n for n, each in reversed(list(enumerate(index.snippets))) if each.table}
+        self._first_rows = [first_rows[table] for table in sorted(first_rows, key=lambda t: -len(t.rows))[:2]]
         self._operands: dict[str, list[Operand]] = {}  # by sentence, those that it leaves for the next
 
     def brief(self, sentence: Sentence, *, thorough: bool = False) -> Brief:
@@ -100,9 +102,12 @@ class PairBuilder:
         )
 
         tables = self._tables(snippets, claim, f"{earlier} {prompt}")
+        # A sentence of worked-out values may share no word with the table that they came from.
+        operands = tables or self._tables(self._first_rows, claim, f"{earlier} {prompt}")
         before = next((self._operands[t] for t in reversed(sentence.previous) if t in self._operands), [])
-        findings = self._facts.work_out(claim, findings, self._surroundings(snippets, tables, before))
-        self._operands[sentence.text] = carried(before, sentence.text, findings)
+        findings = self._facts.work_out(claim, findings, self._surroundings(snippets, operands, before))
+        if not thorough:  # a second look comes before the next sentence in a stream, and after it in a batch
+            self._operands[sentence.text] = carried(before, sentence.text, findings)
 
         notes = (
             _notes(tables[0], claim)

@@ -18,7 +18,6 @@ from halluguard.text.reading import parts, read
 from halluguard.text.sentence import Sentence
 from halluguard.values.identifiers import Identifiers
 
-_DECISIVE_ODDS = 20.0  # how far a decisive exact check multiplies the odds of a fault
 _CERTAIN = 0.95  # the least risk of a misspelled name, or of citing a source that is not there
 _NOTABLE_RISK = 0.1  # below this, the likeliest fault is noise
 _WORD = re.compile(r"[^\s,;:.!?]++(?:[,;:.!?]++[^\s,;:.!?]++)*+")
@@ -27,6 +26,12 @@ _WORD = re.compile(r"[^\s,;:.!?]++(?:[,;:.!?]++[^\s,;:.!?]++)*+")
 class _Fault(NamedTuple):
     span: tuple[int, int] | None  # in the sentence as written
     reason: str
+
+
+class _Look(NamedTuple):
+    brief: Brief
+    judgement: Judgement
+    risk: float  # the checker's and the exact checks' together
 
 
 class SupportScorer(Scorer):
@@ -46,17 +51,30 @@ class SupportScorer(Scorer):
     def _score_each(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
         embedder()([read(sentence).text for sentence in sentences])  # side by side; each search finds its own
         briefs = [self._builder.brief(sentence) for sentence in sentences]
-        judgements = (yield [Call(self._checker, brief.pair) for brief in briefs]) if briefs else []
-        return list(map(self._score, sentences, briefs, judgements))
+        looks = yield from self._look(briefs)
+        bar = self._checker.manifest.second_look
+        doubted = (n for n, look in enumerate(looks) if bar is not None and look.risk >= bar)
+        fuller = {n: self._builder.brief(sentences[n], thorough=True) for n in doubted}
+        fuller = {n: brief for n, brief in fuller.items() if brief.pair != briefs[n].pair}
+        for n, second in zip(fuller, (yield from self._look(list(fuller.values()))), strict=True):
+            looks[n] = second
+        return list(map(self._score, sentences, looks))
 
-    def _score(self, sentence: Sentence, brief: Brief, judgement: Judgement) -> Score:
-        risk, threshold = judgement.risk, self._checker.manifest.threshold
+    def _look(self, briefs: Sequence[Brief]) -> Steps[list[_Look]]:
+        judgements = (yield [Call(self._checker, brief.pair) for brief in briefs]) if briefs else []
+        looks = []
+        for brief, judgement in zip(briefs, judgements, strict=True):
+            odds = self._checker.manifest.decisive_odds if any(f.decisive for f in brief.findings) else 1
+            risk = judgement.risk
+            looks.append(_Look(brief, judgement, risk * odds / (risk * odds + 1 - risk)))
+        return looks
+
+    def _score(self, sentence: Sentence, look: _Look) -> Score:
+        (brief, judgement, risk), threshold = look, self._checker.manifest.threshold
         decisive = [finding for finding in brief.findings if finding.decisive]
         faults = [
             _Fault(brief.reading.span(f.start, f.end), self._builder.explain(f, brief)) for f in decisive
         ]
-        if faults:
-            risk = risk * _DECISIVE_ODDS / (risk * _DECISIVE_ODDS + 1 - risk)
         for finding in brief.findings:  # a result is no better than the sentences that gave its operands
             inherited = max((self._risks.get(text, 0.0) for text in finding.said_in), default=0.0)
             if inherited > max(risk, threshold):
@@ -77,6 +95,7 @@ class SupportScorer(Scorer):
             _claims(sentence, faults, risk) if risk >= min(_NOTABLE_RISK, threshold) else (),
             tuple(map(self._builder.index.excerpt, brief.snippets)),
             judgement.has_claim or any(finding.status != "user" for finding in brief.findings),
+            doubt=bool(decisive) or any(finding.tentative for finding in brief.findings),
         )
 
     def _explain(self, brief: Brief, start: int, end: int) -> str:
@@ -120,6 +139,7 @@ def _worst(scores: list[Score]) -> Score:
         max(scores, key=lambda score: score.risk or 0, default=Score(0.0)),
         claims=tuple(claim for score in scores for claim in score.claims),
         has_claim=any(score.has_claim for score in scores),
+        doubt=any(score.doubt for score in scores),
     )
 
 

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from halluguard.errors import ModelError
 from halluguard.models.hub import Repository
 
-FORMAT = 2  # format 1 has no `review_threshold`
+FORMAT = 2  # format 1 lacks the fields after `intercept`, whose defaults suit the checkers that it holds
 SHIPPED = Path(__file__).parent / "default"
 MANIFEST, WEIGHTS = "checker.json", "weights.safetensors"
 
@@ -25,6 +25,8 @@ class Manifest:
     slope: float = 1.0  # risk = sigmoid(slope * logit + intercept)
     intercept: float = 0.0
     review_threshold: float = 0.1  # from this risk up, a sentence goes to the reviewer
+    decisive_odds: float = 20.0  # how far a decisive exact check multiplies the odds of a fault
+    second_look: float | None = None  # from this risk up, a sentence is read again with more evidence
     format: int = FORMAT
 
     @property
@@ -63,6 +65,8 @@ class Manifest:
             and isinstance(self.rank, int | None)
             and 0 <= self.threshold <= 1
             and 0 <= self.review_threshold <= 1
+            and 0 <= (self.second_look or 0) <= 1
+            and 0 < self.decisive_odds < math.inf
             and 0 < self.slope < math.inf
             and math.isfinite(self.intercept)
         )
