@@ -19,7 +19,7 @@ class Says:
 @dataclass
 class Refuses:
     status: int
-    error: dict = field(default_factory=dict)
+    error: dict | list = field(default_factory=dict)
     headers: dict = field(default_factory=lambda: {"retry-after-ms": "1"})
 
 
@@ -74,7 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
             step = server.script.pop(0) if server.script[1:] else server.script[0]
         step = step(body) if callable(step) else step
         if isinstance(step, Refuses):
-            return self._json(step.status, {"error": step.error}, step.headers)
+            error = step.error if isinstance(step.error, list) else {"error": step.error}  # as Gemini does
+            return self._json(step.status, error, step.headers)
         self._stream(Says(step) if isinstance(step, str) else step, body)
 
     def _json(self, status, data, headers=None):

@@ -15,6 +15,7 @@ from halluguard.claims.questions import questions
 from halluguard.claims.referents import Referents, name_in
 from halluguard.claims.statement import Names, Piece, Statement, tokens_of, write
 from halluguard.text.parser import pipeline
+from halluguard.text.quoting import encodable
 from halluguard.text.reading import Reading, plain, read
 from halluguard.text.sentence import Sentence
 
@@ -78,7 +79,7 @@ def _facts(sentence: Sentence, reading: Reading, query: str) -> Iterator[Fact]:
 
 @lru_cache(maxsize=64)  # each sentence comes back as one of the four before the next
 def _parse(text: str, *, one_sentence: bool = True) -> "Doc":
-    doc = pipeline().make_doc(text.encode(errors="replace").decode())
+    doc = pipeline().make_doc(encodable(text))
     for token in doc[1:] if one_sentence else ():
         token.is_sent_start = False
     return pipeline()(doc)

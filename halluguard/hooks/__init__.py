@@ -28,6 +28,7 @@ from halluguard.hooks.settings import (
     require_functions,
 )
 from halluguard.hooks.teller import Teller
+from halluguard.models.generators import refusals
 from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
 
 __all__ = [
@@ -70,6 +71,7 @@ __all__ = [
     "read_evidence",
     "redacted",
     "redacted_verdict",
+    "refusals",
     "regrounded",
     "require_functions",
     "resumable",

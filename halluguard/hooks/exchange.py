@@ -14,14 +14,13 @@ from halluguard.engine.streams import Feed
 from halluguard.evidence.chat import provider_results, read_chat
 from halluguard.evidence.messages import Message
 from halluguard.evidence.passages import Passage
-from halluguard.hooks import refusals
 from halluguard.hooks.attempts import achained, aresumable, chained, first_prompt, resumable
 from halluguard.hooks.parts import TOOL_CALL, Other, Released, Source, Text
 from halluguard.hooks.redaction import as_metadata
 from halluguard.hooks.relay import Relay
 from halluguard.hooks.settings import CallSettings, Hook, kept_context
 from halluguard.models import generators
-from halluguard.models.generators import Chunk, Prompt
+from halluguard.models.generators import Chunk, Prompt, refusals
 from halluguard.report import Report
 
 T = typing.TypeVar("T")

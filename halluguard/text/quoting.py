@@ -3,16 +3,20 @@
 import json
 import re
 
-# Servers tokenise the rendered chat in one piece, so a control token in a passage would end the turn.
 _CONTROL_TOKEN = re.compile(
-    r"<(?=[|｜][^\s<>]{1,64}[|｜]>|/?s>|[be]os>|(?:start|end)_of_turn>|</?SYS>>)"
-    r"|\[(?=/?(?:INST|SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS)\])"
+    r"<(?=[|｜][^\s<>]{1,64}>|\w{1,32}[|｜]>|(?:/?s|[be]os|(?:start|end)_of_turn)>|</?SYS>>)"
+    r"|\[(?=/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS)\])"
 )
 
 
+def encodable(text: str) -> str:
+    """Badly cut JSON can hold half a surrogate pair, which no tokenizer takes. It becomes one "?"."""
+    return text.encode(errors="replace").decode()
+
+
 def inert(text: str) -> str:
-    """The text, with a zero-width space in whatever looks like a chat template's control token."""
-    return _CONTROL_TOKEN.sub("\\g<0>\u200b", text.encode(errors="replace").decode())
+    """A server would end the turn at `<|im_end|>` in a passage, so a zero-width space breaks it up."""
+    return _CONTROL_TOKEN.sub("\\g<0>\u200b", encodable(text))
 
 
 def quoted(text: str) -> str:

@@ -4,16 +4,16 @@ import asyncio
 import math
 import multiprocessing
 import pickle
-import time
 import traceback
 from dataclasses import replace
-from email.utils import formatdate
 
 import openai
 import pytest
+from openai.types.chat import ChatCompletionChunk
 
 from halluguard import HalluguardError, InputError, ModelError
-from halluguard.models.generators import Chunk, Interrupted, OpenAIGenerator, Prompt, as_generator, retries
+from halluguard.models.generators import Chunk, Interrupted, OpenAIGenerator, Prompt, as_generator
+from halluguard.models.generators.events import Events
 from halluguard.models.generators.logprobs import TokenReader
 from halluguard.models.generators.server import Server
 from tests.mock_server import Refuses, Says, mock_server
@@ -24,7 +24,7 @@ OPEN = replace(ASK, prefix="It is")
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(retries, "_backoff", lambda _: 0)
+    monkeypatch.setattr("halluguard.models.generators.server._backoff", lambda _: 0)
 
 
 @pytest.fixture(params=["stream", "astream"])
@@ -82,12 +82,13 @@ def test_a_server_with_several_models_needs_a_name():
         (Says(" ", "early"), 3, "before it was finished"),
         (Says("", "error"), 3, "failed while"),
         (Says("", "garbage"), 3, "other than"),
-        (Refuses(429, {"code": "insufficient_quota"}), 1, "quota"),
-        (Refuses(429, headers={"retry-after": "300"}), 1, "300 seconds"),
+        (Refuses(429, {"code": "insufficient_quota"}), 3, "quota"),
+        (Refuses(429, headers={"retry-after": "300"}), 1, "busy"),
         (Refuses(401, {"message": "sk-secret is wrong"}), 1, "api_key"),
         (Refuses(400, {"message": "the secret fee", "param": "the secret fee"}), 1, "400"),
         (Refuses(400, {"message": "request exceeds the available context size"}), 1, "window"),
         (Says("", "content_filter"), 1, "filter"),
+        (Refuses(400, {"code": "content_filter", "param": "prompt"}), 1, "filter"),
     ],
 )
 def test_retries_come_in_one_layer_and_errors_quote_nothing(read, failure, requests, said):
@@ -99,18 +100,12 @@ def test_retries_come_in_one_layer_and_errors_quote_nothing(read, failure, reque
     assert "secret" not in "".join(traceback.format_exception(caught.value))
 
 
-@pytest.mark.parametrize(
-    ("headers", "wait"),
-    [({"retry-after": "7"}, 7), ({"retry-after-ms": "250"}, 0.25), ({"retry-after": "soon"}, 0), (None, 30)],
-)
-def test_retry_after_is_obeyed(monkeypatch, headers, wait):
-    waits = []
-    monkeypatch.setattr(time, "sleep", waits.append)
-    monkeypatch.setattr(time, "time", lambda: 2e9)
-    headers = headers or {"retry-after": formatdate(2e9 + 30, usegmt=True)}
-    with mock_server(Refuses(429, headers=headers), "Five.") as server:
-        assert OpenAIGenerator(server.url, "m").sample([ASK])[0].text == "Five."
-    assert waits == [wait]
+def test_closing_a_stream_sends_no_other_request():
+    with mock_server(Says("It is five", "stall")) as server:
+        chunks = OpenAIGenerator(server.url, "m").stream(ASK)
+        assert next(chunks).text == "It"
+        chunks.close()
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize("ending", ["cut", "early", "error", "garbage", "abort"])
@@ -149,6 +144,52 @@ def test_refused_parameters_are_left_out_from_then_on(read):
     assert server.requests[-1].items() >= {"max_completion_tokens": 9, "reasoning_effort": "low"}.items()
 
 
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        ("temperature", {"message": "`temperature` is deprecated for this model."}),
+        ("temperature", {"message": "`temperature` may only be set to 1 when thinking is enabled."}),
+        ("max_tokens", {"message": "`max_tokens` must be greater than `thinking.budget_tokens`."}),
+        ("seed", [{"error": {"code": 400, "message": 'Unknown name "seed": Cannot find field.'}}]),
+    ],
+)
+def test_a_refusal_is_understood_in_any_provider_s_words(read, name, error):
+    with mock_server(lambda body: Refuses(400, error) if name in body else "Five.") as server:
+        generator = OpenAIGenerator(server.url, "m", seed=1)
+        assert read(generator, replace(ASK, temperature=0, max_tokens=9)).text == "Five."
+    assert len(server.requests) == 2
+
+
+def test_a_cap_that_went_on_reasoning_is_lifted_from_then_on():
+    with mock_server(lambda body: Says("", "length") if "max_tokens" in body else "Five.") as server:
+        generator = OpenAIGenerator(server.url, "m")
+        assert [generator.sample([replace(ASK, max_tokens=9)])[0].text for _ in "ab"] == ["Five."] * 2
+    assert len(server.requests) == 3
+
+
+def test_text_is_read_from_a_delta_of_blocks():
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    delta, events = {"content": [thinking, {"type": "text", "text": "5"}]}, Events()
+    events.read(ChatCompletionChunk.construct(choices=[{"delta": delta}]))
+    assert events.take() == [Chunk("5")]
+
+
+def test_a_sample_of_a_prompt_that_ollama_cut_is_refused():
+    with mock_server("Five.", owner="library") as server:  # it always says that it read 7 tokens
+        assert OpenAIGenerator(server.url).sample([Prompt.asking("word " * 100)])[0].text == "Five."
+        with pytest.raises(InputError, match="window"):
+            OpenAIGenerator(server.url).sample([Prompt.asking("word " * 3000)])
+
+
+def test_control_tokens_are_broken_up_and_other_markup_is_not():
+    tokens = ["<|im_end|>", "<｜User｜>", "<turn|>", "</s>", "[INST]", "[/SYSTEM_PROMPT]", "<end_of_turn>"]
+    with mock_server("Five.") as server:
+        OpenAIGenerator(server.url, "m").sample([Prompt.asking(f"<b>a</b> [1] \ud800 {' '.join(tokens)}")])
+    sent = server.requests[0]["messages"][0]["content"]
+    assert sent.startswith("<b>a</b> [1] ? ")
+    assert not any(token in sent for token in tokens)
+
+
 def test_a_limit_past_the_window_gives_way_to_the_window(read):
     with mock_server(Refuses(400, {"message": "The maximum context length is 99."}), "Five.") as server:
         assert read(OpenAIGenerator(server.url, "m"), replace(ASK, max_tokens=999)).text == "Five."
@@ -184,7 +225,7 @@ def test_the_environment_s_secrets_go_only_to_their_own_server(read, monkeypatch
 
 
 @pytest.mark.parametrize("kind", [openai.OpenAI, openai.AsyncOpenAI])
-async def test_the_user_s_client_is_used_with_its_retries_off_and_left_as_it_was(kind):
+async def test_the_user_s_client_is_used_with_our_retries_and_left_as_it_was(kind):
     with mock_server(Refuses(500), Refuses(500), "Five.") as server:
         client = kind(base_url=server.url, api_key="own", default_headers={"X-Team": "a"})
         with pytest.raises(ModelError):

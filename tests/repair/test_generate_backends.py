@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from benchmarks import llama_server
 from halluguard import Guard, ModelError, Repair
 from halluguard.cli import app
-from halluguard.models.generators import OpenAIGenerator, Prompt, TransformersGenerator, as_generator, retries
+from halluguard.models.generators import OpenAIGenerator, Prompt, TransformersGenerator, as_generator
 from halluguard.testing import ScriptedDetector
 from tests.mock_server import Refuses, Says, mock_server
 
@@ -31,7 +31,7 @@ STORY = "Write a long story for a small child about a cat."
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(retries, "_backoff", lambda _: 0)
+    monkeypatch.setattr("halluguard.models.generators.server._backoff", lambda _: 0)
 
 
 @pytest.fixture(params=["generate", "agenerate"])

@@ -10,6 +10,7 @@ from halluguard.models.proxies.base import Proxy, Segment
 from halluguard.models.proxies.vocabulary import Vocabulary
 from halluguard.report import Claim
 from halluguard.text.keywords import Keyword, find_keywords, with_tags
+from halluguard.text.quoting import encodable
 from halluguard.text.reading import Reading, read
 from halluguard.text.sentence import Sentence
 
@@ -50,7 +51,7 @@ def encode(
     sentences: Sequence[Sentence], vocabulary: Vocabulary, *, tags: bool, first: bool
 ) -> list[Encoded]:
     """`first` says that the first of these opens the answer."""
-    readings = [replace(reading, text=_valid(reading.text)) for reading in map(read, sentences)]
+    readings = [replace(reading, text=encodable(reading.text)) for reading in map(read, sentences)]
     found = find_keywords([reading.text for reading in readings])
     return [
         _encode(sentence, reading, keywords, vocabulary, tags, first and not index)
@@ -109,10 +110,10 @@ def _as_lines(text: str) -> str:
 
 def beginnings(proxy: Proxy, passages: str, question: str, *, tags: bool) -> list[Segment]:
     """What comes before the answer. Where it would fill the window, it comes in parts that overlap."""
-    vocabulary, question = proxy.vocabulary, _valid(question.strip())
+    vocabulary, question = proxy.vocabulary, encodable(question.strip())
     if tags:
         question = _ABOUT_TAGS + with_tags(question, find_keywords([question])[0]).text
-    body = vocabulary.encode(_valid(passages))[0]
+    body = vocabulary.encode(encodable(passages))[0]
     asked, _ = vocabulary.encode(f"\n\n{question}", "a") if body and question else vocabulary.encode(question)
     if len(body) + len(asked) > MAX_TOKENS:
         raise InputError(_TOO_LONG)
@@ -125,8 +126,3 @@ def beginnings(proxy: Proxy, passages: str, question: str, *, tags: bool) -> lis
     overlap = room // 8
     parts = (body[at : at + room] for at in range(0, max(len(body) - overlap, 1), room - overlap))
     return [proxy.after(proxy.after(proxy.opening, part), asked + vocabulary.closing) for part in parts]
-
-
-def _valid(text: str) -> str:
-    """Half a surrogate pair, which neither spaCy nor a tokenizer takes, becomes one "?"."""
-    return text.encode(errors="replace").decode()

@@ -1,14 +1,17 @@
 """The generator protocol: a model that writes, and that can carry on from text that it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, Iterable, Sequence
+from collections.abc import AsyncIterable, Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from halluguard.errors import ModelError
 from halluguard.text.sentence import Token
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _CARRY_ON = (
     "Continue your answer from exactly where it stops. Write only what comes next, in the same format, "
@@ -72,6 +75,7 @@ class Generator(ABC):
 
     name: str = "custom"  # names the model, in reports and calibrations
     in_process: bool = False  # it runs here, so a long reply holds up the answers that it is writing
+    identity: Hashable = None  # the model and its server, under which what is learnt of it is kept
     concurrency: int = 8  # how many prompts `sample` sends at once
 
     @abstractmethod
@@ -84,12 +88,16 @@ class Generator(ABC):
 
     def sample(self, prompts: list[Prompt]) -> list[Chunk]:
         """A whole reply to each prompt, in order. Equal prompts get independent replies."""
-        with ThreadPoolExecutor(self.concurrency, thread_name_prefix="halluguard-sample") as pool:
-            replies = [pool.submit(copy_context().run, self._reply, prompt) for prompt in prompts]
-            try:
-                return [reply.result() for reply in replies]
-            finally:
-                pool.shutdown(cancel_futures=True)
+        return in_threads(self._reply, prompts, self.concurrency)
 
     def _reply(self, prompt: Prompt) -> Chunk:
         return Chunk.joined(self.stream(prompt))
+
+
+def in_threads(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """Each item's result, in order. A single item needs no pool, whose hung thread would block the exit."""
+    if len(items) == 1:
+        return [function(items[0])]
+    context = copy_context()
+    with ThreadPoolExecutor(threads, thread_name_prefix="halluguard-request") as pool:
+        return list(pool.map(lambda item: context.copy().run(function, item), items))

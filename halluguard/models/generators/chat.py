@@ -8,7 +8,7 @@ from jinja2 import TemplateError
 
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Chunk, Prompt
-from halluguard.models.generators.settings import valid
+from halluguard.text.quoting import encodable
 from halluguard.text.sentence import Token
 
 MAX_TOKENS = 2048  # of a reply, where the prompt sets no limit
@@ -85,12 +85,18 @@ class Chat:
     def _encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         with self._lock:
             return self._tokenizer.encode(
-                valid(text), add_special_tokens=add_special_tokens, split_special_tokens=True, verbose=False
+                encodable(text),
+                add_special_tokens=add_special_tokens,
+                split_special_tokens=True,
+                verbose=False,
             )
 
 
 class Reply:
-    """Turns tokens into chunks. It holds back half a character, and what may become a stop string."""
+    """Turns tokens into chunks. It holds back half a character, and what may become a stop string.
+
+    `tokenizers`' DecodeStream would raise where a model writes bytes that are no character.
+    """
 
     def __init__(self, chat: Chat, prompt: Prompt, prompt_tokens: int) -> None:
         self.limit = chat.room(prompt, prompt_tokens)
@@ -145,7 +151,7 @@ def _plain(message: Any) -> dict[str, Any]:
         if isinstance(content, list) and all(isinstance(p, Mapping) and "text" in p for p in content):
             content = "\n".join(part["text"] for part in content)
         if isinstance(content, str):
-            return {**message, "content": valid(content)}
+            return {**message, "content": encodable(content)}
     raise InputError('This generator reads only messages of text: {"role": "user", "content": "..."}.')
 
 

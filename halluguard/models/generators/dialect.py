@@ -6,16 +6,17 @@ from typing import Any
 
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Prompt
+from halluguard.models.generators.failures import is_too_long
 from halluguard.models.generators.logprobs import TOP_LOGPROBS
-from halluguard.models.generators.retries import is_too_long
+from halluguard.models.generators.refusals import complaint_in, named
 from halluguard.models.generators.server import OPENAI, Server
-from halluguard.models.generators.settings import valid
+from halluguard.text.quoting import inert
 
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 _CONTINUING = ("vllm", "llamacpp")
 _MAX_REPLIES = 8
 _MAX_STOPS = 4
-_OPTIONAL = ("max_tokens", "temperature", "stop", "seed", "stream_options")
+_OPTIONAL = ("max_tokens", "max_completion_tokens", "temperature", "stop", "seed", "stream_options")
 _RESERVED = {
     "model",
     "messages",
@@ -28,9 +29,8 @@ _RESERVED = {
     *_CONTINUE,
 }
 _NOT_TEXT = {"tools", "functions", "response_format", "structured_outputs", "grammar", "json_schema"}
-_UNSUPPORTED = re.compile(r"unsupported|not (be )?(support|permit|allow)|unknown|unrecogni[sz]ed", re.I)
-# Servers tokenise the rendered chat in one piece, so a control token in a passage would end the turn.
-_CONTROL_TOKEN = re.compile(r"<(?=[|｜][^\s<>]{1,64}[|｜]>|(start|end)_of_turn>)|\[(?=/?INST\])")
+_LONG_PROMPT = 8192  # characters; a shorter one fits any of Ollama's default windows
+_CHARACTERS_PER_TOKEN = 8  # twice what prose has
 
 
 class Dialect:
@@ -50,12 +50,14 @@ class Dialect:
         self._continuation = continuation
         self._refused = {"max_tokens"} if server.url == OPENAI else set()
         self._replies = _MAX_REPLIES
+        self.caps_samples = True  # until a sample's cap has gone on reasoning
 
-    def continues(self) -> bool:
+    def continues(self, model: str) -> bool:
         """Whether the server writes on from an open reply. To ask for the rest is safe on any server."""
         if self._continuation is not None:
             return self._continuation
-        return "prefill" not in self._refused and self._server.software() in _CONTINUING
+        ignores = "gpt-oss" in model  # vLLM renders its chats by other code, which closes every message
+        return not ignores and "prefill" not in self._refused and self._server.software() in _CONTINUING
 
     def replies(self) -> int:
         """How many replies one request may ask for. Other servers ignore `n`, or refuse it."""
@@ -64,7 +66,7 @@ class Dialect:
     def body(self, prompt: Prompt, model: str, count: int, seed: int | None) -> dict[str, Any]:
         """Arguments for `chat.completions.create`. Replies are always streamed: a stream shows where it
         was cut, and holds only new text, while a whole reply from llama.cpp repeats the prefix."""
-        continuing = bool(prompt.prefix) and self.continues()
+        continuing = bool(prompt.prefix) and self.continues(model)
         opened = [*prompt.messages, {"role": "assistant", "content": prompt.prefix}]
         fields = {
             "max_tokens": prompt.max_tokens,
@@ -83,15 +85,15 @@ class Dialect:
 
     def learn(self, error: Any, body: Mapping[str, Any]) -> bool:
         """Whether the server refused a part of this request that we can do without."""
-        sent, said = body["extra_body"], error.message
-        if is_too_long(error):
+        sent, said = body["extra_body"], complaint_in(error)
+        if error.status_code not in (400, 422) or is_too_long(error):
             return False
         if "n" in sent and (error.param == "n" or re.search(r"n_cmpl|['\"`]n['\"`]|\bn must", said)):
             self._replies = min(self._replies, sent["n"] - 1 if "n_cmpl" in said else 1)  # llama.cpp's slots
             return True
-        named = [name for name in _OPTIONAL if name in sent and name not in self._options]
-        refused = [name for name in named if name == error.param or re.search(rf"\b{name}\b", said)]
-        if refused and _UNSUPPORTED.search(said):
+        if refused := named(
+            [name for name in _OPTIONAL if name in sent and name not in self._options], error
+        ):
             self._refused.add(error.param if error.param in refused else refused[0])
             return True
         guessed = self._continuation is None and "continue_final_message" in sent
@@ -100,11 +102,17 @@ class Dialect:
             return True
         return False
 
+    def was_cut(self, prompt: Prompt, tokens_read: int) -> bool:
+        """Ollama drops what does not fit its window without a word. Only its count of tokens shows that."""
+        texts = [message.get("content") for message in prompt.messages if isinstance(message, Mapping)]
+        length = sum(len(text) for text in texts if isinstance(text, str))
+        too_few = 0 < tokens_read * _CHARACTERS_PER_TOKEN < length
+        return too_few and length > _LONG_PROMPT and self._server.software() == "library"
+
 
 def _defused(value: Any) -> Any:
-    """Messages in which a zero-width space breaks up whatever looks like a control token."""
     if isinstance(value, str):
-        return _CONTROL_TOKEN.sub("\\g<0>\u200b", valid(value))
+        return inert(value)
     if isinstance(value, Mapping):
         return {key: _defused(item) for key, item in value.items()}
     return [_defused(item) for item in value] if isinstance(value, list | tuple) else value

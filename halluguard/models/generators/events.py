@@ -4,59 +4,66 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+import openai
+
 from halluguard.errors import ModelError
 from halluguard.models.generators.base import Chunk
+from halluguard.models.generators.failures import FILTERED, BadReply, cause_of, is_too_long
 from halluguard.models.generators.logprobs import TokenReader
-from halluguard.models.generators.retries import FAILURES, BadReply
 
 
 class Events:
     """One response, with `count` replies in it."""
 
     def __init__(self, count: int = 1) -> None:
+        self.replies: list[list[Chunk]] = [[] for _ in range(count)]
         self._finishes: list[Literal["stop", "length"] | None] = [None] * count
         self._tokens = [TokenReader() for _ in range(count)]
         self._prompt_tokens = self._output_tokens = 0
-        self.began = False  # there has been text that is not just white space
+        self._taken = False
 
-    def read(self, event: Any) -> list[tuple[int, Chunk]]:
-        """The new text in an event, with the index of its reply."""
+    def read(self, event: Any) -> None:
         if usage := event.usage:
             # llama.cpp counts each of several replies apart. Others may repeat a running total.
             earlier = self._output_tokens if len(self._finishes) > 1 else 0
             self._output_tokens = earlier + int(usage.completion_tokens or 0)
             self._prompt_tokens = int(usage.prompt_tokens or 0)
-        found = []
         for choice in event.choices or ():
             index = choice.index or 0
             text = (choice.delta and (choice.delta.content or choice.delta.refusal)) or ""
+            if isinstance(text, list):  # Mistral's reasoning models send blocks
+                text = "".join(block["text"] for block in text if block["type"] == "text")
             tokens = self._tokens[index].read(choice.logprobs and choice.logprobs.content)
-            self.began |= bool(text.strip())
             if text or tokens:
-                found.append((index, Chunk(text, tokens)))
+                self.replies[index].append(Chunk(text, tokens))
             if choice.finish_reason == "content_filter":
-                raise ModelError(
-                    "The server's content filter stopped the reply. Change the prompt or context."
-                )
+                raise ModelError(FILTERED)
             if choice.finish_reason and choice.finish_reason not in ("abort", "error"):
                 self._finishes[index] = "length" if choice.finish_reason == "length" else "stop"
-        return found
+
+    def take(self) -> list[Chunk]:
+        """What is new of the first reply. White space waits for text, as the reply may yet be sent again."""
+        new = self.replies[0]
+        self._taken = self._taken or any(chunk.text.strip() or chunk.finish for chunk in new[-1:])
+        if not self._taken:
+            return []
+        self.replies[0] = []
+        return new
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Around the reading. A reply is whole once it has a finish reason, however the connection ends."""
+        cause = "ended a reply before it was finished. See the server's log."
         try:
             yield
-        except FAILURES:
-            if not all(self._finishes):
+        except openai.OpenAIError as error:
+            if is_too_long(error) and not self._taken:
                 raise
-        except (ValueError, TypeError, AttributeError, IndexError):
-            raise BadReply("sent something other than a chat completion") from None
-
-    def endings(self) -> list[Chunk]:
-        """The last chunk of each reply. The first holds the usage of all."""
+            cause = cause_of(error)
+        except (ValueError, TypeError, AttributeError, LookupError):
+            cause = "sent something other than a chat completion. Check the URL, and the server's log."
         if not all(self._finishes):
-            raise BadReply("ended a reply before it was finished")
-        first, *others = self._finishes
-        usage = Chunk("", (), self._prompt_tokens, self._output_tokens, first)
-        return [usage, *(Chunk("", finish=finish) for finish in others)]
+            raise BadReply(cause, after_text=self._taken)
+        self.replies[0].append(Chunk("", (), self._prompt_tokens, self._output_tokens))
+        for reply, finish in zip(self.replies, self._finishes, strict=True):
+            reply.append(Chunk("", finish=finish))

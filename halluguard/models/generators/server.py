@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
@@ -13,7 +13,7 @@ import openai
 import tenacity
 
 from halluguard.errors import InputError
-from halluguard.models.generators.retries import FAILURES, explain, is_transient, policy
+from halluguard.models.generators.failures import BadReply, cause_of, explain, is_busy
 from halluguard.models.generators.settings import require_count
 
 T = TypeVar("T")
@@ -22,6 +22,7 @@ OPENAI = "https://api.openai.com/v1"
 TIMEOUT = 120  # seconds without a byte; a CPU can take a minute to read a long prompt
 _QUICK = 10  # seconds, to connect or to list the models
 
+_backoff = tenacity.wait_random_exponential(0.5, max=8)
 _certificates = cache(httpx2.create_ssl_context)  # reading them takes longer than a request
 
 
@@ -39,11 +40,11 @@ class Server:
         require_count("retries", retries, 0)
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
             raise InputError(f"`timeout` is {timeout!r}. Pass a number of seconds above 0.")
-        self._policy = policy(retries)
+        self._retries = retries
         self._clients: dict[int, Any] = {}  # by process: a forked child must not share its parent's sockets
         self._listing: list[dict[str, Any]] | None = None
         self._given = self._given_async = None
-        self._options: dict[str, Any] = {"max_retries": 0}
+        self._options: dict[str, Any] = {"max_retries": retries}
         if server is None or isinstance(server, str):
             url = server if server is not None else os.environ.get("OPENAI_BASE_URL") or OPENAI
             self.url = _base(url)
@@ -65,7 +66,7 @@ class Server:
 
     @property
     def client(self) -> Any:
-        """A client with its own retries off. Send each request through `call`."""
+        """Use it within `call` or `explaining`."""
         if (process := os.getpid()) not in self._clients:
             if self._given is None:
                 self._clients[process] = openai.OpenAI(**self._options)
@@ -82,16 +83,24 @@ class Server:
         return openai.AsyncOpenAI(**self._options, http_client=http)
 
     def call(self, request: Callable[..., T], *args: Any, **kwargs: Any) -> T:
-        """Make a request, with retries. A failure becomes a `HalluguardError`."""
-        try:
-            return tenacity.Retrying(**self._policy)(request, *args, **kwargs)
-        except FAILURES as error:
-            raise explain(error, self.url) from None
+        with self.explaining():
+            return tenacity.Retrying(**self.resending())(request, *args, **kwargs)
 
-    async def acall(self, request: Callable[..., Awaitable[T]], *args: Any) -> T:
+    def resending(self) -> dict[str, Any]:
+        """Arguments for tenacity. The client retries only until a response begins, and this only after."""
+        return {
+            "retry": tenacity.retry_if_exception(lambda e: isinstance(e, BadReply) and not e.after_text),
+            "stop": tenacity.stop_after_attempt(self._retries + 1),
+            "wait": _backoff,
+            "reraise": True,
+        }
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns a failure into a `HalluguardError`."""
         try:
-            return await tenacity.AsyncRetrying(**self._policy)(request, *args)
-        except FAILURES as error:
+            yield
+        except (openai.OpenAIError, BadReply) as error:
             raise explain(error, self.url) from None
 
     def only_model(self) -> str:
@@ -109,18 +118,19 @@ class Server:
         """Such as "vllm" or "llamacpp", which name themselves as the owner of every model they list."""
         try:
             owners = {str(model.get("owned_by")) for model in self._models()}
-        except FAILURES:
+        except BadReply:
             return None
         return owners.pop() if len(owners) == 1 else None
 
     def _models(self) -> list[dict[str, Any]]:
         if self._listing is None:
+            once = self.client.with_options(max_retries=0, timeout=self._quick)  # it would retry a 501 too
             try:
-                listed = self.client.models.with_raw_response.list(timeout=self._quick).http_response.json()
+                listed = once.models.with_raw_response.list().http_response.json()
                 self._listing = [model for model in listed["data"] if model["id"]]
-            except openai.APIStatusError as error:
-                if is_transient(error):
-                    raise
+            except openai.OpenAIError as error:
+                if not isinstance(error, openai.APIStatusError) or is_busy(error):
+                    raise BadReply(cause_of(error)) from None
                 self._listing = []
             except (ValueError, KeyError, TypeError):
                 self._listing = []

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 import secrets
 from collections import Counter
 from collections.abc import Sequence
@@ -46,8 +45,3 @@ class Sampling:
 def require_count(name: str, value: object, least: int = 1) -> None:
     if type(value) is not int or value < least:
         raise InputError(f"`{name}` is {value!r}. Pass a whole number from {least} up.")
-
-
-def valid(text: str) -> str:
-    """Badly cut JSON can hold half of a surrogate pair, which neither a tokenizer nor UTF-8 takes."""
-    return re.sub(r"[\ud800-\udfff]", "\ufffd", text)

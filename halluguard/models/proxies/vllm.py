@@ -1,8 +1,6 @@
 """A vLLM server as the proxy, through the log-probabilities of a prompt."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,6 +8,7 @@ import torch
 
 from halluguard.errors import InputError, ModelError
 from halluguard.models.causal import Source, load_tokenizer
+from halluguard.models.generators.base import in_threads
 from halluguard.models.proxies.base import TRIAL, Proxy, Segment
 
 _CONCURRENCY = 8
@@ -66,9 +65,7 @@ class VLLMProxy(Proxy):
             if segment not in covered:
                 chains.append(segment.chain())
                 covered.update(chains[-1])
-        context = copy_context()
-        with ThreadPoolExecutor(_CONCURRENCY, thread_name_prefix="halluguard-proxy") as pool:
-            list(pool.map(lambda chain: context.copy().run(self._read, chain, wanted), chains))
+        in_threads(lambda chain: self._read(chain, wanted), chains, _CONCURRENCY)
         return segments
 
     def _read(self, chain: list[Segment], wanted: set[Segment]) -> None:
