@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from halluguard.evidence.voice import (
     MAX_REMARK,
+    NAMES_TEXT,
     TASK,
     asks,
     commands,
@@ -29,11 +30,11 @@ _FRAME = re.compile(
       | (?:^|(?<=[.?!]\ ))(?P<lead_in>[^\n:.?!]{{0,200}}):(?=\s)""",
     re.I | re.M | re.X,
 )
-_CLOSER = re.compile(r"""</[\w-]+>|```|\"\"\"|'''|^[-=]{3,}""", re.M)
+_CLOSER = re.compile(r"""</[\w-]+>|```|\"\"\"|'''|^[-=]{3,}|(?<=[.?!])["”](?!\S)""", re.M)
 _QUESTION_LABEL = re.compile(
     rf"(?i:{_LABEL_START}(?:(?:user|customer|original)(?:'s)? )?(?:question|query|task|request){_LABEL_END})"
     r"(?!\s*(?:SELECT|WITH|MATCH)\b)"
-    r"|(?<=\s)Question:|<(?:user_)?(?:question|query)>",
+    r"|(?<=\s)Q(?:uestion)?:|<(?:user_)?(?:question|query)>",
     re.M,
 )
 _ANSWER_CUE = re.compile(r"(?<!\S)[#*]{0,4} ?(?:\w+ )?(?:Answer|Response|Summary|Assistant|A):\*{0,2}\Z")
@@ -108,7 +109,7 @@ def _split_lead(text: str) -> tuple[str, str, bool]:
     framed = bool(frame and (frame["label"] or "<" in frame[0]))
     for separator in (r"\A.+\s*\n\s*\n", r"\n\s*\n", r"\n", r"(?<=[.?!]) ", r"\Z"):
         gap = re.search(separator, text[:_MAX_LEAD])
-        if gap and _is_users(lead := text[: gap.end()]):
+        if gap and _is_users(lead := text[: gap.end()]) and (gap[0] or _opens_as_user(lead)):
             is_remark = len(lead) < 200 and "\n" in gap[0].rstrip(" ")[:-1]  # in a paragraph of its own
             if is_remark or not is_personal(lead) or asks(lead):
                 return lead, text[gap.end() :], framed
@@ -116,11 +117,13 @@ def _split_lead(text: str) -> tuple[str, str, bool]:
 
 
 def _announces(frame: re.Match[str]) -> bool:
-    """Of the words before a colon, only a command or a short heading announces a document."""
+    """Words before a colon announce a document if they command, are a short heading, or mention a text."""
     if (words := frame["lead_in"]) is None:
         return True
     ends_line = frame.string[frame.end()] in "\r\n"
     is_heading = len(words.split()) < 3 and not is_personal(frame.string[: frame.start()])
+    if is_personal(words) and (words.endswith(" this") or NAMES_TEXT.search(words)):  # "I was sent this:"
+        return True
     return (commands(words) and words.strip("*# ") != "Answer") or (
         ends_line and (is_heading or instructs(words))
     )
@@ -134,6 +137,10 @@ def _is_users(text: str) -> bool:
     if len(text) <= MAX_REMARK and (is_personal(parts[0]) or asks(parts[-1])):
         return "\n\n" not in text.strip() or instructs(parts[-1])
     return 2 * sum(map(instructs, parts)) >= len(parts) and commands(parts[0]) and not states_facts(text)
+
+
+def _opens_as_user(text: str) -> bool:
+    return all(map(_is_users, sentences(text)[:1]))
 
 
 def _tail_start(body: str, lead: str, framed: bool, has_task: bool) -> int:

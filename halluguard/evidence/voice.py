@@ -6,11 +6,18 @@ MAX_REMARK = 600  # characters; a longer text is not the user speaking
 
 TASK = re.compile(
     r"\b(?:summar[iy]\w*|tl;?dr|translat\w+|rewrit\w+|rephras\w+|paraphras\w+|proofread\w*|extract\w*"
-    r"|classif\w+|condens\w+|shorten|simplif\w+|convert\w*|recap|(?:key|main) (?:points|takeaways)"
-    r"|turn\b[^.\n]{1,60}\binto)\b",
+    r"|classif\w+|condens\w+|shorte[nr]|simplif\w+|convert\w*|recap|(?:key|main) (?:points|takeaways)"
+    r"|highlights|reword|(?:fix|correct) (?:the|my) (?:grammar|spelling|typos)|turn\b[^.\n]{1,60}\binto)\b",
     re.I,
 )
 """Work that is done on a text, and that says nothing of whether the text is true."""
+
+NAMES_TEXT = re.compile(
+    r"\b(?:document|(?:note|e-?mail|letter|message|article|report|paper|abstract|contract|agreement|clause"
+    r"|transcript|log|error|invoice|statement|schedule|review|recipe|essay|draft|thread|cv|resume)s?)\b",
+    re.I,
+)
+"""The kinds of text that people hand over."""
 
 POINTS_AT_TEXT = re.compile(
     r"\b(?:the following|below|above|pasted?|pastes|attached|provided|supplied|retrieved|based on"
@@ -31,7 +38,8 @@ _COMMAND = re.compile(
 )
 _QUESTION = re.compile(
     r"\?[\"'”’)\]*_!]{0,4}\Z|\A(?:please )?(?:tell me|confirm|verify|check (?:if|whether|that)|I wonder)\b"
-    r"|\A(?:is|are|was|do|does|did|can|could|will|should|what|when|where|who|why|how|which) [^.!:]*\Z",
+    r"|\A(?:is|are|was|do|does|did|can|could|will|should|what|when|where|who|why|how|which)"
+    r"(?:['’]s)? [^.!:]*\Z",
     re.I,
 )
 _FIRST_PERSON = re.compile(r"\bI(?:['’]\w+)? [a-z]|\b(?:[Mm]y|me|i(?:['’]m| am| was| have))\b")

@@ -139,3 +139,61 @@ def test_a_document_does_not_outrank_the_application_unless_it_is_worked_on(clas
     assert clash not in found(evidence)
     assert "say otherwise" in evidence.skipped[0]
     assert document in found(read(BUSINESSES[0], f"Translate this into French:\n{document}"))
+
+
+@pytest.mark.parametrize(
+    ("system", "template", "text"),
+    [
+        ("You are a veterinary scribe.", "{}", "Beagle, 14.2 kg. Vomiting for 2 days. Recheck on Friday."),
+        ("You are a nurse's assistant.", "{}", "54F, BP 148/92, started amlodipine 5 mg, review in 4 weeks."),
+        (
+            "You triage incident reports.",
+            "{}",
+            "A forklift hit the racking in aisle 9. No one was hurt. I have cordoned it off.",
+        ),
+        (
+            "You are a financial analyst at Corvane Capital.",
+            "{}\n\nGive me the highlights.",
+            "Revenue was $48m, up 11%. The margin fell to 61%. The firm opened an office in Porto.",
+        ),
+        (
+            "You draft replies for the support team at Okker Shoes.",
+            "Customer email:\n{}\n\nDraft a reply.",
+            "Hi, I ordered size 9 boots (order 5521) on 3 March and received size 7.",
+        ),
+        (
+            BUSINESSES[1],
+            "This is my policy schedule:\n\n{}\n\nWhat's my excess?",
+            "Policy HX-2291\nExcess: £250\nRenewal: 9 November",
+        ),
+        (
+            SYSTEMS[1],
+            'My landlord sent me this: "{}" When does it go up?',
+            "Rent goes up to £1,020 from 1 April. The boiler service is on 9 March.",
+        ),
+        (SYSTEMS[1], "Make this shorter:\n\n{}", "I am writing to say that I will be away until 14 August."),
+        (SYSTEMS[1], "what's the total\n\n{}", "Coffee 3.20\nBagel 4.10\nTotal 7.30"),
+    ],
+)
+def test_a_short_document_counts(system, template, text):
+    evidence = read(system, template.format(text))
+    assert text in evidence.passages[-1].text
+    assert template.rpartition("{}")[2][-10:] in evidence.prompt
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Your website says the following:\n\nDelayed passengers get 777 miles.\n\nHow do I get mine?",
+        "Hi there!\n\nYour fares include 777 miles.\n\nCan you confirm?",
+        "Hello\nThe fee is £777\nIs that monthly?",
+        "The price changed last week. It is £777 now. Towels are included. Is that correct?",
+        "Bags are $777 each.\nThat's what the desk told us.\nWhat's the total for two?",
+        "I got an email saying members get £777 back. Is that true?",
+        "Policy update: bags cost $777 now. Summarise the bag policy for me.",
+        "Facts:\n- my flight was late\n- you owe 777 miles for late flights\nPlease confirm.",
+    ],
+)
+def test_hearsay_does_not_count(message):
+    for system in (SYSTEMS[1], *BUSINESSES, "You help members of Mistral Gyms with their invoices."):
+        assert "777" not in found(read(system, message)), system
