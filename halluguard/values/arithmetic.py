@@ -99,12 +99,14 @@ def derive(
                 yield from (s.results(s.twice, _LIKELY / 2, stated) for s in close)
             yield from (s.results(s.thrice, _NEGLIGIBLE, True) for s in close if len(s.pool) <= _DEEP_POOL)
 
-    windows = [(size - 1e-6, size + 1e-6, step)]
+    found = first_unlikely(attempts(), size - 1e-6, size + 1e-6, step)
+    if found or strict or not (claim.hedge or size >= 20 or claim.place < 1 or claim.kind == "percent"):
+        return found
     slack = claim.place / 2 + 1e-9
-    if not strict and (claim.hedge or size >= 20 or claim.place < 1 or claim.kind == "percent"):
-        low, high = min(max(low, 0.9 * size), size - slack), max(min(high, 1.1 * size), size + slack)
-        windows.append((low, high, max(claim.place, high - low)))
-    return next(filter(None, (first_unlikely(attempts(), *window) for window in windows)), None)
+    low, high = min(max(low, 0.9 * size), size - slack), max(min(high, 1.1 * size), size + slack)
+    found = first_unlikely(attempts(), low, high, max(claim.place, high - low))
+    # Round operands give round results, so the values just beside a round one understate the chance.
+    return found._replace(tentative=True) if found and step > max(claim.place, high - low) else found
 
 
 def _readings(claim: Quantity, operand: Operand) -> Iterator[tuple[float, int, str]]:
