@@ -1,51 +1,60 @@
-"""What the rules decide with no model: exact checks, small talk and the language gate.
+"""How often the exact checks find a worked-out value, and how often a wrong one passes by coincidence.
 
-    python -m benchmarks.exact_checks FILE...
+    python -m benchmarks.exact_checks [EVERY]
 
-Sentences are counted where rows have spans, and whole answers where they have only a label.
+It reads the correct sentences of every so many of the answers in recipe/production. In each sentence, the
+first value that no source states is looked at as written, and again with one of its leading digits changed.
 """
 
+import re
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from random import Random
 
-import numpy as np
-
+from benchmarks.timing import table
+from halluguard.detectors.exact.finding import Finding
 from halluguard.detectors.support.briefing import PairBuilder
-from halluguard.rows import Row, read_rows
-from halluguard.text.language import is_foreign
-from halluguard.text.smalltalk import makes_no_claim
+from halluguard.models.embedder import embedder
 from halluguard.text.split.splitter import split
+from recipe.written import production_answers, unmarked
 
-RULES = ("flagged by an exact check", "passed as small talk", "taken for another language")
-
-
-def _units(row: Row) -> list[tuple[bool, tuple[bool, ...]]]:
-    """For each sentence or the whole answer: whether it is bad, and which of the rules apply."""
-    briefer = PairBuilder(
-        row.evidence, lambda texts: np.zeros((len(texts), 1))
-    )  # findings need no embeddings
-    units = []
-    for sentence in split(row.response):
-        if sentence.kind != "verbatim":
-            foreign = is_foreign(sentence.text)
-            talk = not foreign and makes_no_claim(sentence, row.prompt)
-            flagged = not (foreign or talk) and any(f.decisive for f in briefer.brief(sentence).findings)
-            units.append((bool(row.is_bad(sentence.start, sentence.end)), flagged, talk, foreign))
-    if row.spans is None and units:
-        _, flags, talks, foreigns = zip(*units, strict=True)
-        return [(bool(row.label), (any(flags), all(talks), any(foreigns)))]
-    return [(bad, tuple(rules)) for bad, *rules in units]
+OUTCOMES = ("derived", "tentative", "same", "absent")
 
 
-def main(*files: str) -> None:
-    for file in files:
-        rows = (row for row in read_rows(file) if isinstance(row, Row) and row.label is not None)
-        units = [unit for row in rows for unit in _units(row)]
-        totals = Counter(bad for bad, _ in units)
-        print(f"{file}: {totals[True]:,} bad, {totals[False]:,} good")
-        for index, rule in enumerate(RULES):
-            hits = Counter(bad for bad, rules in units if rules[index])
-            print(f"  {rule}: {hits[True]:,} bad, {hits[False]:,} good")
+def _outcome(finding: Finding) -> str:
+    status = {"user": "same", "conflict": "absent"}.get(finding.status, finding.status)
+    return "tentative" if finding.tentative else status
+
+
+def _altered(value: str, random: Random) -> str:
+    digit = random.choice(list(re.finditer(r"[1-9]", value))[:2])
+    return value[: digit.start()] + random.choice("123456789".replace(digit[0], "")) + value[digit.end() :]
+
+
+def _outcomes(every: int) -> Iterator[tuple[str, str]]:
+    random = Random(0)
+    for marked, evidence, _, _ in islice(production_answers(), 0, None, every):
+        builder = PairBuilder(evidence, embedder())
+        for sentence in (each for each in split(unmarked(marked)[0]) if each.kind != "verbatim"):
+            worked_out = (f for f in builder.brief(sentence).findings if _outcome(f) != "same")
+            right = next((f for f in worked_out if re.search(r"[1-9]", f.text)), None)
+            if right and right.text in sentence.text:
+                yield "right", _outcome(right)
+                wrong = _altered(right.text, random)
+                twin = replace(sentence, text=sentence.text.replace(right.text, wrong, 1))
+                found = [f for f in builder.brief(twin).findings if f.text == wrong]
+                yield from (("altered", _outcome(finding)) for finding in found[:1])
+
+
+def main(every: str = "4") -> None:
+    counts, lines = Counter(_outcomes(int(every))), []
+    for kind in ("right", "altered"):
+        total = sum(counts[kind, outcome] for outcome in OUTCOMES)
+        lines.append([kind, total, *(f"{counts[kind, outcome] / total:.0%}" for outcome in OUTCOMES)])
+    table(["Values", "Count", *OUTCOMES], lines)
 
 
 if __name__ == "__main__":

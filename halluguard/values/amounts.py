@@ -1,6 +1,7 @@
 """Read what surrounds one number: its sign, currency, hedge, unit and period."""
 
 import re
+from itertools import pairwise
 
 from halluguard.values.numerals import AND_A_HALF, number_at
 from halluguard.values.quantity import Hedge, Kind, Quantity
@@ -62,6 +63,8 @@ MONEY_KEY = re.compile(
     r"fund|due)e?s?$"
 )
 TIME_KEY = re.compile(r"time|date|epoch|\b(?:at|ts|dt|created|updated|expires|start|end)$")
+_TAKES_TIME = re.compile(r"duration|time|wait|eta|delay|response|down|avg|average|mean")
+_SPANS, _UNTIL = ("minutes", "hours", "days", "weeks", "months", "years"), ("to", "of", "since", "until")
 _LIMIT = re.compile(r"up to|at |no ", re.I)
 _KINDS: dict[str, Kind] = {"time": "duration", "percent": "percent"}
 
@@ -86,10 +89,11 @@ def _read_key(text: str, number: Quantity) -> None:
     elif periods := [_PERIODS[word] for word in words[-3:] if word in _PERIODS]:
         number.per = UNITS[periods[-1]]
     number.key, last = " ".join(words), "".join(words[-1:])
+    last = next((word for word, after in pairwise(words) if word in _SPANS and after in _UNTIL), last)
     if last in ("year", "month", "day", "hour"):  # "year: 2020" is no duration
         return
     unit = unit_named(last.upper() if last in ("c", "f") and "temp" in number.key else last)
-    if unit and (last != "min" or re.search("duration|time|wait|eta|delay", number.key)):  # else a minimum
+    if unit and (last != "min" or _TAKES_TIME.search(number.key)):  # else a minimum
         set_unit(number, unit)
     elif _COUNT_KEY.fullmatch(last) and not MONEY_KEY.search(last) and not any(map(unit_named, words[-3:])):
         number.noun = last

@@ -291,3 +291,10 @@ def test_a_price_divided_by_a_period_is_no_period():
     facts = Facts(["A ticket is €129. Returns take 30 days."], prompt="How much for two?")
     findings = facts.check("Two tickets cost €258, and returns take 30 weeks.")
     assert [finding.status for finding in findings] == ["user", "derived", "conflict"]
+
+
+@pytest.mark.parametrize(
+    ("record", "claim"), [("avg days to hire: 21", "three weeks"), ("first response min: 312.0", "5.2 hours")]
+)
+def test_a_key_gives_its_unit_of_time(record, claim):
+    assert Facts([record]).check(f"It takes {claim}.")[0].status == "same"
