@@ -77,14 +77,14 @@ def _html(page: bytes | str) -> Document:
 def _docx(data: bytes) -> Document:
     import mammoth
 
-    return _html(mammoth.convert_to_html(_archive(data), convert_image=lambda _: []).value)
+    return _html(mammoth.convert_to_html(open_archive(data), convert_image=lambda _: []).value)
 
 
 def _xlsx(data: bytes) -> Document:
     from openpyxl import load_workbook
 
     values, formulas = (
-        load_workbook(_archive(data), read_only=True, data_only=only) for only in (True, False)
+        load_workbook(open_archive(data), read_only=True, data_only=only) for only in (True, False)
     )
     parts, cells, has_unsaved = [], 0, False
     for sheet, written in zip(values.worksheets, formulas.worksheets, strict=True):
@@ -132,7 +132,7 @@ def _tables(rows: list[list[str]]) -> Iterator[str]:
         yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _archive(data: bytes) -> io.BytesIO:
+def open_archive(data: bytes) -> io.BytesIO:
     if sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED:
         raise InputError(f"It unpacks to over {MAX_UNPACKED:,} bytes.")
     return io.BytesIO(data)

@@ -23,7 +23,7 @@ def read_answers(
     rows = (row for file in files for row in _rows(file, bool(documents), columns))
     for row in rows if answer is None else [Row(answer, id="answer", where="--answer")]:
         if isinstance(row, Row):
-            row = replace(row, context=shared + row.context, prompt=row.prompt or prompt)
+            row = replace(row.with_documents(shared), prompt=row.prompt or prompt)
         yield row
 
 

@@ -39,7 +39,7 @@ def read_labelled(
             if isinstance(row, RowError):
                 raise row
             require(row)
-            rows.append(replace(row, context=()) if no_context else row)
+            rows.append(replace(row, context=(), turns=()) if no_context else row)
         except InputError as error:
             problems.append(str(error))
     for problem in problems[:MAX_COMPLAINTS]:

@@ -119,7 +119,9 @@ def _rounds(
             content = encode(row.problem)
         else:
             evidence = portable(row.evidence)
-            content = encode({"response": row.response, "context": evidence.passages, "prompt": row.prompt})
+            fields = {"response": row.response, "context": evidence.passages, "prompt": row.prompt}
+            chat = {"turns": row.turns, "skipped": row.skipped, "calls_tool": row.calls_tool}
+            content = encode(fields | {name: value for name, value in chat.items() if value})
         digest = hashlib.blake2b(content.encode(), digest_size=16).hexdigest()
         ledger.note(id, place, digest)
         if isinstance(row, RowError):

@@ -9,7 +9,7 @@ from typing import Any
 from halluguard.errors import InputError
 from halluguard.evidence.passages import MAX_PASSAGES
 
-_LISTS = ("spans", "sentences")
+_LISTS = ("context", "spans", "sentences")
 _QUOTES = ("must_flag", "must_keep", "paraphrases")
 _TRUTHS = {"false": "0", "true": "1"}
 _JSON = json.JSONDecoder(strict=False)  # a line break typed into a cell is not escaped
@@ -33,9 +33,14 @@ def read_cell(field: str, text: str) -> Any:
     if field == "label":
         with suppress(ValueError):
             return float(_TRUTHS.get(bare.lower()) or bare.replace(",", "."))
-    if field in ("context", *_LISTS, *_QUOTES):
-        if (value := _literal(bare, field)) is not None:
+    if field in _LISTS + _QUOTES:
+        if (value := read_literal(bare)) is not None:
             return value
+        if _OPENS_LIST.match(bare):
+            raise InputError(
+                f"`{field}` opens a list that is damaged or cut short, as a spreadsheet cuts cells at 32,767 "
+                "characters. Export the rows again, as JSON Lines or Parquet."
+            )
         return [text] if field in _QUOTES else text
     return text if field in ("response", "prompt") else bare
 
@@ -46,7 +51,7 @@ def split_at_pipes(text: str) -> list[str]:
     return [text[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
 
 
-def _literal(text: str, field: str) -> list | dict | None:
+def read_literal(text: str) -> list | dict | None:
     """A list or a record, as JSON or as Python or NumPy prints it. None for text that only has brackets."""
     if not text.startswith(("[", "{", "array([")):
         return None
@@ -57,11 +62,6 @@ def _literal(text: str, field: str) -> list | dict | None:
             continue
         if isinstance(value, dict) or (isinstance(value, list) and ... not in value):
             return value
-    if _OPENS_LIST.match(text):
-        raise InputError(
-            f"`{field}` opens a list that is damaged or cut short, as a spreadsheet cuts cells at 32,767 "
-            "characters. Export the rows again, as JSON Lines or Parquet."
-        )
     return None
 
 

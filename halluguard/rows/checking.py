@@ -18,7 +18,11 @@ def check_rows(
     """Each row with its report, in order. A malformed row gets a report that holds its error."""
     rows = iter(rows)
     while some := list(islice(rows, batch)):
-        good = [{"response": r.response, "context": r.evidence} for r in some if isinstance(r, Row)]
+        good = [
+            {"response": row.response, "context": row.evidence, "tool_call": row.calls_tool}
+            for row in some
+            if isinstance(row, Row)
+        ]
         reports = iter(guard.check_many(good))
         for row in some:
             if isinstance(row, Row):

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -13,14 +14,17 @@ from halluguard.errors import InputError
 from halluguard.files import Source
 from halluguard.imports import require_extra
 from halluguard.rows.columns import Columns
-from halluguard.rows.csv_rows import HEADER_LINES, csv_records
+from halluguard.rows.csv_rows import csv_records
 from halluguard.rows.json_rows import json_records, opens_with_a_row
-from halluguard.rows.lines import read_lines
+from halluguard.rows.lines import json_lines, saved_lines
 from halluguard.rows.row import Record, RowError
+from halluguard.rows.tables import HEADER_LINES
+from halluguard.rows.workbooks import workbook_records
 
 _JSON, _CSV = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
-SUFFIXES = (*_JSON, *_CSV, ".parquet", *(f"{suffix}.gz" for suffix in (*_JSON, *_CSV)))
+SUFFIXES = (*_JSON, *_CSV, ".xlsx", ".parquet", *(f"{suffix}.gz" for suffix in (*_JSON, *_CSV)))
 
+_OPENS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{[](?!\0)")
 _DAMAGED = "The file is damaged or cut short. Copy it again."
 
 
@@ -32,15 +36,16 @@ def read_records(path: Source, columns: Columns) -> Iterator[Record]:
         try:
             if file.peek(2).startswith(b"\x1f\x8b"):
                 file = stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb"))
-            head = file.peek(4)[:4]
-            if head.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in head:
-                raise InputError(f"{name} is in UTF-16, or is not text. Save it as UTF-8.")
-            if head in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                raise InputError(f'{name} is a workbook or a zip file. Save the rows as "CSV UTF-8".')
-            if head == b"PAR1":
+            head = file.peek(4)
+            if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):  # a zip file; an old or locked workbook
+                yield from workbook_records(file, name, columns)
+            elif head.startswith(b"PAR1"):
                 yield from _parquet_records(file, name, columns)
             else:
-                yield from _text_records(stack.enter_context(closing(read_lines(file))), name, columns)
+                lines = json_lines(file) if _OPENS_JSON.match(head) else saved_lines(file, name)
+                yield from _text_records(stack.enter_context(closing(lines)), name, columns)
+        except RowError as error:
+            yield error
         except (OSError, EOFError, zlib.error):
             yield RowError(name, _DAMAGED)
 
@@ -77,7 +82,8 @@ def _parquet_records(file: Any, name: str, columns: Columns) -> Iterator[Record]
         file = io.BytesIO(file.read())  # Parquet is read from its end
     try:
         table = pyarrow.parquet.ParquetFile(file)
-        wanted = list(filter(columns.knows, table.schema_arrow.names)) or None
+        names = table.schema_arrow.names
+        wanted = list(filter(columns.needs, names)) if columns.holds_answers(names) else None
         rows = (row for batch in table.iter_batches(64, columns=wanted) for row in batch.to_pylist())
         yield from ((f"{name}:row {number}", row) for number, row in enumerate(rows, 1))
     except (pyarrow.ArrowException, UnicodeDecodeError):

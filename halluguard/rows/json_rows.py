@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from halluguard.errors import InputError
 from halluguard.files import MAX_TEXT
 from halluguard.rows.columns import Columns
 from halluguard.rows.lines import fault_in
+from halluguard.rows.logs import is_message, with_inner_columns
 from halluguard.rows.row import Record, RowError
 
 ONE_A_LINE = 'Write one JSON object a line, such as {"response": "...", "context": ["..."]}.'
@@ -41,7 +41,7 @@ def opens_with_a_row(text: str, columns: Columns) -> bool:
         value, _ = _DECODER.raw_decode(text.lstrip())
     except (ValueError, RecursionError):
         return False
-    return bool(_answers(value[0] if value and isinstance(value, list) else value, columns))
+    return _is_row(value[0] if value and isinstance(value, list) else value, columns)
 
 
 def _goes_on(line: str, name: str) -> bool:
@@ -94,28 +94,39 @@ def _ends_line(text: str, end: int) -> bool:
 
 
 def _rows_in(value: object, columns: Columns) -> list | None:
-    """The rows of a list, of an object with one list of rows, or of a table by columns. None for one row."""
+    """The rows of a list, of the lists inside an object, or of a table by columns. None for one row."""
+    if isinstance(value, list):
+        return (
+            value if not value or (isinstance(value[0], dict | list) and not is_message(value[0])) else None
+        )
     if not isinstance(value, dict):
-        return value if isinstance(value, list) and (not value or isinstance(value[0], dict)) else None
-    if not (answers := _answers(value, columns)):
-        lists = [v for v in value.values() if isinstance(v, list) and v and _answers(v[0], columns)]
-        return lists[0] if len(lists) == 1 else None
-    shape = value[answers[0]]
-    if not isinstance(shape, list | dict) or not shape:
         return None
-    if any(type(column) is not type(shape) or len(column) != len(shape) for column in value.values()):
-        return None
-    keys = range(len(shape)) if isinstance(shape, list) else shape
-    if isinstance(shape, dict) and not all(map(str.isdigit, shape)):  # pandas numbers its rows
-        return None
-    try:
-        return [{name: column[key] for name, column in value.items()} for key in keys]
-    except KeyError:
-        return None
+    return _by_columns(value) if _is_row(value, columns) else _inner_rows(value, columns)
 
 
-def _answers(value: object, columns: Columns) -> list[str]:
-    try:
-        return columns.find(value, "response") if isinstance(value, dict) else []
-    except InputError:
-        return []  # the row's own error will say so
+def _inner_rows(value: dict, columns: Columns) -> list | None:
+    """The lists of rows that lie nearest the top, as DeepEval's `testRunData.testCases` does."""
+    level = list(value.values())
+    while level:
+        lists = [each for each in level if isinstance(each, list) and any(_is_row(r, columns) for r in each)]
+        if lists:
+            return list(chain.from_iterable(lists))
+        level = [inner for each in level if isinstance(each, dict) for inner in each.values()]
+    return None
+
+
+def _by_columns(table: dict) -> list | None:
+    """Each column is a list, or as pandas saves it, an object by the numbers of the rows."""
+    columns = [dict(enumerate(cells)) if isinstance(cells, list) else cells for cells in table.values()]
+    if not all(isinstance(cells, dict) and cells and cells.keys() == columns[0].keys() for cells in columns):
+        return None
+    cells = [cell for column in columns for cell in column.values()]
+    if not all(str(key).isdigit() for key in columns[0]) or any(
+        isinstance(c, dict) and is_message(c) for c in cells
+    ):
+        return None
+    return [{name: column[key] for name, column in zip(table, columns, strict=True)} for key in columns[0]]
+
+
+def _is_row(value: object, columns: Columns) -> bool:
+    return isinstance(value, dict) and columns.holds_answers(with_inner_columns(value))

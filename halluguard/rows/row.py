@@ -1,9 +1,9 @@
 """One answer of a file, or what is wrong with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from halluguard.errors import InputError
-from halluguard.evidence.passages import Evidence, Passage
+from halluguard.evidence.passages import Evidence, Passage, Turn
 
 Span = tuple[int, int]
 
@@ -35,11 +35,22 @@ class Row:
     kind: str = ""  # with the next two, a user case
     must_flag: tuple[str, ...] = ()
     must_keep: tuple[str, ...] = ()
-    where: str = ""  # "file:line", or "file:row 3"
+    where: str = ""  # "file:line", or "file:row 3"; then "#2" for a chat's second answer
+    turns: tuple[Turn, ...] = ()  # with the next two, what a chat tells of the answer
+    skipped: tuple[str, ...] = ()
+    calls_tool: bool = False
 
     @property
     def evidence(self) -> Evidence:
-        return Evidence(self.context, self.prompt)
+        return Evidence(self.context, self.prompt, self.turns, self.skipped)
+
+    def with_documents(self, documents: tuple[Passage, ...]) -> "Row":
+        """The row with more evidence, which comes before its own."""
+        turns = tuple(
+            turn if turn.passage is None else replace(turn, passage=turn.passage + len(documents))
+            for turn in self.turns
+        )
+        return replace(self, context=documents + self.context, turns=turns)
 
     def is_bad(self, start: int, end: int) -> bool | None:
         """Whether `response[start:end]` overlaps a labelled span. None where no spans are labelled."""

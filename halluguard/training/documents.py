@@ -8,8 +8,8 @@ from random import Random
 from halluguard.errors import InputError
 from halluguard.evidence.passages import read_evidence
 from halluguard.evidence.snippets import prose_snippets
-from halluguard.files import DOCUMENT_SUFFIXES, find_documents, read_text
-from halluguard.rows import Row, read_rows
+from halluguard.files import DOCUMENT_SUFFIXES, find_documents, read_documents
+from halluguard.rows import SUFFIXES, Row, read_rows
 from halluguard.training.drafts import Draft
 from halluguard.training.synthetic import edited, from_document
 
@@ -36,15 +36,15 @@ def document_drafts(paths: Iterable[Path], random: Random) -> list[Draft]:
 
 
 def is_document(file: Path, columns: Mapping[str, str] | None = None) -> bool:
-    """A JSON file may be either. Questions and answers without labels are a document, such as an FAQ."""
-    if file.suffix.lower() != ".json":
+    """JSON or a table may be either. Questions and answers alone are a document, such as an FAQ."""
+    if file.suffix.lower() not in set(SUFFIXES) & set(DOCUMENT_SUFFIXES):
         return file.suffix.lower() in DOCUMENT_SUFFIXES
     first = itertools.islice(read_rows(file, columns=columns), _TELLING_ROWS)
-    return not any(isinstance(row, Row) and row.label is not None for row in first)
+    return not any(isinstance(row, Row) and (row.label is not None or row.context) for row in first)
 
 
 def _sections(file: Path) -> Iterator[str]:
-    text = read_text(file)
+    [text] = read_documents([file])
     if not is_document(file):
         raise InputError(f"{file} holds labelled answers. Move it out of the folder, and name it by itself.")
     starts = [] if file.suffix.lower() == ".json" else [snippet.start for snippet in prose_snippets(text)]

@@ -7,6 +7,7 @@ import json
 import sys
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -14,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halluguard.errors import InputError
-from halluguard.rows import Row, RowError, read_rows
+from halluguard.rows import Row, RowError, lines, read_rows
 
 ROWS = [
     {
@@ -55,6 +56,16 @@ def json_lines(rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
+def workbook(**sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append([json.dumps(cell) if isinstance(cell, list) else cell for cell in row])
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
 def parquet(rows):
     pq.write_table(pa.Table.from_pylist(rows), out := io.BytesIO())
     return out.getvalue()
@@ -79,6 +90,12 @@ FILES = {
     "array.csv": table(write=lambda value: repr(np.array(value, dtype=object if value else None))),
     "arrays.csv": table(write=lambda value: str([np.array(v) if isinstance(v, list) else v for v in value])),
     "excel.csv": "\ufeff" + table(delimiter=";", name=str.upper) + ";;;;;\r\n\r\n",
+    "windows.csv": table(write=repr).encode("cp1252"),
+    "unicode.txt": table(write=repr, delimiter="\t").encode("utf-16"),
+    "powershell.jsonl": json_lines(ROWS).encode("utf-16"),
+    "book.xlsx": workbook(
+        Notes=[["Exported today"]], Rows=[["Answers"], [], list(ROWS[0]), *(row.values() for row in ROWS), []]
+    ),
     "declared.csv": "sep=|\r\n" + table(delimiter="|"),
     "titled.csv": "Answer,,\nExported today; by hand\n\n" + table(quoting=csv.QUOTE_ALL),
     "mac.csv": table(lineterminator="\r", quoting=csv.QUOTE_ALL),
@@ -154,11 +171,13 @@ def test_cells_of_evidence(read, cell, passages):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ("reply,docs\nsecret,b", "--column response=NAME"),
+        ("reply,docs\nsecret,b", "are: reply, docs. Name the right one with --column response=NAME"),
+        ("The secret is out today, and the secret is safe.", "--column response=NAME"),
+        (workbook(Rows=[["reply", "docs"], ["secret", "b"]]), "are: reply, docs."),
+        (b"PK\x03\x04", "damaged or locked"),
         ("response,context,context\nsecret,b,c", "named `context`"),
         ("response,context\nsecret, yes,b", "row 2: The row has 3 cells"),
         ('response,context\n"secret,b\nc,d', "row 2: A quote"),
-        ("response,context\nsecret café,b".encode("cp1252"), "row 2: The text is not UTF-8"),
         ("response,context\nsecret,\"['a', 'cut sh\"", "cut short"),
         ("response,context\nsecret,['a' ... 'z']", "cut short"),
         ("response,label\nsecret,maybe", "neither 0 nor 1"),
@@ -177,9 +196,21 @@ def test_a_broken_first_line_loses_no_other_and_broken_json_names_its_line(read)
     assert "r.json:3: " in str(read('[\n {"response": "a"}\n {"response": "b"}\n]', "r.json")[0])
 
 
-def test_a_workbook_and_a_missing_extra_name_the_fix(read, monkeypatch):
-    with pytest.raises(InputError, match="CSV UTF-8"):
-        read(b"PK\x03\x04", "rows.xlsx")
+def test_every_sheet_of_answers_is_read(read):
+    sheet = [["id", "response", "context"], [7, "Yes.", "#N/A"]]
+    rows = read(workbook(May=sheet, June=sheet), "b.xlsx")
+    assert [(row.id, row.context, row.where.partition("b.xlsx")[2]) for row in rows] == [
+        ("7", (), ":May:row 2"),
+        ("7", (), ":June:row 2"),
+    ]
+
+
+def test_a_csv_file_of_several_blocks_loses_nothing(read, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_TEXT", 97)
+    assert content(read(table(ROWS * 20, write=repr))) == EXPECTED * 20
+
+
+def test_a_missing_extra_names_the_fix(read, monkeypatch):
     data = parquet(ROWS)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(InputError, match=r'pip install "\.\[parquet\]"'):

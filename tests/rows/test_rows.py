@@ -84,8 +84,7 @@ def test_a_cut_archive_keeps_the_rows_before_the_cut(read):
 def test_an_unreadable_file_is_refused(read, tmp_path):
     with pytest.raises(InputError, match="Cannot read"):
         list(read_rows([tmp_path / "absent"]))
-    with pytest.raises(InputError, match="UTF-16"):
-        read(GOOD.decode().encode("utf-16"))
+    assert "Save it as UTF-8" in str(read(GOOD.decode().encode("utf-16-le"))[0])
 
 
 def test_a_span_is_bad_if_it_overlaps_a_labelled_one():

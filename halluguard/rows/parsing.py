@@ -1,0 +1,88 @@
+"""From a decoded record to its rows: one, or one for each answer in a chat."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from halluguard.errors import InputError
+from halluguard.evidence.chat import read_chat
+from halluguard.rows.columns import Columns, unknown_columns
+from halluguard.rows.json_rows import ONE_A_LINE
+from halluguard.rows.labels import is_labelled, with_labels
+from halluguard.rows.logs import find_chat, is_inner_step, with_inner_columns
+from halluguard.rows.row import Row, RowError
+from halluguard.rows.turns import Answer, read_answers, roles
+
+
+def parse_record(where: str, record: object, columns: Columns) -> Iterator[Row | RowError]:
+    """A step of a trace that answers nobody, such as a call of a tool, has no rows."""
+    if isinstance(record, list) and find_chat(record):
+        record = {"messages": record}
+    if not isinstance(record, Mapping):
+        yield RowError(where, f"The row is not a JSON object. {ONE_A_LINE}")
+        return
+    if "response" not in columns.mapping and is_inner_step(record):
+        return
+    name = None
+    try:
+        record = with_inner_columns(record)
+        name = _id(columns.value(record, "id"))
+        fields = columns.pick(record)
+        answers = list(_answers(record, fields, columns))
+        if is_labelled(fields):  # labels can only be about one answer
+            answers = answers[-1:]
+        for number, answer in enumerate(answers, 1):
+            row = _row(answer, fields, where, where if name is None else name)
+            if len(answers) > 1:
+                row = replace(row, id=f"{row.id}#{number}", where=f"{where}#{number}", group=where)
+            yield with_labels(row, fields) if columns.labels else row
+    except InputError as error:
+        yield RowError(where, str(error), name)
+
+
+def _row(answer: Answer, fields: Mapping[str, Any], where: str, name: str | int) -> Row:
+    evidence = read_chat(answer.after, fields["context"], fields["prompt"])
+    return Row(
+        answer.text,
+        evidence.passages,
+        evidence.prompt,
+        name,
+        where=where,
+        turns=evidence.turns,
+        skipped=evidence.skipped,
+        calls_tool=answer.calls_tool,
+    )
+
+
+def _answers(record: Mapping[Any, Any], fields: Mapping[str, Any], columns: Columns) -> Iterator[Answer]:
+    """Beside a reply, `messages` is its history. Without one, every answer in `messages` counts."""
+    history, reply = fields["messages"] or [], fields["response"]
+    if isinstance(reply, str):
+        if not history or not reply.strip():
+            return iter([Answer(reply)])
+        if [answer.text.strip() for answer in read_answers(history, len(history) - 1)] == [reply.strip()]:
+            return read_answers(history, len(history) - 1)  # the log has the answer in both places
+        reply = [{"role": "assistant", "content": reply}]
+    if reply:
+        asked = [index for index, role in enumerate(roles(reply)) if role == "user"]
+        if asked:  # an agent gave back its whole state
+            return read_answers(reply, asked[-1])
+        return read_answers([*history, *reply], len(history))
+    speakers = roles(history)
+    if column := next(iter(columns.find(record, "response")), None):
+        if speakers[-1:] != ["assistant"]:
+            hint = unknown_columns(record) if record[column] else "Give the answer's text there."
+            raise InputError(f"`{column}` is empty or not a string. {hint}")
+    elif not history:
+        raise InputError(
+            f"`response` is missing, and there is no list of chat messages. {unknown_columns(record)}"
+        )
+    elif "assistant" not in speakers and "call" not in speakers:
+        raise InputError(f"The messages have no assistant's turn. {unknown_columns(record)}")
+    return read_answers(history)
+
+
+def _id(value: object) -> str | int | None:
+    if isinstance(value, bool) or not isinstance(value, str | int | None):
+        raise InputError("`id` is neither a string nor a whole number. Make it one, or leave it out.")
+    return value
