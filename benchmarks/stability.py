@@ -11,8 +11,8 @@ from random import Random
 
 import numpy as np
 
+from benchmarks.distractors import Distractors
 from halluguard import Guard
-from halluguard.evaluation.distractors import Distractors
 from halluguard.evaluation.resampling import Bootstrap
 from halluguard.evidence.passages import Passage
 from halluguard.rows import Row, read_rows

@@ -3,9 +3,12 @@
 import json
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+import re
+from dataclasses import asdict, field, fields
+from typing import Annotated, Any, Self
+
+from pydantic import Field, ValidationError
+from pydantic.dataclasses import dataclass
 
 from halluguard.errors import InputError
 from halluguard.files import atomic
@@ -15,6 +18,7 @@ VERSION = 1
 MAX_BYTES = 2**20
 
 _EDGE = 1e-6  # keeps the log-odds of 0 and 1 finite
+_DEFAULT_CHECKER_0_2 = "support:5aae323f523fe822"
 _AGAIN = "Run `halluguard calibrate` to write a new one."
 
 
@@ -24,24 +28,18 @@ def log_odds(risk: float) -> float:
     return math.log(risk / (1 - risk))
 
 
+_Number = Annotated[float, Field(strict=True, gt=-1e9, lt=1e9, allow_inf_nan=False)]
+
+
 @dataclass(frozen=True, slots=True)
 class Calibration:
     """A sentence is flagged when `apply(risk) >= threshold`."""
 
     detector: str  # the identity of the detector and weights that this was fitted for
-    threshold: float
-    slope: float = 1.0  # with `intercept`, Platt's map; the defaults leave risk as it is
-    intercept: float = 0.0
-    fitted: Mapping[str, Any] = field(default_factory=dict)  # for people: the budget, and what was measured
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.detector, str) or not isinstance(self.fitted, Mapping):
-            raise InputError("`detector` must be a string, and `fitted` a mapping.")
-        for name in ("threshold", "slope", "intercept"):
-            if type(value := getattr(self, name)) not in (int, float) or not abs(value) < 1e9:
-                raise InputError(f"`{name}` must be a finite number.")
-        if not 0 < self.threshold <= 1 or self.slope <= 0:
-            raise InputError("`threshold` must be above 0 and at most 1, and `slope` above 0.")
+    threshold: Annotated[_Number, Field(gt=0, le=1)]
+    slope: Annotated[_Number, Field(gt=0)] = 1.0  # with `intercept`, Platt's map; the defaults change nothing
+    intercept: _Number = 0.0
+    fitted: dict[str, Any] = field(default_factory=dict)  # for people: the budget, and what was measured
 
     @property
     def maps_risk(self) -> bool:
@@ -72,12 +70,29 @@ class Calibration:
                 f"The calibration {path} is from a newer halluguard: it has version {version}, and this one "
                 f"reads version {VERSION}. Upgrade halluguard, or run `halluguard calibrate` again."
             )
-        try:
-            if version != VERSION or data.keys() != cls.__dataclass_fields__.keys():
-                raise InputError("its fields are not those that `halluguard calibrate` writes.")
-            return cls(**data)
-        except InputError as error:
-            raise InputError(f"The calibration {path} is damaged: {error} {_AGAIN}") from None
+        problem = "its fields are not those that `halluguard calibrate` writes"
+        if version == VERSION and data.keys() == {entry.name for entry in fields(cls)}:
+            try:
+                return cls(**data)
+            except ValidationError as error:
+                problem = "`{loc[0]}`: {msg}".format_map(error.errors()[0])
+        raise InputError(f"The calibration {path} is damaged: {problem}. {_AGAIN}")
+
+    def require(self, identity: str) -> None:
+        """Refuse any detector but the one that this was fitted for, and say how to refit it."""
+        if identity == self.detector:
+            return
+        budget = re.match(r"(lose|catch) at \w+ ([\d.]+%)", str(self.fitted.get("budget")))
+        options = f" --{budget[1]} {budget[2]}" if budget else ""
+        if self.detector == _DEFAULT_CHECKER_0_2:
+            cause = "the default checker of halluguard 0.2.0, whose risks were on another scale"
+        else:
+            cause = f'another detector, "{self.detector}"'
+        raise InputError(
+            f'The calibration was fitted for {cause}, and this detector is "{identity}". Refit it on the '
+            f"same rows with `halluguard calibrate ROWS{options} --out FILE` and this detector's options, or "
+            "leave it out to use the default threshold."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The file's content."""

@@ -162,3 +162,15 @@ def test_labels_of_whole_answers_give_a_budget_of_answers():
 def test_refusals(rows, budget, message):
     with pytest.raises(InputError, match=message):
         fit(rows, **budget)
+
+
+def test_a_calibration_for_the_default_checker_of_0_2_loads_and_says_how_to_refit_it(tmp_path):
+    old = Calibration(
+        "support:5aae323f523fe822", 0.4, fitted={"budget": "lose at most 2.5% of good sentences"}
+    )
+    old.save(path := tmp_path / "c.json")
+    assert Calibration.load(path) == old
+    with pytest.raises(
+        InputError, match=r"default checker of halluguard 0\.2\.0.*calibrate ROWS --lose 2\.5%"
+    ):
+        Guard(detector=BY_NUMBER, calibration=path)

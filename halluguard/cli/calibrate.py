@@ -57,11 +57,13 @@ def calibrate(
     """Find the threshold that meets a budget on your own answers.
 
     --lose needs only answers known to be good. --catch needs good and bad ones, labelled.
+    The threshold is the detector's own. --reviewer also measures the guard with that reviewer.
     Exit status: 0 written, 2 refused or failed.
     """
     from halluguard import evaluation
     from halluguard.cli.running import check_all, read_labelled
-    from halluguard.cli.tables import print_figures
+    from halluguard.cli.tables import print_figures, print_reviews
+    from halluguard.evaluation.replay import with_drops
     from halluguard.guard import Guard
 
     budget = evaluation.Budget(DEFAULT_LOSS if lose is None and catch is None else lose, catch)
@@ -69,15 +71,23 @@ def calibrate(
     rows, problems = read_labelled(files, column_mapping(column), no_context=no_context)
     _require_none(problems)
     prepared = budget.prepare(rows)
-    guard = Guard(detector=detector.load(), reviewer=reviewer.load(), threshold=1, on_flag="report")
+    guard, model = Guard(detector=detector.load(), threshold=1, on_flag="report"), reviewer.load()
     checked, reports = check_all(guard, prepared, problems)
     _require_none(problems)
     fit = evaluation.calibrate(checked, reports, budget)
     fit.calibration.save(out)
+    reviewed = None
+    if not isinstance(model, bool):
+        guard = guard.replace(calibration=fit.calibration, threshold=None, reviewer=model)
+        checked, reports = check_all(guard, checked, problems)
+        reviewed = evaluation.evaluate(checked, map(with_drops, checked, reports))
     if as_json:
-        print_json(fit.calibration.to_dict())
+        print_json(fit.calibration.to_dict() | ({"with_reviewer": reviewed.to_dict()} if reviewed else {}))
         return
     print_figures("On these rows", fit.figures)
+    if reviewed and reviewed.overall:
+        print_figures("With the reviewer", reviewed.overall)
+        print_reviews(reviewed)
     notes = [
         f"Threshold {fit.calibration.threshold} will {fit.promise}, on average, of answers like these.",
         "The rows have no labels, so every answer was taken as good." * (rows[0].label is None),

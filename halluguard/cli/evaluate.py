@@ -44,7 +44,7 @@ def evaluate(
     """
     from halluguard import evaluation
     from halluguard.cli.running import check_all, has_default_threshold, read_labelled
-    from halluguard.cli.tables import print_cases, print_figures
+    from halluguard.cli.tables import print_cases, print_figures, print_reviews
     from halluguard.cli.wikibio import measure_wikibio, print_wikibio
     from halluguard.evaluation.figures import require_labels
     from halluguard.evaluation.fitting import MIN_OF_EACH_CLASS
@@ -91,6 +91,7 @@ def evaluate(
                 )
         if found.cases:
             print_cases(found.cases, found.kinds)
+        print_reviews(found)
         if paper:
             print_wikibio(paper)
         if problems:

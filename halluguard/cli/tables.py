@@ -7,11 +7,11 @@ from rich.table import Table
 from rich.text import Text
 
 from halluguard.cli.terminal import console, plain
-from halluguard.evaluation import Estimate, Figures
+from halluguard.evaluation import Estimate, Evaluation, Figures
 from halluguard.evaluation.cases import CaseFigures
 from halluguard.evaluation.figures import MEASURES
 
-MAX_IDS = 20
+MAX_IDS, MAX_NOTES = 20, 5
 
 
 def print_figures(name: str, figures: Figures) -> None:
@@ -40,6 +40,14 @@ def print_cases(total: CaseFigures, kinds: Mapping[str, CaseFigures]) -> None:
     if total.failed:
         more = f" and {len(total.failed) - MAX_IDS} more" * (len(total.failed) > MAX_IDS)
         console().print(plain(f"Failed: {', '.join(map(str, total.failed[:MAX_IDS]))}{more}"))
+
+
+def print_reviews(found: Evaluation) -> None:
+    """What the reviewer did, and the commonest notes, which say where it did nothing."""
+    if found.reviews:
+        console().print(str(found.reviews), highlight=False)
+    for note, answers in list(found.notes.items())[:MAX_NOTES]:
+        console().print(plain(f"In {answers:,} of the answers: {note}", "yellow"))
 
 
 def _table(first: str, *others: str) -> Table:

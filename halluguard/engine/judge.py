@@ -26,11 +26,8 @@ _FOREIGN = "It is not in English, the only language that this detector reads. Na
 
 def threshold_of(policy: Policy, detector: Detector, evidence: Evidence) -> float:
     """The user's threshold, or else the calibration's, or else the detector's own for such evidence."""
-    if policy.calibration and policy.calibration.detector != detector.identity:
-        raise InputError(
-            f'The calibration was fitted for another detector, "{policy.calibration.detector}", and this '
-            f'one is "{detector.identity}". Use that one, or run `halluguard calibrate` with this one.'
-        )
+    if policy.calibration:
+        policy.calibration.require(detector.identity)
     if policy.threshold is not None:
         return policy.threshold
     threshold = policy.calibration.threshold if policy.calibration else detector.threshold_for(evidence)

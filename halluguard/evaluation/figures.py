@@ -1,6 +1,6 @@
 """How a guard did on labelled answers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from halluguard.evaluation import metrics
 from halluguard.evaluation.cases import CaseFigures, measure_cases
 from halluguard.evaluation.outcomes import Outcomes, Pair, pair_up
 from halluguard.evaluation.resampling import Bootstrap, Estimate
+from halluguard.evaluation.reviews import Reviews
 from halluguard.report import Report
 from halluguard.rows import Row
 
@@ -69,6 +70,8 @@ class Evaluation:
     tasks: dict[str, Figures]
     cases: CaseFigures | None
     kinds: dict[str, CaseFigures]
+    reviews: Reviews | None
+    notes: dict[str, int]  # of the reports, such as a review that failed, with how many answers have each
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -102,6 +105,8 @@ def evaluate(rows: Iterable[Row], reports: Iterable[Report]) -> Evaluation:
         tasks=_each(labelled, task, measure),
         cases=measure_cases(cases) if cases else None,
         kinds=_each(cases, lambda row: row.kind, measure_cases),
+        reviews=Reviews.of([report for _, report in pairs]),
+        notes=dict(Counter(note for _, report in pairs for note in report.notes).most_common()),
     )
 
 

@@ -13,6 +13,7 @@ from halluguard.evaluation.outcomes import Outcomes, Pair, is_lost, pair_up, sen
 from halluguard.evaluation.platt import fit_platt
 from halluguard.evaluation.replay import Replay
 from halluguard.evaluation.resampling import Bootstrap
+from halluguard.evaluation.reviews import unreviewed
 from halluguard.report import Report
 from halluguard.rows import Row
 
@@ -78,16 +79,17 @@ class Fit:
 def calibrate(rows: Iterable[Row], reports: Iterable[Report], budget: Budget) -> Fit:
     """Find the threshold for a budget. The reports come from a guard that has no calibration.
 
-    The map keeps the order of risks, so fitting it to the same rows does not weaken the bound.
+    The threshold decides whenever there is no review, so it is fitted to the detector's own risks. The map
+    keeps their order, so fitting it to the same rows does not weaken the bound.
     """
-    pairs = pair_up(budget.prepare(list(rows)), reports)
+    pairs = pair_up(budget.prepare(list(rows)), map(unreviewed, reports))
     for row, report in pairs:
         if report.error:
             raise InputError(f"{row.where}: The row was not checked. {report.error}")
     calibration = Calibration(pairs[0][1].detector, threshold=1.0)
     if tested := _test_against_chance(pairs):
         calibration = _with_map(calibration, pairs)
-    replays = [Replay(row, report, calibration) for row, report in pairs]
+    replays = [Replay(row, _mapped(report, calibration)) for row, report in pairs]
     unit = "sentences" if budget.lose or any(row.spans for row, _ in pairs) else "answers"
     threshold = _threshold(replays, budget, unit)
     promise = (
@@ -141,6 +143,11 @@ def _with_map(calibration: Calibration, pairs: list[Pair]) -> Calibration:
         return calibration
     slope, intercept = fit_platt(odds, bad)
     return replace(calibration, slope=slope, intercept=intercept)
+
+
+def _mapped(report: Report, calibration: Calibration) -> Report:
+    verdicts = (v if v.risk is None else replace(v, risk=calibration.apply(v.risk)) for v in report.sentences)
+    return replace(report, sentences=tuple(verdicts))
 
 
 def _threshold(replays: list[Replay], budget: Budget, unit: str) -> float | None:

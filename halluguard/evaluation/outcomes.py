@@ -31,10 +31,10 @@ def pair_up(rows: Iterable[Row], reports: Iterable[Report]) -> list[Pair]:
 
 
 def risk_of(verdict: Verdict) -> float:
-    """Every sentence counts: one that was not checked as risk 1, and one without a claim as risk 0."""
-    if verdict.status == "unchecked":
-        return 1.0
-    return 0.0 if verdict.status == "no_claim" or verdict.risk is None else verdict.risk
+    """The detector's risk, whatever a reviewer said. A sentence with none has 0 if it passed, or else 1."""
+    if verdict.risk is None or verdict.status == "unchecked":
+        return float(not verdict.ok)
+    return 0.0 if verdict.status == "no_claim" and not verdict.reviewed else verdict.risk
 
 
 def is_lost(verdict: Verdict) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from halluguard.calibration import Calibration
 from halluguard.evaluation.outcomes import Outcomes, Pair
 from halluguard.evaluation.replay import Replay
 
@@ -59,7 +58,7 @@ def sweep(pairs: Sequence[Pair], current: float | None) -> list[Step]:
     versions: list[Pair] = []  # an answer has only a few outcomes, and each is lined up with its labels once
     chosen = np.empty((len(thresholds), len(pairs)), dtype=int)
     for column, (row, report) in enumerate(pairs):
-        replay, latest = Replay(row, report, Calibration(report.detector, threshold=1.0)), None
+        replay, latest = Replay(row, report), None
         for line, threshold in enumerate(thresholds):
             version = report if threshold == current else replay.at(threshold)
             if version is not latest:

@@ -19,6 +19,7 @@ class Line:
     gap: str  # the white space and Markdown before it
     verdict: Verdict
     tone: str
+    path: str  # shown before it, where it starts the line of a field
     runs: list[Run]  # as it stands in the answer; for a rewritten sentence, its changes
     original: list[Run]
 
@@ -47,6 +48,21 @@ class Card:
         return [name for name, holds in found.items() if holds]
 
     @property
+    def tags(self) -> list[str]:
+        """What the answer can be filtered by."""
+        found = {
+            "reviewed": any(s.reviewed for s in self.report.sentences),
+            "fields": any(s.path is not None for s in self.report.sentences),
+        }
+        return [*self.outcomes, *self.labels, *(name for name, holds in found.items() if holds)]
+
+    @property
+    def is_value(self) -> bool:
+        """Structured output and the arguments of a call are drawn a field to a line."""
+        verdicts = self.report.sentences
+        return bool(verdicts) and all(verdict.path is not None for verdict in verdicts)
+
+    @property
     def badness(self) -> tuple[bool, bool, float]:
         report = self.report
         return report.error is not None, not report.ok, max(map(risk_of, report.sentences), default=0.0)
@@ -58,19 +74,26 @@ class Card:
 
     @property
     def lines(self) -> list[Line]:
-        lines, done, threshold = [], 0, self.report.threshold
+        lines: list[Line] = []
+        done, threshold, is_value = 0, self.report.threshold, self.is_value
         for verdict in self.report.sentences:
             original = marked(verdict, threshold, self.spans)
             runs = changes(verdict.text, verdict.shown) if verdict.action == "rewrite" else original
             # A hook's report leaves out an answer that had text withheld.
             gap = self.report.answer[done : verdict.start] or " " * (done < verdict.start)
-            done = verdict.end
-            lines.append(Line(gap, verdict, _tone(verdict, threshold), runs, original))
+            done, path = verdict.end, ""
+            if is_value and lines and lines[-1].verdict.path == verdict.path:  # a field's next sentence
+                gap = " "
+            elif is_value:
+                gap, path = "\n" * bool(lines), verdict.path or ""
+            lines.append(Line(gap, verdict, _tone(verdict, threshold), path, runs, original))
         return lines
 
     @property
     def tail(self) -> str:
         """What follows the last verdict. After a failure, that may be the whole answer."""
+        if self.is_value:
+            return ""
         return self.report.answer[self.report.sentences[-1].end if self.report.sentences else 0 :]
 
     @property
@@ -88,8 +111,9 @@ class Card:
     def searched(self) -> str:
         """What the search box looks through."""
         rewrites = (s.shown for s in self.report.sentences if s.action == "rewrite")
+        paths = (s.path for s in self.report.sentences)
         parts = (str(self.id), self.task, self.prompt[:MAX_SOURCE_TEXT], self.report.answer, *rewrites)
-        return " ".join(filter(None, (*parts, self.report.error)))
+        return " ".join(filter(None, (*parts, *paths, self.report.error)))
 
 
 def _tone(verdict: Verdict, threshold: float | None) -> str:
@@ -102,6 +126,8 @@ def _tone(verdict: Verdict, threshold: float | None) -> str:
         return "knock-on"
     if verdict.status in ("no_claim", "passed_through"):
         return verdict.status.replace("_", "-")
+    if verdict.reviewed:  # its risk is still the detector's
+        return "low" if verdict.ok else "high"
     middle, risk = 0.5 if threshold is None else threshold, verdict.risk or 0.0
     if verdict.status == "flagged" or (threshold is None and risk >= middle):
         return "severe" if risk >= (1 + middle) / 2 else "high"

@@ -93,7 +93,7 @@ def _write(path: Source, template: str, cards: list[Card], **values: object) -> 
     parts = _templates.get_template(template).generate(
         values,
         cards=sorted(enumerate(cards), key=lambda entry: entry[1].badness, reverse=True),
-        counts=Counter(tag for card in cards for tag in (*card.outcomes, *card.labels)),
+        counts=Counter(tag for card in cards for tag in card.tags),
         settings=dict.fromkeys((c.report.detector, c.report.threshold) for c in cards if c.report.sentences),
         at_once=AT_ONCE,
         style=style,

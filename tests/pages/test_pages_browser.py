@@ -16,7 +16,7 @@ from halluguard.evidence.passages import Passage
 from halluguard.pages import write_check_page, write_eval_page
 from halluguard.pages.writing import AT_ONCE
 from halluguard.rows import parse_row
-from halluguard.testing import ScriptedDetector
+from halluguard.testing import ScriptedDetector, ScriptedReviewer
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason=MISSING)
 
@@ -315,3 +315,32 @@ def test_the_commands_write_pages_with_the_real_checker(path, visit, command):
     assert names(page) == [r"\x1b]0;title\x07" + MARKUP, "good"]
     assert "90" in page.inner_text("article mark")
     assert source in page.inner_text(".hg-note:visible")
+
+
+def test_reviewed_sentences_take_the_reviewers_colour_and_can_be_filtered(path, visit):
+    guard = GUARD.replace(reviewer=ScriptedReviewer("Risk 0.6"))
+    report = guard.check("Returns take 90 days. Risk 0.6 is here. The bell is brass.", context=SOURCE)
+    write_check_page(path, [("second", "", SOURCE, replace(report, notes=(MARKUP,))), *mixed()])
+    page = visit()
+    choose(page, "Reviewed")
+    assert names(page) == ["second"]
+    assert page.locator("label small").all_inner_texts() == ["reviewed", "✕ reviewed"]
+    tones = [label.get_attribute("data-tone") for label in page.locator(".hg-text label").all()]
+    assert tones == ["low", "high", "low"]
+    assert "Flagged by the reviewer · the detector's risk 0.60" in page.inner_text(".hg-note:visible")
+    assert MARKUP in page.inner_text("article")
+
+
+def test_fields_and_arguments_stand_on_lines_of_their_own(path, visit):
+    source = "Order A-1001 has one lamp, sku L-77, for $129."
+    value = {"order_id": "A-1001", "items": [{"sku": "L-77", "price": 219}], MARKUP: None}
+    data = GUARD.check_data(value, context=source)
+    call = GUARD.check_call("refund", {"order_id": "A-1002"}, context=source)
+    write_check_page(path, [("data", "", source, data), ("refund", "", source, call), *mixed()])
+    page = visit()
+    choose(page, "Fields")
+    assert names(page) == ["data", "refund"]
+    paths = page.locator(".hg-text > code")
+    assert paths.all_inner_texts() == [verdict.path for verdict in (*data.sentences, *call.sentences)]
+    assert len({code.bounding_box()["y"] for code in paths.all()}) == paths.count()
+    assert page.locator(".hg-note:visible code").all_inner_texts() == ["/items/0/price", "/order_id"]
