@@ -52,7 +52,7 @@ def with_drops(row: Row, report: Report) -> Report:
         return report
     with tracing.muted():  # the answer had its span when it was scored
         guard = Guard(detector=_Recorded(report))
-        dropped = guard.check(row.response, context=row.evidence)
+        dropped = guard.check(row.response, context=row.evidence, tool_call=row.calls_tool)
     edits = {verdict.start: verdict for verdict in dropped.sentences if verdict.path is None}
     report = replace(report, sentences=tuple(_edited(v, edits.get(v.start)) for v in report.sentences))
     if any(verdict.path is not None for verdict in report.sentences):
