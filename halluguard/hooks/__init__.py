@@ -5,8 +5,10 @@ from halluguard.evidence.chat import read_chat, translate
 from halluguard.evidence.messages import Message, with_results
 from halluguard.evidence.passages import Evidence, Passage, read_evidence
 from halluguard.hooks.attempts import achained, aresumable, chained, resumable
+from halluguard.hooks.calls import Call, as_data, out_of_retries
 from halluguard.hooks.citations import cite, moved, regrounded
 from halluguard.hooks.exchange import Exchange, Part
+from halluguard.hooks.observed import Observed
 from halluguard.hooks.options import LENGTHS, identity_of, lifted_limits, name_in, settings_for
 from halluguard.hooks.parts import TOOL_CALL, Citation, Copy, Other, Released, Source, Text
 from halluguard.hooks.redaction import (
@@ -21,6 +23,7 @@ from halluguard.hooks.redaction import (
 from halluguard.hooks.settings import (
     CallSettings,
     Hook,
+    HookOptions,
     OnReport,
     OnVerdict,
     kept_context,
@@ -30,6 +33,7 @@ from halluguard.hooks.settings import (
 from halluguard.hooks.teller import Teller
 from halluguard.models.generators import refusals
 from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
+from halluguard.structured import tool_error
 
 __all__ = [
     "KEY",
@@ -37,13 +41,16 @@ __all__ = [
     "TEXT_FREE",
     "TOOL_CALL",
     "TOP_LOGPROBS",
+    "Call",
     "CallSettings",
     "Citation",
     "Copy",
     "Evidence",
     "Exchange",
     "Hook",
+    "HookOptions",
     "Message",
+    "Observed",
     "OnReport",
     "OnVerdict",
     "Other",
@@ -56,6 +63,7 @@ __all__ = [
     "TokenReader",
     "achained",
     "aresumable",
+    "as_data",
     "as_event",
     "as_metadata",
     "chained",
@@ -67,6 +75,7 @@ __all__ = [
     "name_in",
     "off_loop",
     "or_default",
+    "out_of_retries",
     "read_chat",
     "read_evidence",
     "redacted",
@@ -77,6 +86,7 @@ __all__ = [
     "resumable",
     "settings_for",
     "split_fields",
+    "tool_error",
     "translate",
     "with_results",
 ]

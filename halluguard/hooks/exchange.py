@@ -2,7 +2,7 @@
 
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Mapping, Sequence
 from contextlib import ExitStack, aclosing, closing
 from dataclasses import replace
 from functools import partial
@@ -11,22 +11,29 @@ from typing import Any
 from halluguard.engine.drivers import off_loop
 from halluguard.engine.events import Event, Finished, Settled, Shown
 from halluguard.engine.streams import Feed
-from halluguard.evidence.chat import provider_results, read_chat
+from halluguard.errors import HallucinationError
+from halluguard.evidence.chat import provider_results, read_chat, translate
 from halluguard.evidence.messages import Message
 from halluguard.evidence.passages import Passage
 from halluguard.hooks.attempts import achained, aresumable, chained, first_prompt, resumable
+from halluguard.hooks.calls import Call, out_of_retries
+from halluguard.hooks.options import answer_schema
 from halluguard.hooks.parts import TOOL_CALL, Other, Released, Source, Text
-from halluguard.hooks.redaction import as_metadata
+from halluguard.hooks.queries import asks_for_query, is_query
+from halluguard.hooks.redaction import KEY, as_metadata
 from halluguard.hooks.relay import Relay
 from halluguard.hooks.settings import CallSettings, Hook, kept_context
+from halluguard.hooks.values import Values, unfenced
 from halluguard.models import generators
 from halluguard.models.generators import Chunk, Prompt, refusals
-from halluguard.report import Report
+from halluguard.report import Report, Verdict
 
 T = typing.TypeVar("T")
 
 Part = Released | Source | Chunk
 """A `Chunk` with no text carries log-probabilities, counts of tokens and the finish reason."""
+
+_GAVE_UP = "The model was not asked again, as too many of its calls were stopped."
 
 
 class Exchange(ABC, typing.Generic[T]):
@@ -34,12 +41,16 @@ class Exchange(ABC, typing.Generic[T]):
 
     `messages` are the call's own, in any form that `Guard.check` takes. `model` is the wrapped model as a
     plain generator, which reviews, rewrites and answers probes. The model is asked before the guard starts,
-    so reasoning and tool calls flow freely until there is text.
+    so reasoning and tool calls flow freely until there is text. Structured output is held whole.
     """
 
     resends = True  # whether `send` can ask the model again, as a guard that repairs does
+    withholds = True  # false for a hook that only observes, and so fails no call over a field
     may_call_tool = True  # if so, a rejected attempt is read to its end, where the calls come
     waits_for_end = False  # whether a stream's text is checked only when all of it has arrived
+    options: Mapping[str, Any] = {}  # the request's, with its tools and its format in any provider's form
+    schema: Any = None  # of an answer in JSON, where the options do not give it
+    outputs: Mapping[str, Any] = {}  # the schema of each tool whose arguments are the structured answer
 
     def __init__(
         self,
@@ -48,15 +59,19 @@ class Exchange(ABC, typing.Generic[T]):
         settings: CallSettings | None = None,
         model: generators.Generator | None = None,
     ) -> None:
-        self.hook, self.messages, self.model = hook, messages, model
-        self.settings = settings or CallSettings()
+        self.hook, self.messages, self.model = hook, messages, model or hook.generator
+        self.settings = (settings or CallSettings()).or_context(hook.context)
         self.attempt = 0  # 0 for the caller's own request, and then one more for each that repair makes
         self.untouched: dict[str, None] = {}  # the kinds of content other than text, in order
         self._relay = Relay()
         self._feed: Feed | None = None
+        self._held: list[Chunk] = []  # of those that were pushed
         self._inputs: dict[str, Any] = {}
-        self._results: list[Message] = []  # of tools that the provider ran
-        self._notes: list[str] = []  # on those that could not be read
+        self._values = Values(hook, {})
+        self._schemas: dict[str | None, Any] = {}  # of structured output: by its tool, or None for the text
+        self._gives_up = self._wants_query = False
+        self._results: list[Message] = []  # the messages, and then results of tools that the provider ran
+        self._notes: list[str] = []  # on results that could not be read
         self._settled = 0  # where the latest verdict's sentence ends
         self._report: Report | None = None
 
@@ -78,6 +93,10 @@ class Exchange(ABC, typing.Generic[T]):
         """Whatever `read` still holds back when an attempt ends."""
         return ()
 
+    def calls(self) -> Iterable[Call]:
+        """The reply's complete tool calls, once an attempt has ended."""
+        return ()
+
     @abstractmethod
     def release(self, parts: list[Released]) -> T:
         """Build a chunk of the stream from parts that may be shown."""
@@ -93,32 +112,35 @@ class Exchange(ABC, typing.Generic[T]):
         """In `finish`: whether the text differs from what the model wrote."""
         return self._relay.changed
 
+    @property
+    def refusals(self) -> dict[str, str]:
+        """In `finish`: by the id of each call that must not run, the tool error to give in its place."""
+        return self._values.refusals
+
+    def edited(self, data: Any) -> Any:
+        """In `finish`: plain data, with the checked arguments of the `outputs` in place of the model's."""
+        return self._values.edited(data)
+
     def calls_tool(self) -> bool:
         return TOOL_CALL in self.untouched
 
     def metadata(self, report: Report) -> dict[str, Any]:
         """The report as it may travel with the reply, under the key "halluguard"."""
-        return as_metadata(report, self.untouched, redact=self.hook.redact)
+        metadata = as_metadata(report, self.untouched, redact=self.hook.redact)
+        return {KEY: metadata[KEY] | {"refusals": self.refusals}} if self.refusals else metadata
 
     def run(self) -> T:
         """The whole reply. A call that skips the guard gets what `send` gave."""
         if self.settings.skip:
             return list(self.send(Prompt(self.messages)))[-1]
         self._open()
-        with closing(self._check(Chunk.joined(self._chunks(self._prompt)))) as events:
-            for event in events:
-                self._hear(event)
-        return self._finish()
+        return self._run()
 
     async def arun(self) -> T:
         if self.settings.skip:
             return [reply async for reply in self.asend(Prompt(self.messages))][-1]
         await off_loop(self._open)
-        whole = Chunk.joined([chunk async for chunk in self._achunks(self._prompt)])
-        async with aclosing(self._acheck(whole)) as events:
-            async for _ in events:
-                pass
-        return self._finish()
+        return await self._arun()
 
     def stream(self) -> Generator[T, None, None]:
         """The reply's chunks. Closing this stops the model."""
@@ -126,6 +148,9 @@ class Exchange(ABC, typing.Generic[T]):
             yield from chained([], self.send(Prompt(self.messages)))
             return
         self._open()
+        if self._holds:
+            yield self._run()
+            return
         read: list[Chunk] = []
         with ExitStack() as until_text:
             for chunk in (rest := until_text.enter_context(closing(self._chunks(self._prompt)))):
@@ -150,6 +175,9 @@ class Exchange(ABC, typing.Generic[T]):
                     yield reply
             return
         await off_loop(self._open)
+        if self._holds:
+            yield await self._arun()
+            return
         read: list[Chunk] = []
         async with aclosing(self._achunks(self._prompt)) as rest:
             async for chunk in rest:
@@ -169,20 +197,87 @@ class Exchange(ABC, typing.Generic[T]):
 
     def push(self, reply: Any) -> T:
         """For a callback, which is handed each chunk. It is checked in this thread. End with `close`."""
-        self._feed_guard(self._take(self.read(reply), first=True))
+        self._open()
+        chunk = self._take(self.read(reply), first=True)
+        if self._holds:
+            self._held.append(chunk)
+            return self.release([])
+        if self._feed or chunk.text or chunk.sources:
+            self._feed_guard(chunk)
         return self.release(self._relay.release())
 
     def close(self) -> T:
+        self._open()
+        if self._holds:
+            self._check_output(whole := Chunk.joined(self._held))
+            return self._settle([whole])
         self._feed_guard(None)
         return self._finish()
+
+    # A reply that is read to its end before it is checked.
+
+    @property
+    def _holds(self) -> bool:
+        return bool(self._schemas) or self._gives_up or self._wants_query
+
+    def _run(self) -> T:
+        attempts, prompt = [], None if self._gives_up else self._prompt
+        while prompt:
+            attempts.append(Chunk.joined(self._chunks(prompt)))
+            prompt = self._check_output(attempts[-1])
+        return self._settle(attempts)
+
+    def _settle(self, attempts: list[Chunk]) -> T:
+        if prose := self._prose(attempts):
+            with closing(self._check(prose)) as events:
+                for event in events:
+                    self._hear(event)
+        return self._finish()
+
+    async def _arun(self) -> T:
+        attempts, prompt, guard = [], None if self._gives_up else self._prompt, self.hook.guard
+        while prompt:
+            attempts.append(Chunk.joined([chunk async for chunk in self._achunks(prompt)]))
+            prompt = await off_loop(partial(self._check_output, attempts[-1]), guard) if self._holds else None
+        if prose := await off_loop(partial(self._prose, attempts), guard) if self._holds else attempts[0]:
+            async with aclosing(self._acheck(prose)) as events:
+                async for _ in events:
+                    pass
+        return self._finish()
+
+    def _check_output(self, reply: Chunk) -> Prompt | None:
+        """Returns the request for another attempt at structured output, if there is to be one."""
+        if self._schemas:
+            self._values.check_output(reply.text, self.calls(), self._schemas)
+        if not (self.resends and (retry := self._values.retry())):
+            return None
+        self.attempt += 1
+        return replace(self._prompt, messages=[*self.messages, *retry])
+
+    def _prose(self, attempts: list[Chunk]) -> Chunk | None:
+        """The text that is still to be checked. A reply that has none is settled here."""
+        guard, written = self.hook.guard, attempts[0].text if attempts else ""
+        report = Report("", (), guard.detector.name, guard.threshold)
+        if self._gives_up:
+            report = replace(report, abstained=True, error=_GAVE_UP, stopped="max_retries")
+            shown = guard.fallback(report) if callable(guard.fallback) else guard.fallback
+            report = replace(report, text=shown)
+        elif self._values.text is not None:
+            shown = written.replace(unfenced(written), self._values.text)
+        elif self._wants_query and is_query(written, self._inputs["messages"]):
+            verdict = Verdict(0, len(written), written, "no_claim", reason="It is a search query.")
+            shown, report = written, replace(report, text=written, answer=written, sentences=(verdict,))
+            self._hear(Settled(verdict))
+        else:
+            return attempts[0]
+        self._hear(Shown(shown, (0, len(written)) if written else None))
+        self._hear(Finished(report))
+        return None
 
     # From the model to the guard.
 
     def _feed_guard(self, chunk: Chunk | None) -> None:
-        if chunk and not (self._feed or chunk.text or chunk.sources):
-            return
         if not self._feed:
-            self._open()
             self._feed = self.hook.guard.feed(generator=self.model, tool_call=self.calls_tool, **self._inputs)
         for event in self._feed.events(chunk):
             self._hear(event)
@@ -193,8 +288,16 @@ class Exchange(ABC, typing.Generic[T]):
 
     def _open(self) -> None:
         """This comes first, so that a bad `context` costs no call of the model."""
-        context = kept_context(self.settings.context)
-        self._inputs = {"messages": self.messages, "context": context, "prompt": self.settings.prompt}
+        if self._inputs:
+            return
+        messages, context = translate(self.messages), kept_context(self.settings.context)
+        self._inputs = {"messages": messages, "context": context, "prompt": self.settings.prompt}
+        self._results[:0] = messages
+        self._values = Values(self.hook, self._inputs | {"messages": self._results, "generator": self.model})
+        schema = answer_schema(self.options) if self.schema is None else self.schema
+        self._schemas = {**self.outputs} if schema is None else {None: schema, **self.outputs}
+        self._gives_up = self.hook.stops_calls and out_of_retries(self.hook.guard, messages)
+        self._wants_query = context is None and not self.options.get("tools") and asks_for_query(messages)
 
     def _chunks(self, prompt: Prompt) -> Generator[Chunk, None, None]:
         first = not self.attempt
@@ -216,7 +319,7 @@ class Exchange(ABC, typing.Generic[T]):
                 chunks.append(part)
             elif isinstance(part, Source):
                 chunks.append(Chunk("", sources=self._read_source(part)))
-            elif first or (isinstance(part, Other) and part.kind == TOOL_CALL):
+            elif first or (isinstance(part, Other) and part.kind == TOOL_CALL and not self._schemas):
                 chunks.append(Chunk(self._relay.take(part)))
                 if isinstance(part, Other) and part.kind:
                     self.untouched[part.kind] = None
@@ -235,13 +338,13 @@ class Exchange(ABC, typing.Generic[T]):
         guard, whole = self.hook.guard, isinstance(answer, Chunk)
         has_text = not whole or bool(answer.text)  # a turn that only calls a tool needs no index
         options: dict[str, Any] = self._inputs if has_text else {}
-        if not (guard.on_flag == "repair" and self.resends and self.model and has_text):
+        if not (guard.on_flag == "repair" and self.resends and self.model and has_text) or self._schemas:
             check = guard.astream if in_async else guard.stream
             return check(answer, generator=self.model, tool_call=self.calls_tool, **options)
         attempts = _Attempts(self, self.model, [answer] if whole else answer)
         generate = guard.agenerate if in_async else guard.generate
         tool_call = self.calls_tool if self.may_call_tool else False
-        return generate(generator=attempts, tool_call=tool_call, **options)
+        return generate(generator=attempts, tool_call=tool_call, **options | {"messages": self.messages})
 
     # From the guard to the application.
 
@@ -263,11 +366,23 @@ class Exchange(ABC, typing.Generic[T]):
             self._relay.show(event, self._settled)
         elif isinstance(event, Settled):
             self._settled = event.verdict.end
+            self.hook.tell(event)
         else:
-            notes = tuple(dict.fromkeys((*event.report.notes, *self._notes)))
-            self._report = replace(event.report, notes=notes)
-            event = Finished(self._report)
-        self.hook.tell(event)
+            self._conclude(event.report)
+
+    def _conclude(self, prose: Report) -> None:
+        """Check the calls, which come last, and tell the application of the whole reply."""
+        if prose.ok or self.hook.guard.on_flag != "raise":  # or else the reply may not have ended
+            self._values.check_calls([c for c in self.calls() if c.name not in self.outputs], self.options)
+        report = self._values.added_to(prose)
+        self._report = report = replace(report, notes=tuple(dict.fromkeys((*report.notes, *self._notes))))
+        for verdict in report.sentences[len(prose.sentences) :]:
+            self.hook.tell(Settled(verdict))
+        self.hook.tell(Finished(report))
+        if self._values.raises or (self._values.unfit and self.withholds):
+            raise HallucinationError(report)
+        if self._values.edits_calls:
+            self._relay.edit(self.edited)
 
     def _ready(self) -> list[T]:
         return [self.release(parts)] if (parts := self._relay.release()) else []

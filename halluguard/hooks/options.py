@@ -17,6 +17,10 @@ _THINKING = ("thinking", "thinking_dict", "reasoning", "reasoning_effort", "thin
 _REASONING_NAME = re.compile(r"(?:^|/)(?:gpt-[5-9]|o\d)")
 _ROOM, _ROOM_TO_REASON = 2048, 16384  # tokens
 
+# Where providers take the schema of an answer. Anthropic and OpenAI's Responses API nest it under "format".
+_FORMATS = ("response_format", "text_format", "response_json_schema", "response_schema", "format")
+_HOLDS_FORMAT = ("text", "output_config")
+
 _tokens: dict[int, object] = {}  # one for each living model that has no server to be known by
 
 
@@ -53,6 +57,30 @@ def lifted_limits(options: Options) -> dict[str, int]:
     room = _ROOM_TO_REASON if _may_reason(options) else _ROOM
     room = min(room, (options.get("profile") or {}).get("max_output_tokens") or room)
     return {name: room for name in LENGTHS if 0 < (options.get(name) or 0) < room}
+
+
+def answer_schema(options: Options) -> Any:
+    """The schema of a request for JSON: {} if it gives none, and None if the request is for prose."""
+    nested = [options[key].get("format") for key in _HOLDS_FORMAT if isinstance(options.get(key), Mapping)]
+    match next(filter(None, [*map(options.get, _FORMATS), *nested]), None):
+        case "json" | {"type": "json_object"}:
+            return {}
+        case Mapping() as schema if schema.get("type") != "text":
+            return schema
+        case schema if hasattr(schema, "model_json_schema"):
+            return schema
+    return {} if options.get("response_mime_type") == "application/json" else None
+
+
+def tool_named(name: str, options: Options) -> Mapping[str, Any] | None:
+    """The description of one of the request's tools, in whichever provider's form."""
+    waiting = [options.get("tools"), options.get("functions")]
+    for each in waiting:
+        if isinstance(each, Mapping) and each.get("name") == name:
+            return each.get("inputSchema", {}).get("json", each)  # Bedrock's
+        if isinstance(each, Mapping | list | tuple):
+            waiting += each.values() if isinstance(each, Mapping) else each
+    return None
 
 
 def _may_reason(options: Options) -> bool:

@@ -29,6 +29,8 @@ def split_fields(fields: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
 
 
 def _is_text_free(name: object, value: object) -> bool:
+    if name == "parsed":  # structured output, whose numbers and ids are the answer itself
+        return value is None
     if isinstance(value, Mapping) and all(_is_text_free(*field) for field in value.items()):
         return True
     return isinstance(value, int | float | None) or TEXT_FREE.search(str(name)) is not None

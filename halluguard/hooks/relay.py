@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from operator import attrgetter, eq
+from typing import Any
 
 from halluguard.engine.events import Shown
 from halluguard.hooks.parts import Citation, Copy, Other, Released, Text
@@ -77,6 +78,12 @@ class Relay:
     def restart(self) -> None:
         """The model is asked again. What it writes from now on goes into the last block."""
         self._edited = self._restarted = True
+
+    def edit(self, change: Callable[[Any], Any]) -> None:
+        """Change the data of the parts that are not text. None of them may have been released."""
+        self._edited = True
+        self._waiting = deque((at, replace(part, data=change(part.data))) for at, part in self._waiting)
+        self._ready = [p if isinstance(p, Text) else replace(p, data=change(p.data)) for p in self._ready]
 
     def show(self, shown: Shown, settled: int) -> None:
         """Place text that the guard has passed. `settled` is where the latest verdict's sentence ends."""

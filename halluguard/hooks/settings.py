@@ -1,9 +1,9 @@
 """What a hook was given, and what one call says about itself."""
 
 import inspect
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self, TypedDict
 
 from halluguard.engine.events import Event, Finished, Settled, Shown
 from halluguard.errors import InputError
@@ -12,23 +12,60 @@ from halluguard.evidence.messages import Message, read_messages
 from halluguard.evidence.passages import Evidence
 from halluguard.guard import Guard
 from halluguard.hooks.redaction import KEY
+from halluguard.models.generators import as_generator
 from halluguard.report import Report, Verdict
 
 OnReport = Callable[[Report], object]
 OnVerdict = Callable[[Verdict], object]
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+class HookOptions(TypedDict, total=False):
+    """The keywords that every hook takes."""
+
+    guard: Guard | None
+    redact: bool
+    on_verdict: OnVerdict | None
+    on_report: OnReport | None
+    exempt: Collection[str]
+
+
+@dataclass(slots=True, repr=False)
 class Hook:
     """The options that all hooks share: the guard, and how its findings reach the application."""
 
-    guard: Guard
+    guard: Guard = None  # type: ignore[assignment]  # None stands for the default one
     redact: bool = True
     on_verdict: OnVerdict | None = None
     on_report: OnReport | None = None
+    exempt: Collection[str] = ()  # the names of the tools whose calls are not checked
+    stops_calls: bool = False  # whether the hook keeps a refused call from running
+    # For a hook that wraps no model:
+    context: object = None
+    generator: Any = None
 
     def __post_init__(self) -> None:
         require_functions(on_verdict=self.on_verdict, on_report=self.on_report)
+        names = self.exempt
+        if isinstance(names, str) or not isinstance(names, Collection) or set(map(type, names)) - {str}:
+            raise InputError('`exempt` must be a list of tools\' names, as in `exempt=["web_search"]`.')
+        self.guard, self.context = or_default(self.guard), kept_context(self.context)
+        self.generator = None if self.generator is None else as_generator(self.generator)
+
+    @classmethod
+    def taken_from(cls, keywords: dict[str, Any]) -> Self:
+        """Remove the `HookOptions` from among other keywords."""
+        return cls(**{name: keywords.pop(name) for name in HookOptions.__annotations__ if name in keywords})
+
+    def joined(self, other: "Hook") -> Self:
+        """This hook's guard, doing the work of both hooks."""
+        return replace(
+            self,
+            redact=self.redact and other.redact,
+            on_verdict=_both(self.on_verdict, other.on_verdict),
+            on_report=_both(self.on_report, other.on_report),
+            exempt={*self.exempt, *other.exempt},
+            stops_calls=self.stops_calls or other.stops_calls,
+        )
 
     def tell(self, event: Event) -> None:
         """Hand a verdict or a report to the application's function for it."""
@@ -43,6 +80,10 @@ class Hook:
             self.tell(event)
             if isinstance(event, Shown):
                 yield event.text
+
+
+def _both(first: Any, second: Any) -> Any:
+    return (lambda news: (first(news), second(news))) if first and second else first or second
 
 
 def or_default(guard: Guard | None) -> Guard:

@@ -4,7 +4,8 @@ import asyncio
 import copy
 import inspect
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
@@ -16,11 +17,10 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import ContextThreadPoolExecutor, merge_configs
 
-from halluguard import Guard, Report
-from halluguard.hooks import KEY, CallSettings, Hook, kept_context, or_default, require_functions
-from halluguard.models.generators import as_generator
-from langchain_halluguard.observed import Observed
-from langchain_halluguard.runs import Run, RunTree
+from halluguard import Report
+from halluguard.hooks import KEY, CallSettings, Hook, require_functions
+from langchain_halluguard.messages import ObservedMessage
+from langchain_halluguard.runs import Run, RunTree, output_of
 from langchain_halluguard.settings import given_in
 
 logger = logging.getLogger("halluguard")
@@ -44,22 +44,11 @@ class GuardCallbackHandler(RunTree):
 
     raise_error = True
 
-    def __init__(
-        self,
-        *,
-        guard: Guard | None = None,
-        context: object = None,
-        generator: object = None,
-        on_verdict: Listener | None = None,
-        on_report: Listener | None = None,
-        on_text: Listener | None = None,
-    ) -> None:
+    def __init__(self, *, on_text: Listener | None = None, **options: Any) -> None:
         super().__init__()
-        require_functions(on_verdict=on_verdict, on_report=on_report, on_text=on_text)
-        self.guard = or_default(guard)
-        self._context = kept_context(context)
-        self._generator = None if generator is None else as_generator(generator)
-        self._listeners = (on_verdict, on_report, on_text)
+        require_functions(on_text=on_text)
+        self.hook, self._on_text = Hook(**options), on_text
+        self.guard = self.hook.guard
         self._outlet: _Outlet | None = None
 
     def stream(self, chain: Runnable, input: Any, config: RunnableConfig | None = None) -> Iterator[str]:
@@ -97,17 +86,15 @@ class GuardCallbackHandler(RunTree):
         handler.runs, handler._outlet = {}, outlet
         return merge_configs(ensure_config(config), {"callbacks": [handler, outlet]})
 
-    def _start_model(self, *args: Any, **kwargs: Any) -> Run:
-        run, metadata = super()._start_model(*args, **kwargs), kwargs.get("metadata") or {}
+    def _start_model(self, messages: Sequence[BaseMessage], **about: Any) -> Run:
+        run = super()._start_model(messages, **about)
         try:
-            settings = CallSettings.read(metadata.get(KEY, given_in(None))).or_context(self._context)
+            settings = CallSettings.read((about.get("metadata") or {}).get(KEY, given_in(None)))
             # A model inside a retriever writes queries, not answers.
             if not (settings.skip or any(above.retrieves for above in run.above())):
-                run.watcher = _Watcher(
-                    self, settings, {"run_id": kwargs["run_id"], "metadata": metadata}, run
-                )
+                run.watcher = _Watcher(self, settings, about, run)
         except Exception:
-            self._end(kwargs["run_id"])  # LangChain reports no end for a run that could not start
+            self._end(about["run_id"])  # LangChain reports no end for a run that could not start
             raise
         return run
 
@@ -123,53 +110,59 @@ class GuardCallbackHandler(RunTree):
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         if (run := self._end(run_id)) and run.watcher:
-            for generation in response.generations[0]:
-                run.watcher.finish(getattr(generation, "message", generation.text))
+            # Of several replies, only the first can have been streamed.
+            for index, generation in enumerate(response.generations[0]):
+                (run.watcher.another() if index else run.watcher).end(output_of(generation))
 
     def _watcher(self, run_id: UUID) -> "_Watcher | None":
         run = self.runs.get(str(run_id))
         return run.watcher if run else None
 
 
-class _Watcher:
+class _Watcher(ObservedMessage):
     """One call of a model. Each sentence is checked before the next token is let on."""
+
+    withholds = False
 
     def __init__(
         self, handler: GuardCallbackHandler, settings: CallSettings, about: dict[str, Any], run: Run
     ):
-        on_verdict, on_report, self._on_text = (_given(about, each) for each in handler._listeners)
-        in_tool = any(above.tool for above in run.above())  # that text is for the agent, not for the user
-        self._outlet = None if in_tool else handler._outlet
-        if not (any(handler._listeners) or handler._outlet):
-            on_report = partial(_warn, about["run_id"])
-        hook = Hook(handler.guard, on_verdict=on_verdict, on_report=on_report)
         assert run.model
-        self._observe = partial(Observed, hook, run.model.messages(), settings, handler._generator)
-        self._exchange, self._channel, self._heard = self._observe(()), "", 0
+        self.another = partial(_Watcher, handler, settings, about, run)
+        details = {"run_id": about["run_id"], "metadata": about.get("metadata") or {}}
+        listeners = handler.hook.on_verdict, handler.hook.on_report, handler._on_text
+        on_verdict, on_report, self._on_text = (_given(details, each) for each in listeners)
+        if not (any(listeners) or handler._outlet):
+            on_report = partial(_warn, about["run_id"])
+        hook = replace(handler.hook, on_verdict=on_verdict, on_report=on_report)
+        super().__init__(hook, run.model.messages(), settings)
+        in_tool = any(above.tool for above in run.above())  # that text is for the agent, not for the user
+        self._outlet, self._channel, self._heard = None if in_tool else handler._outlet, "", 0
+        self.options = about.get("invocation_params") or {}
+        if asked := (about.get("options") or {}).get("ls_structured_output_format"):
+            self.schema, self.outputs = asked["schema"], {asked["schema"].get("title"): asked["schema"]}
 
     def hear(self, channel: str, part: BaseMessage | str) -> None:
         """Some providers send the same text on two channels. The first to speak is the one that counts."""
         if self._channel in ("", channel):
             text = part if isinstance(part, str) else part.text
             self._channel, self._heard = channel if text else self._channel, self._heard + len(text)
-            self._show(self._exchange.push(part))
+            self._show(self.push(part))
 
-    def finish(self, output: Any) -> None:
-        """The call's next reply, of which there may be several. Only the first can have been streamed."""
+    def end(self, output: Any) -> None:
         text, calls = getattr(output, "text", output), getattr(output, "tool_calls", [])
-        if self._heard:
-            unheard = AIMessage(text[self._heard :], tool_calls=[] if self._exchange.calls_tool() else calls)
-            self._show(self._exchange.push(unheard) + self._exchange.close())
+        if self._heard or self.calls_tool():
+            unheard = AIMessage(text[self._heard :], tool_calls=[] if self.calls_tool() else calls)
+            self._show(self.push(unheard) + self.close())
         elif text or calls:
-            self._exchange = self._observe([output])
-            self._show(self._exchange.run())
-        self._heard = 0
+            self._replies = [output]
+            self._show(self.run())
 
     def _show(self, text: str) -> None:
         if text and self._on_text:
             self._on_text(text)
         if text and self._outlet:
-            self._outlet.write(text, self._exchange)
+            self._outlet.write(text, self)
 
 
 class _Outlet(BaseCallbackHandler):

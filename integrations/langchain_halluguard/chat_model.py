@@ -2,11 +2,12 @@
 
 import warnings
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import (
     Runnable,
@@ -16,16 +17,17 @@ from langchain_core.runnables import (
     RunnableSequence,
     RunnableWithFallbacks,
 )
+from langchain_core.tools import StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, InstanceOf
 
 from halluguard import Guard, InputError
-from halluguard.hooks import KEY, OnReport, OnVerdict, or_default, require_functions
+from halluguard.hooks import KEY, Hook
 from langchain_halluguard.messages import as_chunk
 from langchain_halluguard.models import extended, innermost, name_of, tuned
 from langchain_halluguard.reply import Reply
-from langchain_halluguard.settings import with_settings
+from langchain_halluguard.settings import passing_settings, with_settings
 
-Config = RunnableConfig | None
 Stop = list[str] | None
 
 # A cache out here would key on the messages alone, and serve the verdicts of another guard or other evidence.
@@ -38,39 +40,30 @@ class GuardedChatModel(BaseChatModel):
         llm = GuardedChatModel(llm)
         report = llm.invoke(messages).response_metadata["halluguard"]
 
-    That report quotes nothing that the user was not shown, unless `redact=False`. `on_verdict` and
-    `on_report` are handed each whole `Verdict` and `Report`, which then travel nowhere.
+    It takes the `HookOptions`: `guard`, `redact`, `on_verdict`, `on_report` and `exempt`.
     """
 
     inner: InstanceOf[Runnable]
-    unbound: InstanceOf[Runnable] = Field(repr=False)  # before `bind_tools`, for rewrites and probes
-    guard: InstanceOf[Guard]
-    redact: bool = True
-    on_verdict: OnVerdict | None = None
-    on_report: OnReport | None = None
+    unbound: InstanceOf[Runnable] = Field(repr=False)  # before `bind_tools`, for reviews and rewrites
+    hook: InstanceOf[Hook] = Field(repr=False)
+    answer: Any = None  # the schema that `with_structured_output` was given
+    outputs: dict[str, Any] = Field(default_factory=dict)  # the tools that carry structured output
 
-    def __init__(
-        self,
-        inner: Runnable,
-        *,
-        guard: Guard | None = None,
-        redact: bool = True,
-        on_verdict: OnVerdict | None = None,
-        on_report: OnReport | None = None,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, inner: Runnable, **kwargs: Any) -> None:
         if not isinstance(inner, Runnable):
             raise InputError("Pass a LangChain chat model, as in GuardedChatModel(ChatOpenAI(...)).")
-        require_functions(on_verdict=on_verdict, on_report=on_report)
+        hook = kwargs.pop("hook", None) or Hook.taken_from(kwargs)
         passed_on = {name: kwargs.pop(name, None) for name in _FOR_INNER}
         inner = tuned(inner, {name: value for name, value in passed_on.items() if value not in (None, [])})
         # LangChain's standard tests, and code that builds any chat model, pass a provider's usual options.
         if unknown := sorted(kwargs.keys() - type(self).model_fields.keys()):
             warnings.warn(f"GuardedChatModel ignores {unknown}. Set them on the inner model.", stacklevel=2)
         kwargs.setdefault("profile", getattr(innermost(inner), "profile", None))
-        kwargs.update(inner=inner, unbound=inner, guard=or_default(guard), cache=False)
-        kwargs.update(redact=redact, on_verdict=on_verdict, on_report=on_report)
-        super().__init__(**kwargs)
+        super().__init__(**{"inner": inner, "unbound": inner, "hook": hook, "cache": False, **kwargs})
+
+    @property
+    def guard(self) -> Guard:
+        return self.hook.guard
 
     @property
     def _llm_type(self) -> str:
@@ -110,55 +103,52 @@ class GuardedChatModel(BaseChatModel):
     ) -> Runnable[LanguageModelInput, AIMessage]:
         """The inner model formats the tools, and the guard stays outermost."""
         chosen = {} if tool_choice is None else {"tool_choice": tool_choice}
-        return self._rebound(extended(self.inner, lambda model: model.bind_tools(tools, **chosen, **kwargs)))
+        bound = extended(self.inner, lambda model: model.bind_tools(tools, **chosen, **kwargs))
+        # An agent asks for its `response_format` with tools that have nothing to run.
+        idle = [t for t in tools if type(t) is StructuredTool and not (t.func or t.coroutine)]
+        return self._rebound(bound, outputs={tool.name: tool.args_schema for tool in idle})
 
-    def with_structured_output(self, *args: Any, **kwargs: Any) -> Runnable:
-        """The inner model's own. The data is never edited, and any prose beside it is checked."""
-        return extended(self.inner, lambda model: self._inside(model.with_structured_output(*args, **kwargs)))
+    def with_structured_output(self, schema: Any = None, *args: Any, **kwargs: Any) -> Runnable:
+        """The inner model's own, with each field checked before the parser reads it."""
+        answer, outputs = schema, {}
+        with suppress(ValueError):  # a schema with no name cannot be sent as a tool
+            tool = convert_to_openai_tool(schema)["function"]
+            answer = schema if hasattr(schema, "model_json_schema") else tool
+            outputs = {tool["name"]: answer}
+        inside = partial(self._inside, answer=answer, outputs=outputs)
+        return extended(
+            self.inner, lambda model: inside(model.with_structured_output(schema, *args, **kwargs))
+        )
 
     def with_fallbacks(self, fallbacks: Sequence[Runnable], **kwargs: Any) -> RunnableWithFallbacks:
         """Chat models among the fallbacks are guarded too."""
         guarded = [self.around(f) if isinstance(innermost(f), BaseChatModel) else f for f in fallbacks]
         return super().with_fallbacks(guarded, **kwargs)
 
-    def _rebound(self, bound: Runnable) -> Runnable:
+    def _rebound(self, bound: Runnable, **fields: Any) -> Runnable:
         """The keywords move outside the guard, where tracers and callbacks look for them."""
         if isinstance(bound, RunnableBinding) and not (bound.config or bound.config_factories):
-            return self.model_copy(update={"inner": bound.bound}).bind(**bound.kwargs)
-        return self.model_copy(update={"inner": bound}).bind()
+            return self.model_copy(update={"inner": bound.bound, **fields}).bind(**bound.kwargs)
+        return self.model_copy(update={"inner": bound, **fields}).bind()
 
-    def _inside(self, chain: Runnable) -> Runnable:
+    def _inside(self, chain: Runnable, **fields: Any) -> Runnable:
         """Put the guard between a provider's model and the parser that it has built for it."""
+        inside = partial(self._inside, **fields)
         match chain:
             case RunnableSequence():
-                return RunnableSequence(self._inside(chain.first), *chain.steps[1:], name=chain.name)
+                return RunnableSequence(inside(chain.first), *chain.steps[1:], name=chain.name)
             case RunnableParallel():
-                return RunnableParallel({key: self._inside(step) for key, step in chain.steps__.items()})
-        return self._rebound(chain) if isinstance(innermost(chain), BaseChatModel) else chain
+                return RunnableParallel({key: inside(step) for key, step in chain.steps__.items()})
+        return self._rebound(chain, **fields) if isinstance(innermost(chain), BaseChatModel) else chain
 
-    # These six only pass on what the config says, which LangChain keeps from the four methods after them.
+    invoke = passing_settings(BaseChatModel.invoke, invoked=True)
+    stream = passing_settings(BaseChatModel.stream)
+    astream = passing_settings(BaseChatModel.astream)
+    stream_events = passing_settings(BaseChatModel.stream_events)
+    astream_events = passing_settings(BaseChatModel.astream_events)
 
-    def invoke(self, input: LanguageModelInput, config: Config = None, **kwargs: Any) -> AIMessage:
-        return super().invoke(input, config, **with_settings(config, kwargs, invoked=True))
-
-    async def ainvoke(self, input: LanguageModelInput, config: Config = None, **kwargs: Any) -> AIMessage:
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
         return await super().ainvoke(input, config, **with_settings(config, kwargs, invoked=True))
-
-    def stream(
-        self, input: LanguageModelInput, config: Config = None, **kwargs: Any
-    ) -> Iterator[AIMessageChunk]:
-        return super().stream(input, config, **with_settings(config, kwargs))
-
-    def astream(
-        self, input: LanguageModelInput, config: Config = None, **kwargs: Any
-    ) -> AsyncIterator[AIMessageChunk]:
-        return super().astream(input, config, **with_settings(config, kwargs))
-
-    def stream_events(self, input: LanguageModelInput, config: Config = None, **kwargs: Any) -> Any:
-        return super().stream_events(input, config, **with_settings(config, kwargs))
-
-    def astream_events(self, input: LanguageModelInput, config: Config = None, **kwargs: Any) -> Any:
-        return super().astream_events(input, config, **with_settings(config, kwargs))
 
     def _generate(
         self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.utils._merge import merge_lists
 
 from halluguard import InputError
 from halluguard.hooks import (
     TOOL_CALL,
+    Call,
     Copy,
     Exchange,
+    Observed,
     Other,
     Part,
     Source,
@@ -42,6 +45,7 @@ class MessageExchange(Exchange[T]):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        self._calls: dict[int, list[Any]] = {}  # the chunks of each attempt's tool calls
         self._tokens = TokenReader()
         self._cites_in = "citations"  # the field that this provider uses
         self._others = 0  # blocks that are not text
@@ -62,6 +66,8 @@ class MessageExchange(Exchange[T]):
             else:
                 self._others += 1
                 yield Other(("content", [block]), kind)
+        if chunk.tool_call_chunks:
+            self._calls.setdefault(self.attempt, []).extend(chunk.tool_call_chunks)
         calls = {k: v for k, v in chunk.additional_kwargs.items() if v and _CALL_FIELD.search(k)}
         if chunk.tool_call_chunks or calls.get("function_call"):
             yield Other(("tool_call_chunks", chunk.tool_call_chunks), TOOL_CALL)
@@ -70,6 +76,11 @@ class MessageExchange(Exchange[T]):
         for field in ("additional_kwargs", "response_metadata"):
             rest = {k: v for k, v in getattr(chunk, field).items() if k not in (*calls, *FINISH_FIELDS)}
             yield from self._field_parts(field, rest)
+
+    def calls(self) -> Iterator[Call]:
+        for chunks in self._calls.values():
+            for call in AIMessageChunk("", tool_call_chunks=merge_lists([], chunks) or []).tool_calls:
+                yield Call(call["id"] or call["name"], call["name"], call["args"])
 
     def _field_parts(self, field: str, values: dict[str, Any]) -> Iterator[Part]:
         return _sorted(field, values)
@@ -83,6 +94,10 @@ class MessageExchange(Exchange[T]):
         yield from _sorted(
             name, {k: v for k, v in block.items() if k not in ("type", "index", "text", field)}
         )
+
+
+class ObservedMessage(MessageExchange[str], Observed):
+    """A reply that the parser or the callback is handed."""
 
 
 def as_chunk(reply: BaseMessage | str, *, or_text: bool = True) -> AIMessageChunk:

@@ -1,18 +1,29 @@
 """`GuardMiddleware` for `create_agent`, and verdicts as events of a graph's stream."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import fields
-from typing import Any
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, Unpack
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    HumanInTheLoopMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 from langchain_core.callbacks import dispatch_custom_event
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import Runnable
 from langgraph.config import get_stream_writer
+from langgraph.types import Command
 
-from halluguard import Guard, Verdict
-from halluguard.hooks import KEY, OnReport, OnVerdict, as_event, or_default, require_functions
+from halluguard import Verdict
+from halluguard.hooks import KEY, Hook, HookOptions, as_event
 from langchain_halluguard.chat_model import GuardedChatModel
 from langchain_halluguard.models import innermost, rebuilt
+
+_EDITED = "hitl_edited_tool_calls"  # where human-in-the-loop notes the calls that a person has corrected
 
 
 def send_verdict(verdict: Verdict, *, redact: bool = True) -> None:
@@ -26,26 +37,19 @@ def send_verdict(verdict: Verdict, *, redact: bool = True) -> None:
 
 
 class GuardMiddleware(AgentMiddleware):
-    """Checks all that an agent's model writes against the system prompt and the tools' results.
+    """Checks all that an agent's model writes and calls against the system prompt and the tools' results.
 
         agent = create_agent(llm, tools, middleware=[GuardMiddleware()])
 
-    Every stream, the history and the checkpoints hold only the checked text, and tool calls pass untouched.
-    Each verdict goes to the `custom` stream. The options are those of `GuardedChatModel`. A model that is
-    guarded already is checked once, by its own guard, unless `guard` names another one to add.
+    A call with an invented argument gets a tool error, or with `ask_human` a person's decision. The other
+    options are those of `GuardedChatModel`. Each verdict goes to the `custom` stream.
     """
 
-    def __init__(
-        self,
-        *,
-        guard: Guard | None = None,
-        redact: bool = True,
-        on_verdict: OnVerdict | None = None,
-        on_report: OnReport | None = None,
-    ) -> None:
-        require_functions(on_verdict=on_verdict, on_report=on_report)
-        self.guard, self._chosen, self._redact = or_default(guard), guard, redact
-        self._on_verdict, self._on_report = on_verdict, on_report
+    def __init__(self, *, ask_human: bool = False, **options: Unpack[HookOptions]) -> None:
+        given = Hook(**options, stops_calls=True)  # type: ignore[arg-type]
+        sender = Hook(given.guard, given.redact, partial(send_verdict, redact=given.redact))
+        self.hook = sender.joined(given)
+        self.guard, self._chosen, self._ask_human = self.hook.guard, options.get("guard"), ask_human
 
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
@@ -57,6 +61,14 @@ class GuardMiddleware(AgentMiddleware):
     ) -> ModelResponse:
         return await handler(self._guarded(request))
 
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
+        decided = self._decide(request)
+        return handler(decided) if isinstance(decided, ToolCallRequest) else decided
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
+        decided = self._decide(request)
+        return await handler(decided) if isinstance(decided, ToolCallRequest) else decided
+
     def _guarded(self, request: ModelRequest) -> ModelRequest:
         given = {field.name: getattr(request, field.name) for field in fields(request)}
         guarded = isinstance(innermost(request.model), GuardedChatModel)
@@ -66,26 +78,33 @@ class GuardMiddleware(AgentMiddleware):
     def _around(self, model: Runnable) -> GuardedChatModel:
         """A second check would see only what the first let through, and report that all was well."""
         if not (isinstance(model, GuardedChatModel) and self._chosen in (None, model.guard)):
-            return GuardedChatModel(
-                model, guard=self.guard, redact=self._redact, on_verdict=self._tell, on_report=self._on_report
-            )
-        own = None if model.on_verdict is send_verdict else model.on_verdict
-        return model.model_copy(
-            update={
-                "redact": model.redact and self._redact,
-                "on_verdict": _each(own, self._tell),
-                "on_report": _each(model.on_report, self._on_report),
-            }
-        )
+            return GuardedChatModel(model, hook=self.hook)
+        own = replace(model.hook, on_verdict=None) if model.hook.on_verdict is send_verdict else model.hook
+        return model.model_copy(update={"hook": own.joined(self.hook)})
 
-    def _tell(self, verdict: Verdict) -> None:
-        send_verdict(verdict, redact=self._redact)
-        if self._on_verdict:
-            self._on_verdict(verdict)
+    def _decide(self, request: ToolCallRequest) -> Any:
+        """The request to run, or the answer that takes its place."""
+        call, state = request.tool_call, request.state
+        reply = next(message for message in reversed(state["messages"]) if isinstance(message, AIMessage))
+        refusal = reply.response_metadata.get(KEY, {}).get("refusals", {}).get(call["id"] or call["name"])
+        if not refusal or call["id"] in state.get(_EDITED, ()):
+            return request
+        if self._ask_human:
+            return _ask(request, refusal)
+        error = ToolMessage(refusal, tool_call_id=call["id"], name=call["name"], status="error")
+        direct = {tool.name for tool in request.runtime.tools if tool.return_direct}
+        ends_run = all(each["name"] in direct for each in reply.tool_calls)  # with the error as its answer
+        return Command(update={"messages": [error]}, goto="model") if ends_run else error
 
 
-def _each(*listeners: Callable[[Any], object] | None) -> Callable[[Any], object]:
-    return lambda news: [listener(news) for listener in listeners if listener]
+def _ask(request: ToolCallRequest, refusal: str) -> ToolCallRequest | ToolMessage:
+    call = request.tool_call
+    asked: Any = {"allowed_decisions": ["approve", "edit", "reject", "respond"], "description": refusal}
+    state: Any = {"messages": [AIMessage("", tool_calls=[call])]}
+    decided: Any = HumanInTheLoopMiddleware({call["name"]: asked}).after_model(state, request.runtime)
+    if isinstance(answer := decided["messages"][-1], ToolMessage):
+        return answer
+    return request.override(tool_call=call | decided[_EDITED].get(call["id"], {}))
 
 
 class _GuardedRequest(ModelRequest):

@@ -13,25 +13,12 @@ from langchain_core.output_parsers import BaseOutputParser
 from langchain_core.outputs import Generation, LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
-from pydantic import ConfigDict, InstanceOf, PrivateAttr
+from pydantic import InstanceOf, PrivateAttr
 
 from halluguard import Guard
-from halluguard.hooks import (
-    KEY,
-    CallSettings,
-    Hook,
-    OnReport,
-    OnVerdict,
-    achained,
-    chained,
-    kept_context,
-    off_loop,
-    or_default,
-    require_functions,
-)
-from halluguard.models.generators import as_generator
-from langchain_halluguard.observed import Observed
-from langchain_halluguard.runs import ModelCall, Run, RunTree
+from halluguard.hooks import KEY, CallSettings, Hook, achained, chained, off_loop
+from langchain_halluguard.messages import ObservedMessage
+from langchain_halluguard.runs import ModelCall, Run, RunTree, output_of
 from langchain_halluguard.settings import given_in
 
 Input = str | BaseMessage
@@ -46,35 +33,19 @@ class GuardOutputParser(BaseOutputParser[str]):
 
     It guards what the chain returns and streams. The model's own events still carry raw text, in
     `astream_events` and in LangGraph's `messages` stream: to guard those, use `GuardedChatModel`.
-    A parser cannot reach the chain's model, so rewrites and probes need `generator=`.
+    A parser cannot reach the chain's model, so reviews, rewrites and probes need `generator=`. It also
+    takes `context` and the `HookOptions`.
     """
 
-    model_config = ConfigDict(extra="forbid")
-
-    guard: InstanceOf[Guard]
-    context: Any = None
-    generator: Any = None
-    on_verdict: OnVerdict | None = None
-    on_report: OnReport | None = None
+    hook: InstanceOf[Hook]
     _lease: "_Lease" = PrivateAttr(default_factory=lambda: _Lease())
 
-    def __init__(
-        self,
-        *,
-        guard: Guard | None = None,
-        context: object = None,
-        generator: object = None,
-        on_verdict: OnVerdict | None = None,
-        on_report: OnReport | None = None,
-        name: str | None = None,
-    ) -> None:
-        require_functions(on_verdict=on_verdict, on_report=on_report)
-        fields: dict[str, Any] = {
-            "guard": or_default(guard),
-            "context": kept_context(context),
-            "generator": None if generator is None else as_generator(generator),
-        }
-        super().__init__(name=name, **fields | {"on_verdict": on_verdict, "on_report": on_report})
+    def __init__(self, *, name: str | None = None, **options: Any) -> None:
+        super().__init__(name=name, hook=Hook(**options))  # type: ignore[call-arg]
+
+    @property
+    def guard(self) -> Guard:
+        return self.hook.guard
 
     @property
     def _type(self) -> str:
@@ -85,7 +56,7 @@ class GuardOutputParser(BaseOutputParser[str]):
         return self._checked(text, None, None)
 
     def parse_result(self, result: list[Generation], *, partial: bool = False) -> str:
-        return self._checked(_output(result[0]), None, None)
+        return self._checked(output_of(result[0]), None, None)
 
     def invoke(self, input: Input, config: Config = None, **kwargs: Any) -> str:
         return self._call_with_config(self._checked, input, config, run_type="parser")
@@ -135,11 +106,12 @@ class GuardOutputParser(BaseOutputParser[str]):
     def _checked(self, input: Input, run_manager: Manager | None, config: Config) -> str:
         return _text(self._exchange(input, [input], run_manager, config).run())
 
-    def _exchange(self, first: Input, replies: Any, run_manager: Manager | None, config: Config) -> Observed:
-        settings = CallSettings.read(given_in(config)).or_context(self.context)
-        call = _recorder().call_behind(first, run_manager.parent_run_id if run_manager else None)
-        hook = Hook(self.guard, on_verdict=self.on_verdict, on_report=self.on_report)
-        return Observed(hook, call.messages() if call else [], settings, self.generator, replies)
+    def _exchange(
+        self, first: Input, replies: Any, manager: Manager | None, config: Config
+    ) -> ObservedMessage:
+        call = _recorder().call_behind(first, manager.parent_run_id if manager else None)
+        settings = CallSettings.read(given_in(config))
+        return ObservedMessage(self.hook, call.messages() if call else [], settings, None, replies)
 
 
 class _Recorder(RunTree):
@@ -167,7 +139,7 @@ class _Recorder(RunTree):
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         if (run := self._end(run_id)) and run.model and any(response.generations):
-            run.model.output = _output(response.generations[0][0])
+            run.model.output = output_of(response.generations[0][0])
 
     def call_behind(self, output: Input, parent_run_id: UUID | None) -> ModelCall | None:
         """The call that gave this output, or else the only one beside the parser. In doubt there is none."""
@@ -197,10 +169,6 @@ class _Lease:
 def _recorder() -> _Recorder:
     register_configure_hook(recorder := _Recorder(), inheritable=True)  # type: ignore[arg-type]
     return recorder
-
-
-def _output(generation: Generation) -> Input:
-    return getattr(generation, "message", generation.text)
 
 
 def _text(output: Any) -> Any:

@@ -4,13 +4,13 @@ from collections.abc import AsyncGenerator, Generator, Iterator
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages import AIMessageChunk, BaseMessage, message_chunk_to_message
 from langchain_core.messages.ai import add_usage
 from langchain_core.runnables import RunnableBinding
 from langchain_core.utils._merge import merge_dicts
 
 from halluguard import Report
-from halluguard.hooks import KEY, Citation, Copy, Hook, Part, Released, Text, moved, regrounded
+from halluguard.hooks import KEY, Citation, Copy, Part, Released, Text, as_data, moved, regrounded
 from halluguard.models.generators import Prompt
 from langchain_halluguard.generator import LangChainGenerator
 from langchain_halluguard.messages import FINISH_FIELDS, Block, MessageExchange, as_chunk
@@ -34,18 +34,19 @@ class Reply(MessageExchange[Any]):
         model = LangChainGenerator(
             RunnableBinding(bound=owner.unbound, kwargs=kwargs), configurable=settings.configurable
         )
-        hook = Hook(owner.guard, owner.redact, owner.on_verdict, owner.on_report)
-        super().__init__(hook, messages, settings.call, model)
+        super().__init__(owner.hook, messages, settings.call, model)
         self._usages = model.usages = []
-        self._streams, self._options = streams, options_of(self._writer)
-        self._whole = not streams or (settings.invoked and caches(owner.inner))  # a stream skips the cache
+        self.options, self.schema, self.outputs = options_of(self._writer), owner.answer, owner.outputs
+        self._streams = streams
+        # A stream would skip the cache, and arguments can be edited only when they are whole.
+        self._whole = not streams or bool(self.outputs) or (settings.invoked and caches(owner.inner))
         self._first: Any = None  # the first chunk, or the whole message
         self._identity: dict[str, str | None] = {"id": None, "name": None}
         self._ending: dict[str, Any] = {}  # why the latest attempt ended
-        self._grounding: dict[str, Any] = {}
+        self._fields: dict[str, Any] = {}  # the provider's own, as they came
         self._shown: list[str] = []
         # Gemini sends what it found in files and maps only after the text.
-        tools, gemini = repr(self._options.get("tools")), "google" in type(innermost(owner.inner)).__module__
+        tools, gemini = repr(self.options.get("tools")), "google" in type(innermost(owner.inner)).__module__
         self.waits_for_end = gemini and ("file_search" in tools or "google_maps" in tools)
 
     def send(self, prompt: Prompt) -> Generator[BaseMessage, None, None]:
@@ -63,8 +64,8 @@ class Reply(MessageExchange[Any]):
         return super().read(chunk)
 
     def _field_parts(self, field: str, values: dict[str, Any]) -> Iterator[Part]:
-        self._grounding = values.get("grounding_metadata") or self._grounding
-        if self._options.get("use_previous_response_id") and "id" in values:
+        self._fields |= {name: value for name, value in values.items() if value}
+        if self.options.get("use_previous_response_id") and "id" in values:
             # With this id, the next turn would go on from the provider's own copy of the raw text.
             yield Copy((field, {"id": values.pop("id")}))
         yield from super()._field_parts(field, values)
@@ -93,15 +94,17 @@ class Reply(MessageExchange[Any]):
 
     def finish(self, parts: list[Released], report: Report) -> BaseMessage:
         last = self.release(parts, chunk_position="last" if self._streams else None)
-        if self.changed and self._grounding:
-            last.response_metadata["grounding_metadata"] = regrounded(self._grounding, "".join(self._shown))
+        if self.changed and (grounding := self._fields.get("grounding_metadata")):
+            last.response_metadata["grounding_metadata"] = regrounded(grounding, "".join(self._shown))
+        if self.changed and "parsed" in self._fields and (shown := as_data(last.text)) is not None:
+            last.additional_kwargs["parsed"] = shown  # OpenAI's parser reads this copy
         last.response_metadata |= self._ending | self.metadata(report)
         last.usage_metadata = reduce(add_usage, self._usages) if self._usages else None
-        if self._streams:
-            return last
+        if self._streams or not self._first:
+            return last if self._streams else message_chunk_to_message(last)
         edited = ["response_metadata", "usage_metadata"]
-        edited += ["content", "additional_kwargs"] if self.changed else []
-        edited += ["tool_calls", "invalid_tool_calls"] if self.attempt and self.calls_tool() else []
+        if self.changed:
+            edited += ["content", "additional_kwargs", "tool_calls", "invalid_tool_calls"]
         return self._first.model_copy(update={name: getattr(last, name) for name in edited})
 
 

@@ -10,6 +10,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from langchain_core.outputs import Generation
 
 from halluguard import InputError
 from halluguard.hooks import Message, Passage, read_evidence, translate, with_results
@@ -137,3 +138,7 @@ class RunTree(BaseCallbackHandler):
         if run and run.parent:
             run.parent.children.discard(str(run_id))
         return run
+
+
+def output_of(generation: Generation) -> BaseMessage | str:
+    return getattr(generation, "message", generation.text)

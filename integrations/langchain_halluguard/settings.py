@@ -38,3 +38,12 @@ def with_settings(
     fields = {key: value for key, value in config["configurable"].items() if not key.startswith("__")}
     fields |= {} if given is None else {KEY: given}
     return {**kwargs, KEY: Settings(CallSettings.read(given), fields, invoked)}
+
+
+def passing_settings(method: Any, *, invoked: bool = False) -> Any:
+    """A method of a chat model that also passes on what its config says."""
+
+    def call(self: Any, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return method(self, input, config, **with_settings(config, kwargs, invoked=invoked))
+
+    return call

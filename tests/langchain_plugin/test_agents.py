@@ -5,17 +5,17 @@ import json
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelFallbackMiddleware
-from langchain_core.messages import AIMessageChunk, HumanMessage
+from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from pydantic import BaseModel
 
 from halluguard import Guard, HallucinationError
 from halluguard.testing import ScriptedDetector
 from langchain_halluguard import GuardedChatModel, GuardMiddleware, send_verdict
-from tests.langchain_fakes import ANSWER, ASK, CALL, SHOWN, Scripted, gathered, policy, use_the_tool
+from tests.langchain_fakes import ANSWER, ASK, SHOWN, Scripted, gathered, policy, use_the_tool
 
 QUESTION = {"messages": [HumanMessage("I was promised 90 days.")]}
+ARGUMENT = ("no_claim", '"item": "sofa"')
 VERDICTS = [("supported", "Returns take 30 days."), ("flagged", ""), ("supported", "Delivery is free.")]
 
 
@@ -36,10 +36,10 @@ async def test_verdicts_reach_a_ui_as_custom_events_and_the_application_whole():
         agent.stream(QUESTION, stream_mode="custom"),
         await gathered(agent.astream(QUESTION, stream_mode="custom")),
     ):
-        assert brief([event["halluguard"] for event in events]) == VERDICTS
+        assert brief([event["halluguard"] for event in events]) == [ARGUMENT, *VERDICTS]
     events = await gathered(agent.astream_events(QUESTION))
-    assert brief([event["data"] for event in events if event["event"] == "on_custom_event"]) == VERDICTS
-    assert whole[1].text == "The fee is ZEBRA dollars."
+    assert brief([event["data"] for event in events if event["event"] == "on_custom_event"])[1:] == VERDICTS
+    assert whole[2].text == "The fee is ZEBRA dollars."
 
 
 def test_a_verdict_is_sent_once_its_action_is_settled():
@@ -116,22 +116,6 @@ def test_another_guard_is_added_and_the_calls_settings_reach_both():
     assert answer(context="Named.") == "Returns take 30 days."
     assert [passage.text for passage in inner.detector.evidence[0].passages] == ["Named."]
     assert answer(skip=True) == ANSWER
-
-
-class Terms(BaseModel):
-    item: str
-
-
-@pytest.mark.parametrize("native", [True, False])
-def test_structured_output_takes_the_way_that_the_model_prefers(native):
-    def script(messages, response_format=None, **_):
-        assert bool(response_format) == native
-        call = {**CALL, "name": "Terms", "args": '{"item": "A ZEBRA. Or two."}'}
-        return call["args"] if native else [AIMessageChunk("", tool_call_chunks=[call])]
-
-    llm = Scripted(script=script, profile={"structured_output": native})
-    agent = create_agent(llm, response_format=Terms, middleware=[middleware()])
-    assert agent.invoke(QUESTION)["structured_response"] == Terms(item="A ZEBRA. Or two.")
 
 
 def test_a_plain_node():

@@ -1,6 +1,5 @@
 import asyncio
 import itertools
-import json
 import subprocess
 import sys
 import threading
@@ -17,7 +16,6 @@ from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, Sys
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField, RunnableLambda
-from pydantic import BaseModel
 
 from halluguard import Guard, HallucinationError, HalluguardError
 from halluguard.testing import ScriptedDetector
@@ -163,28 +161,28 @@ def test_any_chunking_of_blocks_gives_the_same_reply(cuts, way):
     assert "ZEBRA" not in "".join(text.get("logprobs", []))
 
 
+CONDENSE = [
+    ("system", "Given the chat history, formulate a standalone question. Do NOT answer it."),
+    ("human", "Do you sell the Oslo sofa?"),
+    ("ai", "Yes."),
+    ("human", "And its warranty?"),
+]
+
+
 @every_way
-def test_structured_output_is_untouched(run):
-    text = json.dumps({"fee": "It is ZEBRA dollars. Yes."})
-    reply = run(guarded(text).bind(response_format={"type": "json_object"}), "What is the fee?")
-    assert reply.content == text
-    assert [s["status"] for s in reply.response_metadata["halluguard"]["sentences"]] == ["passed_through"]
-
-
-def test_with_structured_output():
-    class Policy(BaseModel):
-        item: str
-
-    llm = guarded([AIMessageChunk("", tool_call_chunks=[{**CALL, "name": "Policy"}])])
-    assert llm.with_structured_output(Policy).invoke("Which item?") == Policy(item="sofa")
-    wordy = [AIMessageChunk(ANSWER), *llm.inner.script]
-    for inner in (
-        Scripted(script=wordy),
-        Scripted(script=lambda *_, **__: 1 / 0).with_fallbacks([Scripted(script=wordy)]),
-    ):
-        result = guarded(inner=inner).with_structured_output(Policy, include_raw=True).invoke(ASK)
-        assert (result["parsed"], result["raw"].content) == (Policy(item="sofa"), SHOWN)
-        assert result["raw"].response_metadata["halluguard"]["sentences"][-1]["status"] == "passed_through"
+@pytest.mark.parametrize(
+    ("reply", "passes"),
+    [
+        ("Oslo sofa warranty length", True),
+        ("What is the warranty of the Oslo sofa?", True),
+        ("The Oslo sofa has a long warranty.", False),
+        ("The Oslo sofa has a warranty of 5 years", False),
+        ("Its warranty is handled by Allianz", False),
+    ],
+)
+def test_a_condensed_query_passes_and_an_answer_in_its_place_does_not(run, reply, passes):
+    llm = GuardedChatModel(Scripted(script=reply), guard=Guard(detector=ScriptedDetector("warranty")))
+    assert (run(llm, CONDENSE).content == reply) == passes
 
 
 @every_way

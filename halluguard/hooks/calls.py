@@ -1,0 +1,66 @@
+"""A reply's tool calls: their arguments as data, and how often a model may try one again."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from halluguard.evidence.chat import translate
+from halluguard.guard import Guard
+from halluguard.structured import is_tool_error
+
+_MOST_RETRIES = 2  # a model that was told twice and still guesses will go on guessing
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A complete call of one of the application's tools. `arguments` is a dict or its JSON."""
+
+    id: str
+    name: str
+    arguments: Any
+
+
+def retries(guard: Guard) -> int:
+    """How often a model may try again after a stopped call, or after rejected structured output."""
+    return min(_MOST_RETRIES, guard.repair.max_retries)
+
+
+def out_of_retries(guard: Guard, messages: Sequence[Any]) -> bool:
+    """Whether one tool was refused too often since the user spoke, and since it last ran.
+
+    Calls that were made together count once.
+    """
+    refused, seen = Counter[object](), set[object]()
+    for message in translate(messages):
+        tool = message.metadata.get("tool")
+        if message.role == "user":
+            refused.clear()
+        elif message.role == "call":
+            seen.clear()
+        elif message.role == "tool" and tool not in seen and is_tool_error(message.text):
+            refused[tool] += 1
+            seen.add(tool)
+        elif message.role == "tool" and tool not in seen:
+            del refused[tool]
+    return any(count > retries(guard) for count in refused.values())
+
+
+def as_data(value: Any) -> Any:
+    """A dict or a list, given as it is or as JSON. Anything else gives None."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return None
+    return value if isinstance(value, Mapping | list) else None
+
+
+def swapped(data: Any, old: Any, new: str) -> Any:
+    """Plain data with the JSON `new` wherever it held `old`. Providers keep arguments in several places."""
+    if as_data(data) == old:
+        return new if isinstance(data, str) else json.loads(new)
+    if isinstance(data, dict):
+        return {key: swapped(item, old, new) for key, item in data.items()}
+    return type(data)(swapped(item, old, new) for item in data) if type(data) in (list, tuple) else data

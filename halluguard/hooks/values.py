@@ -1,0 +1,143 @@
+"""Checking the JSON in one reply: its structured output, and the arguments of its tool calls."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+from halluguard.errors import HallucinationError
+from halluguard.hooks.calls import Call, as_data, retries, swapped
+from halluguard.hooks.options import tool_named
+from halluguard.hooks.settings import Hook
+from halluguard.report import Report, Usage, Verdict
+from halluguard.structured import retry_request, tool_error
+
+_FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
+
+
+@dataclass(slots=True)
+class _Output:
+    """Structured output as the reply holds it, and the report on the latest attempt at it."""
+
+    tool: str | None  # None for the reply's text
+    schema: Any
+    written: Any
+    report: Report
+
+
+class Values:
+    """The state of one reply. `inputs` are the keywords that `check_data` and `check_call` share."""
+
+    def __init__(self, hook: Hook, inputs: Mapping[str, Any]) -> None:
+        self._hook, self._inputs = hook, inputs
+        self._outputs: list[_Output] = []
+        self._calls: list[Report] = []
+        self._retries = 0
+        self.refusals: dict[str, str] = {}
+
+    @property
+    def text(self) -> str | None:
+        """The checked JSON, if the reply's text was structured output."""
+        return next((output.report.text for output in self._outputs if output.tool is None), None)
+
+    @property
+    def edits_calls(self) -> bool:
+        return any(o.tool and as_data(o.report.text) != as_data(o.written) for o in self._outputs)
+
+    @property
+    def unfit(self) -> bool:
+        """Whether too little is left of some output to fit its schema."""
+        return not all(output.report.text for output in self._outputs)
+
+    @property
+    def raises(self) -> bool:
+        reports = [*self._calls, *(output.report for output in self._outputs)]
+        return self._hook.guard.on_flag == "raise" and not all(report.ok for report in reports)
+
+    def check_output(self, text: str, calls: Iterable[Call], schemas: Mapping[str | None, Any]) -> None:
+        """`schemas` are by the name of a tool that carries output, and under None for the text."""
+        written = [(None, unfenced(text)), *((call.name, call.arguments) for call in calls)]
+        found = [(tool, value) for tool, value in written if tool in schemas and as_data(value) is not None]
+        if not self._retries:
+            self._outputs = [
+                _Output(t, schemas[t], value, self._data(value, schemas[t])) for t, value in found
+            ]
+            return
+        (output,) = self._outputs
+        again = [value for tool, value in found if tool == output.tool]
+        spent, report = output.report.usage, self._data(again[-1], output.schema) if again else None
+        usage = _total([spent, Usage(calls=1), report.usage if report else Usage()])
+        output.report = replace(report if report and report.text else output.report, usage=usage)
+
+    def retry(self) -> list[dict[str, str]]:
+        """The messages that ask for the output again, if repair is to do that."""
+        guard, reports = self._hook.guard, [output.report for output in self._outputs]
+        if guard.on_flag != "repair" or len(reports) != 1 or reports[0].ok or self._retries == retries(guard):
+            return []
+        self._retries += 1
+        return [
+            {"role": "assistant", "content": reports[0].answer},
+            {"role": "user", "content": retry_request(reports[0])},
+        ]
+
+    def check_calls(self, calls: Iterable[Call], options: Mapping[str, Any]) -> None:
+        """Arguments that are no JSON are left to the framework, which cannot run such a call."""
+        for call in calls:
+            if call.name in self._hook.exempt or not as_data(call.arguments):
+                continue
+            schema = tool_named(call.name, options)
+            report = self._report(self._hook.guard.check_call, call.name, call.arguments, schema=schema)
+            if not report.text:
+                self.refusals[call.id] = tool_error(report)
+            if not self._hook.stops_calls:
+                report = replace(report, sentences=tuple(replace(v, action="keep") for v in report.sentences))
+            self._calls.append(report)
+
+    def edited(self, data: Any) -> Any:
+        for output in self._outputs:
+            data = swapped(data, as_data(output.written), output.report.text) if output.tool else data
+        return data
+
+    def added_to(self, report: Report) -> Report:
+        """One report on the whole reply. Each value is a further line of its `answer`."""
+        for output in self._outputs:
+            report = _joined(report, output.report, output.report.text)
+        for call in self._calls:
+            report = _joined(report, call, "")
+        return report
+
+    def _data(self, value: Any, schema: Any) -> Report:
+        return self._report(self._hook.guard.check_data, value, schema=schema)
+
+    def _report(self, check: Callable[..., Report], *args: Any, schema: Any) -> Report:
+        """An error waits until the application has been told of the whole reply."""
+        try:
+            return check(*args, schema=schema, **self._inputs)
+        except HallucinationError as error:
+            return error.report
+
+
+def unfenced(text: str) -> str:
+    return _FENCE.sub("", text).strip()
+
+
+def _joined(report: Report, more: Report, shown: str) -> Report:
+    before = report.answer and f"{report.answer}\n"
+    return replace(
+        report,
+        text="\n".join(filter(None, [report.text, shown])),
+        answer=before + more.answer,
+        sentences=(*report.sentences, *(_shifted(verdict, len(before)) for verdict in more.sentences)),
+        error=report.error or more.error,
+        usage=_total([report.usage, more.usage]),
+        notes=tuple(dict.fromkeys(report.notes + more.notes)),
+    )
+
+
+def _shifted(verdict: Verdict, by: int) -> Verdict:
+    claims = tuple(replace(claim, start=claim.start + by, end=claim.end + by) for claim in verdict.claims)
+    return replace(verdict, start=verdict.start + by, end=verdict.end + by, claims=claims)
+
+
+def _total(usages: Sequence[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
