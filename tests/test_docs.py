@@ -1,5 +1,14 @@
-"""The manual: its examples run, and its links lead somewhere."""
+"""The manual: its examples do what they promise, and its links lead somewhere.
 
+A page's `python` blocks run as one script, and so does each `halluguard` line of its `sh` blocks. A `py`
+block needs a key or a GPU, and is only compiled. An example promises in three ways, with `...` for any text:
+
+    print(x)  # what this line prints
+    halluguard check wrong.csv  # exit 1          0 unless it says otherwise; also "exit 0 or 1"
+    a `text` block straight after a block         all that the block prints, in any spacing
+"""
+
+import ast
 import csv
 import json
 import os
@@ -8,7 +17,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 import typer
@@ -20,16 +31,69 @@ ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 EXAMPLE_SERVER = "http://localhost:8000"
 # These run for minutes, for ever, or on a large model. Their own tests run them small.
-PARSED_ONLY = re.compile(rf"halluguard (serve|train) |--proxy |--model (?!{EXAMPLE_SERVER})")
+PARSED_ONLY = re.compile(rf"halluguard (serve|train) |--proxy |--(model|reviewer) (?!{EXAMPLE_SERVER})")
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n*```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+NEXT_BLOCK = "\0"
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+class Block(NamedTuple):
+    code: str
+    output: str | None
+
+    @property
+    def commands(self):
+        lines = self.code.replace("\\\n", "").splitlines()
+        return [line for line in lines if line.startswith("halluguard ")]
 
 
-def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [line.partition(" | ")[0] for line in lines if line.startswith("halluguard ")]
+def blocks(text, language):
+    return [Block(found[2], found[3]) for found in BLOCK.finditer(text) if found[1] == language]
+
+
+def pattern(promise):
+    return ".*?".join(r"\s*".join(map(re.escape, part.split())) for part in promise.split("..."))
+
+
+def assert_kept(block, printed):
+    if block.output is not None:
+        assert re.fullmatch(rf"\s*{pattern(block.output)}\s*", printed, re.DOTALL), (block.output, printed)
+    for promise in re.findall(r"^ *print\(.*\)  # (.*)", block.code, re.MULTILINE):
+        found = re.search(rf"^ *{pattern(promise)} *$", printed, re.MULTILINE | re.DOTALL)
+        assert found, (promise, printed)
+        printed = printed[found.end() :]
+
+
+def run_python(text):
+    examples = blocks(text, "python")
+    Path("example.py").write_text("".join(f"{block.code}print({NEXT_BLOCK!r})\n" for block in examples))
+    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for block, printed in zip(examples, done.stdout.split(NEXT_BLOCK)[:-1], strict=True):
+        assert_kept(block, printed)
+
+
+def run_command(line):
+    """What it prints. Of a pipeline, only our own command is run."""
+    statuses = re.search(r"# exit (\d)(?: or (\d))?", line)
+    done = subprocess.run(line.partition(" | ")[0], shell=True, capture_output=True, text=True)
+    assert str(done.returncode) in (statuses.groups() if statuses else ["0"]), (
+        line,
+        done.stdout,
+        done.stderr,
+    )
+    assert done.stdout, (line, done.stderr)
+    return done.stdout
+
+
+def parse_command(line):
+    _, command, *arguments = shlex.split(line.partition(" | ")[0], comments=True)
+    for file in (word for word in arguments if ".jsonl" in word):
+        Path(file).touch()
+    typer.main.get_command(app).commands[command].make_context(command, arguments)
+
+
+def has_examples(text):
+    return blocks(text, "python") or any(block.commands for block in blocks(text, "sh"))
 
 
 @pytest.fixture
@@ -42,7 +106,11 @@ def folder(tmp_path, monkeypatch):
         for bad in (0, 1)
     ]
     nested = [{"outputs": {"text": policy}, "documents": [policy]}]
+    chat = [{"role": "system", "content": policy}]
+    for question, answer in (("Returns?", "Returns take 30 days."), ("The fee?", "The fee is 9 euros.")):
+        chat += [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
     files = {
+        "chats": [{"id": "c1", "messages": chat}],
         "labelled": rows,
         "good-answers": rows[::2],
         "answers": rows[:2],
@@ -63,22 +131,44 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.model
-@pytest.mark.parametrize("name", [n for n, page in PAGES.items() if blocks(page, "python") or commands(page)])
+@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if has_examples(page.read_text())])
 def test_the_examples_run(name, folder, llama_url, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", llama_url)
     monkeypatch.setenv("OPENAI_API_KEY", "none")
-    for line in commands(PAGES[name]):
+    monkeypatch.setenv("COLUMNS", "110")
+    text = PAGES[name].read_text()
+    for block in blocks(text, "sh"):
+        runnable = [line for line in block.commands if not PARSED_ONLY.search(line)]
+        printed = "".join(run_command(line.replace(EXAMPLE_SERVER, llama_url)) for line in runnable)
+        if runnable and runnable == block.commands:
+            assert_kept(block, printed)
+    run_python(text)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_the_examples_parse(name, folder):
+    text = PAGES[name].read_text()
+    for block in blocks(text, "python") + blocks(text, "py"):
+        ast.parse(block.code)
+    for line in (line for block in blocks(text, "sh") for line in block.commands):
         if PARSED_ONLY.search(line):
-            _, command, *arguments = shlex.split(line, comments=True)
-            for file in (word for word in arguments if ".jsonl" in word):
-                Path(file).touch()
-            typer.main.get_command(app).commands[command].make_context(command, arguments)
-            continue
-        done = subprocess.run(line.replace(EXAMPLE_SERVER, llama_url), shell=True, capture_output=True)
-        assert done.returncode in (0, 1) and done.stdout, (line, done.stderr)
-    (folder / "example.py").write_text("\n".join(blocks(PAGES[name], "python")))
-    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+            parse_command(line)
+
+
+@pytest.mark.parametrize(
+    ("code", "output", "is_kept"),
+    [
+        ("print(1, 2)  # 1 ...\nprint(3)  # 3", "", True),
+        ("print(12)  # 1", "", False),
+        ("print(1)  # 2\nprint(2)  # 1", "", False),
+        ("print('a  b', 7)", "\n```text\na b\n...\n```\n", True),
+        ("print('a b c')", "\n```text\na b\n```\n", False),
+    ],
+)
+def test_a_broken_promise_is_noticed(code, output, is_kept, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with nullcontext() if is_kept else pytest.raises(AssertionError):
+        run_python(f"```python\n{code}\n```\n{output}")
 
 
 def anchors(page):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import traceback
 from typing import Annotated, Any
 
@@ -24,6 +25,8 @@ class _Commands(TyperGroup):
     """Gives every failure status 2. Python's own status for a crash, 1, means "withheld" here."""
 
     def invoke(self, ctx: Any) -> Any:
+        # Schedulers and `timeout` stop a run with SIGTERM, which would else skip its clearing up.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             return super().invoke(ctx)
         except (HalluguardError, OSError) as error:
@@ -33,6 +36,8 @@ class _Commands(TyperGroup):
             if isinstance(error, typer.Exit | typer.Abort) or hasattr(error, "exit_code"):
                 raise
             traceback.print_exc()
+        finally:
+            signal.signal(signal.SIGTERM, before)
         raise typer.Exit(COULD_NOT_RUN)
 
 

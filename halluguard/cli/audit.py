@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from halluguard.cli.terminal import COULD_NOT_RUN, WITHHELD, complain, console, plain, progress
+from halluguard.cli.terminal import complain, exit_with, progress, say
 from halluguard.errors import InputError
 
 if TYPE_CHECKING:
-    from halluguard.cluster import Summary
     from halluguard.guard import Guard
 
 _MAX_NAMED = 20  # of failed rows, and of ignored files
@@ -68,23 +67,15 @@ def check_folder(
             if named < min(found.failed, _MAX_NAMED) and (report := json.loads(line))["error"]:
                 complain(f"{report['where']}: {report['error']}")
                 named += 1
-    console(stderr=as_json).print(plain(_describe(found)), soft_wrap=True)
-    raise typer.Exit(COULD_NOT_RUN if found.failed else WITHHELD if found.withheld else 0)
-
-
-def _describe(found: "Summary") -> str:
-    lines = [
+    say(
         f"{found.ok} ok, {found.withheld} with text withheld, {found.failed} failed",
         f"Rows checked in this run: {found.checked}. Every row's report is in {found.reports}.",
-    ]
-    if found.duplicates:
-        lines.append(
-            f"Rows with an earlier row's id: {found.duplicates}. See `duplicate_of` in their reports."
-        )
-    if found.earlier:
-        lines.append(f"Rows since changed or removed: {found.earlier}. Their reports are in earlier.jsonl.")
-    if found.ignored:
-        lines.append(
-            f"Files that are not logs: {len(found.ignored)} ({', '.join(found.ignored[:_MAX_NAMED])})."
-        )
-    return "\n".join(lines)
+        f"Rows with an earlier row's id: {found.duplicates}. See `duplicate_of` in their reports."
+        * bool(found.duplicates),
+        f"Rows since changed or removed: {found.earlier}. Their reports are in earlier.jsonl."
+        * bool(found.earlier),
+        f"Files that are not logs: {len(found.ignored)} ({', '.join(found.ignored[:_MAX_NAMED])})."
+        * bool(found.ignored),
+        stderr=as_json,
+    )
+    exit_with(failed=found.failed, withheld=found.withheld)

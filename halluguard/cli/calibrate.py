@@ -15,7 +15,7 @@ from halluguard.cli.options import (
     column_mapping,
     with_option_groups,
 )
-from halluguard.cli.terminal import console, plain, print_json
+from halluguard.cli.terminal import print_json, say
 from halluguard.errors import InputError
 from halluguard.files import check_target
 
@@ -88,7 +88,7 @@ def calibrate(
     if reviewed and reviewed.overall:
         print_figures("With the reviewer", reviewed.overall)
         print_reviews(reviewed)
-    notes = [
+    say(
         f"Threshold {fit.calibration.threshold} will {fit.promise}, on average, of answers like these.",
         "The rows have no labels, so every answer was taken as good." * (rows[0].label is None),
         "There are too few bad answers to tell whether the detector beats chance." * (not fit.beats_chance),
@@ -96,8 +96,7 @@ def calibrate(
         if fit.calibration.maps_risk
         else "Risk is left as the detector gives it.",
         f"Wrote {out}. Use it with --calibration, or Guard(calibration={str(out)!r}).",
-    ]
-    console().print(plain("\n".join(filter(None, notes))), soft_wrap=True)
+    )
 
 
 def _require_none(problems: list[str]) -> None:

@@ -17,24 +17,13 @@ from halluguard.cli.options import (
     column_mapping,
     with_option_groups,
 )
-from halluguard.cli.terminal import (
-    COULD_NOT_RUN,
-    WITHHELD,
-    complain,
-    console,
-    plain,
-    print_json,
-    stopping_like_ctrl_c,
-    track,
-)
+from halluguard.cli.terminal import complain, exit_with, print_json, say, track
 from halluguard.errors import InputError
 from halluguard.files import check_target, find_documents
 from halluguard.report import Report
 
 if TYPE_CHECKING:
     from halluguard.rows import Row, RowError
-
-_STYLES = {"ok": "bold green", "withheld": "bold red", "failed": "bold yellow"}
 
 
 @with_option_groups
@@ -65,7 +54,7 @@ def check(
 ) -> None:
     """Check answers against their sources.
 
-    Each row has `response`, and optionally `context`, `prompt` and `id`.
+    Each row has `response`, `context` and `prompt`, or a chat's `messages`.
     Exit status: 0 all shown, 1 something withheld, 2 a row or the run failed.
     """
     from halluguard.cli.answers import read_answers
@@ -88,19 +77,15 @@ def check(
         check_target(html, [*files, *documents, *filter(None, [guard.calibration])])
     rows = read_answers(files, answer, documents, prompt, columns)
     batch = 1 if Path("-") in files else BATCH  # a pipe may wait for each reply before it sends more
-    with stopping_like_ctrl_c():
-        counts = _print_all(
-            track(check_rows(guard.load(), rows, batch), "Checking"), documents, as_json, html
-        )
+    results = track(check_rows(guard.load(), rows, batch), "Checking")
+    counts = _print_all(results, documents, as_json, html)
     if not counts:
         raise InputError(
             'There are no rows to check. Give JSON Lines such as {"response": "...", "context": "..."}.'
         )
     if not as_json:
-        console().print(
-            f"{counts['ok']} ok, {counts['withheld']} with text withheld, {counts['failed']} failed"
-        )
-    raise typer.Exit(COULD_NOT_RUN if counts["failed"] else WITHHELD if counts["withheld"] else 0)
+        say(f"{counts['ok']} ok, {counts['withheld']} with text withheld, {counts['failed']} failed")
+    exit_with(failed=counts["failed"], withheld=counts["withheld"])
 
 
 def _print_all(
@@ -110,6 +95,7 @@ def _print_all(
     html: Path | None,
 ) -> Counter[str]:
     """Print each result as it comes. However the run ends, the page has the rows that were done."""
+    from halluguard.cli.verdicts import print_report
     from halluguard.rows import Row
 
     counts: Counter[str] = Counter()
@@ -126,7 +112,7 @@ def _print_all(
             if as_json:
                 print_json({"id": row.id, **report.to_dict()})
             else:
-                _draw(row.id, report, outcome, documents)
+                print_report(row.id, report, outcome, documents)
     except KeyboardInterrupt:
         complain(f"Interrupted. The results of the first {counts.total():,} rows are kept.")
         raise
@@ -135,16 +121,5 @@ def _print_all(
             from halluguard.pages import write_check_page
 
             write_check_page(html, items)
-            console(stderr=True).print(plain(f"Wrote {html}."), soft_wrap=True)
+            say(f"Wrote {html}.", stderr=True)
     return counts
-
-
-def _draw(name: str | int, report: Report, outcome: str, documents: Sequence[Path]) -> None:
-    from halluguard.cli.verdicts import draw_verdicts
-
-    console().print(plain(name, "bold") + plain(f"  {outcome}", _STYLES[outcome]))
-    if not report.error:
-        console().print(draw_verdicts(report, documents))
-        if report.abstained:
-            console().print(plain(f"  The user sees: {report.text}"))
-    console().print()

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import typer
-
 from halluguard.cli.options import (
     AsJson,
     CalibrationFile,
@@ -17,11 +15,8 @@ from halluguard.cli.options import (
     column_mapping,
     with_option_groups,
 )
-from halluguard.cli.terminal import COULD_NOT_RUN, console, plain, print_json
+from halluguard.cli.terminal import exit_with, print_json, say
 from halluguard.files import check_target
-
-_NO_THRESHOLD = "no default threshold. For what is caught and lost, add --threshold or --calibration."
-_TOO_FEW = "With under {} good or bad answers, the intervals may be too narrow. Add answers."
 
 
 @with_option_groups
@@ -44,10 +39,9 @@ def evaluate(
     """
     from halluguard import evaluation
     from halluguard.cli.running import check_all, has_default_threshold, read_labelled
-    from halluguard.cli.tables import print_cases, print_figures, print_reviews
+    from halluguard.cli.tables import print_evaluation
     from halluguard.cli.wikibio import measure_wikibio, print_wikibio
     from halluguard.evaluation.figures import require_labels
-    from halluguard.evaluation.fitting import MIN_OF_EACH_CLASS
     from halluguard.evaluation.replay import with_drops
     from halluguard.guard import Guard
 
@@ -74,31 +68,14 @@ def evaluate(
     if as_json:
         print_json({**found.to_dict(), "wikibio": paper and paper.to_dict(), "errors": problems})
     else:
-        setting = f"threshold {found.threshold}" if decides else _NO_THRESHOLD
-        console().print(plain(f"Detector {found.detector}, {setting}\n"))
-        if found.overall:
-            for name, figures in found.tasks.items() if len(found.tasks) > 1 else ():
-                print_figures(name, figures)
-            print_figures("all", found.overall)
-            if not found.overall.sentences:
-                console().print("Only whole answers are labelled. Give `spans` to measure sentences.")
-            bad = found.overall.bad_answers
-            if 0 < min(bad, found.overall.answers - bad) < MIN_OF_EACH_CLASS:
-                console().print(_TOO_FEW.format(MIN_OF_EACH_CLASS), style="yellow")
-            if unchecked := found.overall.unchecked_sentences:
-                console().print(
-                    f"Unchecked sentences, counted as flagged with risk 1: {unchecked:,}", style="yellow"
-                )
-        if found.cases:
-            print_cases(found.cases, found.kinds)
-        print_reviews(found)
+        print_evaluation(found)
         if paper:
             print_wikibio(paper)
         if problems:
-            console().print(f"Rows left out of these figures: {len(problems):,}", style="yellow")
+            say(f"Rows left out of these figures: {len(problems):,}", style="yellow")
     if html:
         from halluguard.pages import write_eval_page
 
         write_eval_page(html, rows, reports, found, problems=problems)
-        console(stderr=True).print(plain(f"Wrote {html}."), soft_wrap=True)
-    raise typer.Exit(COULD_NOT_RUN if problems else 0)
+        say(f"Wrote {html}.", stderr=True)
+    exit_with(failed=problems)

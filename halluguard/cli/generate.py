@@ -3,22 +3,16 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from halluguard.cli.options import AsJson, ContextFiles, GuardOptions, load_model, with_option_groups
-from halluguard.cli.terminal import COULD_NOT_RUN, WITHHELD, complain, console, plain, print_json
+from halluguard.cli.terminal import complain, exit_with, plain, print_json, say
 from halluguard.errors import HalluguardError, InputError
 from halluguard.report import Report
 
 _DONE = {"rewrite": "rewritten", "drop": "dropped"}
-
-
-class Strategy(StrEnum):
-    following = "following"
-    temperature = "temperature"
 
 
 def _limit(help: str, least: int) -> Any:
@@ -41,7 +35,8 @@ def generate(
     *,
     options: GuardOptions,
     strategy: Annotated[
-        Strategy | None, typer.Option(help="How to go on after a drop.", rich_help_panel="Repair")
+        Literal["following", "temperature"] | None,
+        typer.Option(help="How to go on after a drop.", rich_help_panel="Repair"),
     ] = None,
     rewrite: Annotated[
         bool, typer.Option(help="Rewrite a sentence from its verified claims.", rich_help_panel="Repair")
@@ -67,7 +62,7 @@ def generate(
     if options.detector.name == "support" and not read_evidence(passages, question).passages:
         raise InputError("The support detector needs evidence. Add --context FILE, or --detector halluse.")
     given = {
-        "strategy": strategy and strategy.value,
+        "strategy": strategy,
         "max_tokens": max_tokens,
         "max_drops": max_drops,
         "max_retries": max_retries,
@@ -85,9 +80,9 @@ def generate(
         complain(failure)
     if as_json:
         print_json({"id": None, **report.to_dict(), **({"ok": False, "error": failure} if failure else {})})
-    elif not failure and (summary := _summary(report)):
-        console(stderr=True).print(plain(summary, "dim"))
-    raise typer.Exit(COULD_NOT_RUN if failure else 0 if report.ok else WITHHELD)
+    elif not failure:
+        say(_summary(report), *(f"Note: {note}" for note in report.notes), style="dim", stderr=True)
+    exit_with(failed=failure, withheld=not report.ok)
 
 
 def _follow(stream: Iterable[str], *, show: bool) -> str | None:
@@ -108,6 +103,8 @@ def _follow(stream: Iterable[str], *, show: bool) -> str | None:
 def _summary(report: Report) -> str:
     actions = Counter[str](sentence.action for sentence in report.sentences)
     parts = [f"{actions[key]} {done}" for key, done in _DONE.items() if actions[key]]
+    if reviewed := sum(sentence.reviewed for sentence in report.sentences):
+        parts.append(f"{reviewed} reviewed")
     if report.stopped != "finished":
         parts.append(f"stopped at {report.stopped}")
     return f"[{', '.join(parts)}; --json gives the reasons]" if parts else ""

@@ -1,7 +1,7 @@
 """`halluguard prepare`."""
 
 from halluguard.cli.options import DetectorOptions, with_option_groups
-from halluguard.cli.terminal import console, plain, stopping_like_ctrl_c
+from halluguard.cli.terminal import say
 
 
 @with_option_groups
@@ -14,7 +14,5 @@ def prepare(detector: DetectorOptions) -> None:
 
     from halluguard.models.hub import cache_folder
 
-    with stopping_like_ctrl_c():
-        detector.load().load()
-    ready = f"The {detector.name} detector is ready. Its files are in {HF_HUB_CACHE} and {cache_folder('')}."
-    console().print(plain(ready), soft_wrap=True)
+    detector.load().load()
+    say(f"The {detector.name} detector is ready. Its files are in {HF_HUB_CACHE} and {cache_folder('')}.")

@@ -9,7 +9,7 @@ import typer
 
 from halluguard.cli.audit import Address
 from halluguard.cli.options import GuardOptions, ReviewerOptions, with_option_groups
-from halluguard.cli.terminal import console, plain
+from halluguard.cli.terminal import say
 
 
 @with_option_groups
@@ -49,6 +49,6 @@ def serve(
         serving = server.serve(make(), **settings)
     with serving as url, suppress(KeyboardInterrupt):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        console().print(plain(f"Serving {guard.detector.name} at {url}"), soft_wrap=True)
+        say(f"Serving {guard.detector.name} at {url}")
         while True:
             time.sleep(60)

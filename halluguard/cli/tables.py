@@ -6,12 +6,36 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from halluguard.cli.terminal import console, plain
+from halluguard.cli.terminal import console, plain, say
 from halluguard.evaluation import Estimate, Evaluation, Figures
 from halluguard.evaluation.cases import CaseFigures
 from halluguard.evaluation.figures import MEASURES
+from halluguard.evaluation.fitting import MIN_OF_EACH_CLASS
 
 MAX_IDS, MAX_NOTES = 20, 5
+
+_NO_THRESHOLD = "no default threshold. For what is caught and lost, add --threshold or --calibration."
+_TOO_FEW = (
+    f"With under {MIN_OF_EACH_CLASS} good or bad answers, the intervals may be too narrow. Add answers."
+)
+
+
+def print_evaluation(found: Evaluation) -> None:
+    setting = _NO_THRESHOLD if found.threshold is None else f"threshold {found.threshold}"
+    say(f"Detector {found.detector}, {setting}\n")
+    if overall := found.overall:
+        for name, figures in found.tasks.items() if len(found.tasks) > 1 else ():
+            print_figures(name, figures)
+        print_figures("all", overall)
+        if not overall.sentences:
+            say("Only whole answers are labelled. Give `spans` to measure sentences.")
+        if 0 < min(overall.bad_answers, overall.answers - overall.bad_answers) < MIN_OF_EACH_CLASS:
+            say(_TOO_FEW, style="yellow")
+        if unchecked := overall.unchecked_sentences:
+            say(f"Unchecked sentences, counted as flagged with risk 1: {unchecked:,}", style="yellow")
+    if found.cases:
+        _print_cases(found.cases, found.kinds)
+    print_reviews(found)
 
 
 def print_figures(name: str, figures: Figures) -> None:
@@ -28,7 +52,7 @@ def print_figures(name: str, figures: Figures) -> None:
     console().print(table)
 
 
-def print_cases(total: CaseFigures, kinds: Mapping[str, CaseFigures]) -> None:
+def _print_cases(total: CaseFigures, kinds: Mapping[str, CaseFigures]) -> None:
     """One line for each kind of user case, then the total."""
     table = _table("User cases", "Cases", "Caught (95% interval)", "Kept (95% interval)")
     for name, found in [*kinds.items(), ("all", total)]:

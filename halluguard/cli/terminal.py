@@ -1,13 +1,13 @@
 """Writing to a terminal. Users' text goes through `plain`, so that it is never markup or an escape code."""
 
 import json
-import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
+import typer
 from rich.console import Console
 from rich.text import Text
 
@@ -15,8 +15,11 @@ from halluguard.text.visible import visible
 
 T = TypeVar("T")
 
-WITHHELD = 1
 COULD_NOT_RUN = 2
+
+
+def exit_with(*, failed: object, withheld: object = False) -> NoReturn:
+    raise typer.Exit(COULD_NOT_RUN if failed else 1 if withheld else 0)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -29,6 +32,12 @@ def plain(text: object, style: str = "") -> Text:
     safe = visible(str(text))
     encoding = sys.stdout.encoding or "utf-8"
     return Text(safe.encode(encoding, "backslashreplace").decode(encoding), style)
+
+
+def say(*lines: str, style: str = "", stderr: bool = False) -> None:
+    """Print the lines that are not empty. None is broken, so that a path in it can be copied."""
+    for line in filter(None, lines):
+        console(stderr=stderr).print(plain(line, style), soft_wrap=True)
 
 
 def complain(message: str) -> None:
@@ -63,13 +72,3 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
         for item in items:
             yield item
             advance(1)
-
-
-@contextmanager
-def stopping_like_ctrl_c() -> Iterator[None]:
-    """Schedulers and `timeout` stop a run with SIGTERM, which would else skip its clearing up."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

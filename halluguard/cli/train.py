@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from halluguard.cli.options import AsJson, ColumnNames, column_mapping
-from halluguard.cli.terminal import console, plain, print_json, progress
+from halluguard.cli.terminal import print_json, progress, say
 from halluguard.errors import InputError
 from halluguard.imports import require_extra
 from halluguard.training.settings import Level, Method, Settings
@@ -130,7 +130,7 @@ def _print(comparison: "Comparison", out: Path, *, synthetic: bool, as_json: boo
         print_json({**asdict(comparison), "verdict": comparison.verdict, "checker": str(out)})
         return
     estimates = {"new": comparison.trained, "shipped": comparison.shipped, "gain": comparison.gain}
-    lines = [
+    say(
         f"AUROC on {comparison.sentences} sentences from {comparison.sources} held-out sources:",
         *(
             f"  {name:8}{e.value * 100:5.1f} ({e.low * 100:.1f} to {e.high * 100:.1f})"
@@ -140,5 +140,4 @@ def _print(comparison: "Comparison", out: Path, *, synthetic: bool, as_json: boo
         "Sentences made from documents are easier than real answers, and favour the new checker. "
         "Confirm with `halluguard eval` on labelled answers." * synthetic,
         f"Wrote {out}. Use it with --checker, or Guard(detector=Support(checker={str(out)!r})).",
-    ]
-    console().print(plain("\n".join(filter(None, lines))), soft_wrap=True)
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from halluguard.cli.terminal import plain
+from halluguard.cli.terminal import console, plain, say
 from halluguard.engine.judge import NO_EVIDENCE
 from halluguard.report import Excerpt, Report, Verdict
 from halluguard.text.words import stems
@@ -15,6 +15,16 @@ EXCERPT_LENGTH = 200
 
 _NO_EVIDENCE = "There is no evidence to check it against. Give the row a `context`, or add --context FILE."
 _STYLES = {"supported": "green", "flagged": "red", "unchecked": "yellow"}
+_OUTCOMES = {"ok": "bold green", "withheld": "bold red", "failed": "bold yellow"}
+
+
+def print_report(name: str | int, report: Report, outcome: str, files: Sequence[Path]) -> None:
+    console().print(plain(name, "bold") + plain(f"  {outcome}", _OUTCOMES[outcome]))
+    if not report.error:
+        console().print(draw_verdicts(report, files))
+        say(*(f"  Note: {note}" for note in report.notes), style="yellow")
+        say(f"  The user sees: {report.text}" * report.abstained)
+    console().print()
 
 
 def draw_verdicts(report: Report, files: Sequence[Path] = ()) -> Table:
@@ -31,7 +41,9 @@ def draw_verdicts(report: Report, files: Sequence[Path] = ()) -> Table:
         style = "yellow" if knock_on else _STYLES.get(verdict.status, "dim")
         status = "dropped too" if knock_on else verdict.status.replace("_", " ")
         risk = "" if verdict.risk is None else f"{verdict.risk:.2f}"
-        table.add_row(Text(status, style), risk, _sentence(verdict, report.threshold, style))
+        place = plain(f"{verdict.path}: " if verdict.path else "", "dim")
+        sentence = place + _sentence(verdict, report.threshold, style)
+        table.add_row(Text(status + ", reviewed" * verdict.reviewed, style), risk, sentence)
         if knock_on or not verdict.ok:
             reason = _NO_EVIDENCE if verdict.reason == NO_EVIDENCE else verdict.reason
             table.add_row("", "", plain(reason, "italic"))

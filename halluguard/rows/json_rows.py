@@ -97,7 +97,9 @@ def _rows_in(value: object, columns: Columns) -> list | None:
     """The rows of a list, of the lists inside an object, or of a table by columns. None for one row."""
     if isinstance(value, list):
         return (
-            value if not value or (isinstance(value[0], dict | list) and not is_message(value[0])) else None
+            value
+            if not value or (isinstance(value[0], dict | list) and not any(map(is_message, value)))
+            else None
         )
     if not isinstance(value, dict):
         return None

@@ -73,8 +73,8 @@ def find_chat(value: Any, depth: int = 0) -> list[Any]:
     if depth > _MAX_DEPTH:
         return []
     match _decoded(value):
-        case [first, *others] if is_message(first):
-            return list(map(_unwrapped, [first, *others]))
+        case [*items] if any(map(is_message, items)):
+            return list(map(_unwrapped, items))
         case [[*inner]] | [{**inner}, *_]:  # a batch of one, or the first of several choices
             return find_chat(inner, depth + 1)
         case {**fields} if is_message(fields):

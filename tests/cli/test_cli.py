@@ -7,9 +7,10 @@ from importlib.metadata import version
 import pytest
 from typer.testing import CliRunner
 
-from halluguard import Excerpt, detectors
+from halluguard import Excerpt, Report, Verdict, detectors
 from halluguard.calibration import Calibration
 from halluguard.cli import app
+from halluguard.cli.verdicts import print_report
 from halluguard.detectors import Score
 from halluguard.errors import ModelError
 from halluguard.evidence.passages import read_evidence
@@ -61,6 +62,21 @@ def test_json_has_one_line_for_each_row_in_order(run):
     assert lines[0].keys() == lines[1].keys()
     assert (lines[2]["text"], lines[2]["sentences"][1]["status"]) == ("Maps are free.", "flagged")
     assert "rows.jsonl:2: `response` is missing" in result.stderr
+
+
+def test_each_answer_of_a_chat_gets_a_line(run, detector):
+    chat = [("system", "Maps are free."), ("user", "Maps?"), ("assistant", "Maps are free.")]
+    chat += [("user", "Returns?"), ("assistant", "Returns take 90 days.")]
+    result = run("check", [{"id": "a", "messages": [{"role": r, "content": c} for r, c in chat]}], "--json")
+    assert [(line["id"], line["ok"]) for line in lines_of(result)] == [("a#1", True), ("a#2", False)]
+    assert [len(evidence.turns) for evidence in detector.evidence] == [2, 4]
+
+
+def test_reviews_fields_and_notes_are_shown(capsys):
+    verdict = Verdict(0, 2, "90", "flagged", "drop", 0.9, "It is 30.", reviewed=True, path="/days")
+    print_report("a", Report("", (verdict,), "d", 0.5, notes=("An image was not used.",)), "withheld", ())
+    output = capsys.readouterr().out
+    assert all(text in output for text in ("flagged, reviewed", "/days: 90", "Note: An image was not used."))
 
 
 def test_text_stays_text_in_a_terminal(run):

@@ -211,6 +211,7 @@ def test_a_chat_under_another_name(read):
         ({"inputs": {"q": "secret"}, "outputs": {"reply": "secret"}}, "are: inputs.q, outputs.reply."),
         ({"messages": [said("user", "secret")]}, "no assistant's turn"),
         ({"messages": [said("customer", "secret")]}, "no list of chat messages"),
+        ({"messages": [said("customer", "secret"), REPLY], "response": "a"}, "`messages[0]` is not a chat"),
         ({"messages": [said("user", "secret"), "secret"]}, "`messages[1]` is not a chat message"),
         ({"run_type": "llm", "inputs": {"messages": CHAT[:-1]}, "outputs": None}, "`outputs` is empty"),
         ({**promptfoo("secret"), "response": {"error": "secret"}}, "`response` is empty"),
