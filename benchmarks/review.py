@@ -123,7 +123,7 @@ def trust(name: str) -> None:
     from halluguard.models.generators import as_generator
 
     reply = trial_reply(as_generator(name))
-    print(f"{reply}\n\n{name} gets {mistakes(reply)} of {len(CASES)} known cases wrong.")
+    print(f"{reply}\n\n{name} got wrong or left out {mistakes(reply)} of {len(CASES)} known cases.")
 
 
 def main() -> None:

@@ -66,7 +66,7 @@ class _ScriptedScorer(Scorer):
         return (yield [Call(self._model, (sentence, self._evidence)) for sentence in sentences])
 
 
-Reply = str | Exception | Iterable[str | Chunk | Exception]
+ScriptedReply = str | Exception | Iterable[str | Chunk | Exception]
 """A text, which is streamed word by word; an error to raise; or chunks, and perhaps then an error."""
 
 
@@ -83,7 +83,9 @@ class ScriptedGenerator(Generator):
     name = "scripted"
 
     def __init__(
-        self, *replies: Reply | Callable[[Prompt], Reply], sample: Callable[[Prompt], str] = lambda _: ""
+        self,
+        *replies: ScriptedReply | Callable[[Prompt], ScriptedReply],
+        sample: Callable[[Prompt], str] = lambda _: "",
     ) -> None:
         self._replies, self._sample = list(replies), sample
         self.prompts: list[Prompt] = []

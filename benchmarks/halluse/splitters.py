@@ -6,7 +6,7 @@ from random import Random
 from typing import get_args
 
 from benchmarks.halluse.recording import Recorded
-from halluguard.claims import Splitter, split_claims
+from halluguard.claims import SplitterName, split_claims
 from halluguard.engine.drivers import run_steps
 from halluguard.models.nli import relations
 from halluguard.rows import Row, read_rows
@@ -19,7 +19,7 @@ def splitters(file: Path, model: Recorded, count: int) -> None:
     """Takes the first or second sentence of answers, with what came before it."""
     rows, random = [row for row in read_rows(str(file)) if isinstance(row, Row)], Random(0)
     sentences = [random.choice(list(split(row.response))[:2]) for row in random.sample(rows, count)]
-    for splitter in get_args(Splitter):
+    for splitter in get_args(SplitterName):
         found = run_steps(split_claims(sentences, prompt="", generator=model, splitter=splitter))
         wordings = [
             (s, {fact.wording for fact in facts}) for s, facts in zip(sentences, found, strict=True) if facts

@@ -11,14 +11,14 @@ from halluguard.models.generators.base import Generator
 from halluguard.text.parser import pipeline
 from halluguard.text.sentence import Sentence
 
-__all__ = ["MAX_SENTENCE", "Fact", "Question", "Splitter", "choose_splitter", "split_claims"]
+__all__ = ["MAX_SENTENCE", "Fact", "Question", "SplitterName", "choose_splitter", "split_claims"]
 
-Splitter = Literal["parser", "model"]
+SplitterName = Literal["parser", "model"]
 
 MAX_SENTENCE = 2000  # characters; each claim repeats part of its sentence, so the cost grows with the square
 
 
-def choose_splitter() -> Splitter:
+def choose_splitter() -> SplitterName:
     """The parser, which beat every model that it was measured against, unless its pipeline is missing."""
     try:
         pipeline()
@@ -28,7 +28,7 @@ def choose_splitter() -> Splitter:
 
 
 def split_claims(
-    sentences: Sequence[Sentence], *, prompt: str, generator: Generator, splitter: Splitter | None = None
+    sentences: Sequence[Sentence], *, prompt: str, generator: Generator, splitter: SplitterName | None = None
 ) -> Steps[list[list[Fact] | None]]:
     """The facts of each sentence, or None where it could not be split. No list is empty."""
     short = [sentence for sentence in sentences if len(sentence.text) <= MAX_SENTENCE]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from halluguard.claims.fact import Fact, Question, blanked, gives_away, whole_words
+from halluguard.claims.fact import Fact, Question, blanked, mentions, whole_words
 from halluguard.detectors.base import Call, Steps
 from halluguard.models.generators.base import Generator, Prompt
 from halluguard.text.quoting import quoted
@@ -91,11 +91,11 @@ def _facts(reply: str, sentence: Sentence, reading: Reading) -> list[Fact] | Non
 def _fact(item: dict[str, Any], sentence: Sentence, reading: Reading) -> Fact:
     entity, wording = item["entity"].strip(), item["claim"].strip()
     found = whole_words(entity).search(reading.text)
-    if not found or not gives_away(wording, entity) or not (span := reading.span(*found.span())):
+    if not found or not mentions(wording, entity) or not (span := reading.span(*found.span())):
         raise ValueError("The entity is not in the sentence and the claim.")
     if not isinstance(item["questions"], list):
         raise TypeError("The questions are not a list.")
     texts = dict.fromkeys(text.strip() for text in item["questions"])
-    fair = tuple(Question(text) for text in texts if text and not gives_away(text, entity))
+    fair = tuple(Question(text) for text in texts if text and not mentions(text, entity))
     topic = (item.get("subject") or "").strip()
     return Fact(*span, sentence.text[slice(*span)], wording, fair or (blanked(wording, entity),), topic)

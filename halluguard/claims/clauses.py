@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from halluguard.claims import details
-from halluguard.claims.statement import Piece, Statement, tokens_of
+from halluguard.claims.statement import Statement, Word, tokens_of
 from halluguard.text.words import terms
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _after_comma(token: "Token") -> bool:
     return token.left_edge.i > 0 and token.doc[token.left_edge.i - 1].text == ","
 
 
-def _is_frame(token: "Token") -> bool:
+def _is_qualifier(token: "Token") -> bool:
     """A condition or a source, which every statement of the clause must keep."""
     if token.dep_ == "advcl":
         return any(word.lower_ in _CONDITIONS for word in (token, *token.lefts))
@@ -67,8 +67,8 @@ def _described(noun: "Token") -> "Token | None":
     return None if details.is_limited(list(first.head.children)) else _child(first.head, "nsubj")
 
 
-def _is_aside(token: "Token") -> bool:
-    """Whether a phrase makes a statement of its own about the noun that it hangs on."""
+def _is_addition(token: "Token") -> bool:
+    """Whether a phrase says something more of its noun, as "a poet" does in "Ann, a poet, left"."""
     if token.dep_ not in ("appos", "relcl", "acl") or details.is_sealed(token.left_edge):
         return False
     if token.dep_ == "appos":
@@ -86,38 +86,43 @@ def _is_aside(token: "Token") -> bool:
 
 class _Sentence:
     def __init__(self, doc: "Doc") -> None:
-        self._asides = [token for token in doc if _is_aside(token)]
+        self._additions = [token for token in doc if _is_addition(token)]
         self._told: set[Token] = set()
 
-    def clause(self, verb: "Token", around: Statement, helpers: Sequence[Piece] = ()) -> Iterator[Statement]:
-        """`around` has the frame of the clause, and the subject for a verb that has none of its own."""
+    def clause(self, verb: "Token", around: Statement, helpers: Sequence[Word] = ()) -> Iterator[Statement]:
+        """`around` has the clause's qualifiers, and the subject for a verb that has none of its own."""
         own = _child(verb, *SUBJECTS)
         relative = own is not None and own.tag_[0] == "W" and verb.dep_ == "relcl"
         subject = self._phrase(own) if own is not None and not relative else around.subject
         others = [child for child in verb.children if self._stands_alone(child, bool(subject))]
         later = [v for v in verb.conjuncts if v.i > verb.i and _child(v, *SUBJECTS) is None]
         # A condition at the end of "you can return it and get a refund" may cover both.
-        frames = list(
-            filter(_is_frame, (*verb.children, *(c for v in later if v in others for c in v.rights)))
+        qualifiers = list(
+            filter(_is_qualifier, (*verb.children, *(c for v in later if v in others for c in v.rights)))
         )
         said = {*tokens_of(around.pieces)}
-        for frame in (frame for frame in frames if frame not in said):
+        for frame in (each for each in qualifiers if each not in said):
             if frame.i < frame.head.i:
                 around = replace(around, opening=[*around.opening, *self._phrase(frame), ","])
             else:
                 comma = [","] * (_after_comma(frame) or frame.dep_ != "advcl")
                 around = replace(around, closing=[*comma, *self._phrase(frame), *around.closing])
         around = replace(around, subject=subject)
-        cut = [*others, *frames, *filter(self._is_glue, verb.children), *([] if own is None else [own])]
+        cut = [
+            *others,
+            *qualifiers,
+            *filter(self._is_connective, verb.children),
+            *([] if own is None else [own]),
+        ]
         links = [child for child in verb.rights if child.dep_ in ("cc", "conj")]
         cut += [link for link, after in pairwise(links) if link.dep_ == "cc" and after in others]
         yield from self._predicate(verb, own, cut, around, helpers)
         for other in others:
             yield from self.clause(other, around, self._helpers(other, verb, helpers))
-        for aside in self._asides:
-            if aside not in self._told and verb.is_ancestor(aside):
-                self._told.add(aside)
-                yield from self._aside(aside, verb, around)
+        for addition in self._additions:
+            if addition not in self._told and verb.is_ancestor(addition):
+                self._told.add(addition)
+                yield from self._addition(addition, verb, around)
 
     def _predicate(
         self,
@@ -125,7 +130,7 @@ class _Sentence:
         own: "Token | None",
         cut: list["Token"],
         around: Statement,
-        helpers: Sequence[Piece],
+        helpers: Sequence[Word],
     ) -> Iterator[Statement]:
         tokens = self._phrase(verb, cut)
         fronted = [token for token in tokens if own is not None and token.i < own.i < verb.i]
@@ -165,7 +170,7 @@ class _Sentence:
 
     def _stands_alone(self, clause: "Token", has_subject: bool) -> bool:
         verb = clause.head
-        if not _is_verb(clause) or details.is_sealed(clause.left_edge) or _is_frame(clause):
+        if not _is_verb(clause) or details.is_sealed(clause.left_edge) or _is_qualifier(clause):
             return False
         own = _child(clause, *SUBJECTS) is not None
         if clause.dep_ == "conj":
@@ -173,7 +178,7 @@ class _Sentence:
                 child.lower_ for v in (verb, *verb.conjuncts) for child in v.rights if child.dep_ == "cc"
             ]
             complete = any(child.dep_ not in ("cc", "conj", "punct") for child in verb.rights)
-            denied = details.is_limited([w for c in verb.lefts if not _is_frame(c) for w in c.subtree])
+            denied = details.is_limited([w for c in verb.lefts if not _is_qualifier(c) for w in c.subtree])
             finite = (_child(clause, *_HELPERS) or clause).tag_ in ("VBZ", "VBP", "MD")
             in_step = verb.dep_ != "ccomp" or details.is_past(verb) == details.is_past(clause)
             return not {"or", "nor"} & {*links} and (own or (complete and in_step and (finite or not denied)))
@@ -192,7 +197,7 @@ class _Sentence:
             and clause.lower_ not in ("based", "compared", "given")
         )
 
-    def _is_glue(self, token: "Token") -> bool:
+    def _is_connective(self, token: "Token") -> bool:
         """Whether it only ties its clause to others: "however", "although", a comma."""
         if token.dep_ == "punct":
             return token.text in (".", "!", ":") and token.i == len(token.doc) - 1
@@ -202,7 +207,7 @@ class _Sentence:
             return token.lower_ in ("also", "however", "additionally", "furthermore", "moreover", "where")
         return token.dep_ == "mark" and (token.lower_ in _CONTRASTS or not terms(token.text))
 
-    def _helpers(self, verb: "Token", main: "Token", inherited: Sequence[Piece]) -> list[Piece]:
+    def _helpers(self, verb: "Token", main: "Token", inherited: Sequence[Word]) -> list[Word]:
         """What a verb lacks to stand alone: the "was" of "was born here and raised there"."""
         if _child(verb, *SUBJECTS, *_HELPERS) is not None:
             return []
@@ -212,36 +217,36 @@ class _Sentence:
         active = _child(main, "auxpass") is not None and _child(verb, "dobj") is not None
         return [*inherited, *shared] if verb.tag_ == main.tag_ and not active else []
 
-    def _aside(self, aside: "Token", main: "Token", around: Statement) -> Iterator[Statement]:
-        """It is said by whoever says the clause, but holds whatever the clause's conditions."""
-        host = aside.head
+    def _addition(self, addition: "Token", main: "Token", around: Statement) -> Iterator[Statement]:
+        """An addition keeps the clause's source ("X says"), but not its conditions ("if ...")."""
+        host = addition.head
         conditional = any(token.lower_ in _CONDITIONS for token in tokens_of(around.pieces))
         frame = Statement() if conditional and not _described(host) else around
-        if aside.dep_ == "appos":
-            name, noun = (aside, host) if aside.pos_ == "PROPN" else (host, aside)
-            for variant in details.variants(main, self._phrase(noun), whole=name == aside):
+        if addition.dep_ == "appos":
+            name, noun = (addition, host) if addition.pos_ == "PROPN" else (host, addition)
+            for variant in details.variants(main, self._phrase(noun), whole=name == addition):
                 yield replace(frame, subject=self._phrase(name), predicate=[_be(name, main), *variant])
             return
-        noun = ((not _after_comma(aside) or host.dep_ == "attr") and _described(host)) or host
-        subject: list[Piece] = list(self._phrase(noun, [c for c in noun.rights if c.dep_ in ("cc", "conj")]))
+        noun = ((not _after_comma(addition) or host.dep_ == "attr") and _described(host)) or host
+        subject: list[Word] = list(self._phrase(noun, [c for c in noun.rights if c.dep_ in ("cc", "conj")]))
         if noun.dep_ in SUBJECTS:
             subject = list(self._phrase(noun))
         subject = ["the", *subject[1:]] if str(subject[0]).lower() in ("a", "an") else subject
-        if aside.left_edge.lower_ == "where":
+        if addition.left_edge.lower_ == "where":
             if host.ent_type_ in details.TIMES:  # "moved to Paris in 1891, where"
                 before = reversed(list(host.doc[: host.i]))
                 host = next((t for t in before if t.dep_ in ("pobj", "dobj") and t.pos_ == "PROPN"), host)
                 subject = list(self._phrase(host, [c for c in host.rights if c.lower_ != "of"]))
             place = "in" if host.ent_type_ in ("GPE", "LOC") else "at"
-            yield from self.clause(aside, replace(frame, closing=[place, *subject, *frame.closing]))
+            yield from self.clause(addition, replace(frame, closing=[place, *subject, *frame.closing]))
         else:
-            helpers = [_be(noun, main, aside)] if aside.dep_ == "acl" else []
-            yield from self.clause(aside, replace(frame, subject=subject), helpers)
+            helpers = [_be(noun, main, addition)] if addition.dep_ == "acl" else []
+            yield from self.clause(addition, replace(frame, subject=subject), helpers)
 
     def _phrase(self, head: "Token", without: Collection["Token"] = ()) -> list["Token"]:
-        """The tokens under `head`, less the asides with their commas, and less what is under `without`."""
+        """The tokens under `head`, less the additions with their commas, and less what is under `without`."""
         gone: set[int] = set()
-        for part in (*without, *(aside for aside in self._asides if head.is_ancestor(aside))):
+        for part in (*without, *(addition for addition in self._additions if head.is_ancestor(addition))):
             gone.update(token.i for token in part.subtree)
             if part.dep_ != "punct":
                 edges = (part.left_edge.i - 1, part.right_edge.i + 1)

@@ -28,8 +28,8 @@ def whole_words(entity: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w){re.escape(entity)}(?!\w)", re.IGNORECASE)
 
 
-def gives_away(question: str, entity: str) -> bool:
-    return whole_words(entity).search(question) is not None
+def mentions(text: str, entity: str) -> bool:
+    return whole_words(entity).search(text) is not None
 
 
 def blanked(wording: str, entity: str) -> Question:
@@ -38,5 +38,5 @@ def blanked(wording: str, entity: str) -> Question:
 
 
 def acquaintance(name: str) -> Question:
-    """Asks for what every claim about a name takes for granted."""
+    """Asks whether the model knows the name at all."""
     return Question(f"Have you heard of {name}?", expects=True)

@@ -13,7 +13,7 @@ from halluguard.claims.entities import entities, has_content
 from halluguard.claims.fact import Fact, Question, acquaintance
 from halluguard.claims.questions import questions
 from halluguard.claims.referents import Referents, name_in
-from halluguard.claims.statement import Names, Piece, Statement, tokens_of, write
+from halluguard.claims.statement import Names, Statement, Word, tokens_of, write
 from halluguard.text.parser import pipeline
 from halluguard.text.quoting import encodable
 from halluguard.text.reading import Reading, plain, read
@@ -112,7 +112,7 @@ def _statements(doc: "Doc", lead_in: str, label: str, brackets: Sequence[Bracket
 
 
 def _with_brackets(statement: Statement, brackets: Sequence[Bracket]) -> Statement:
-    def restored(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    def restored(pieces: Sequence[Word]) -> Iterator[Word]:
         for piece in pieces:
             yield piece
             yield from (b for b in brackets if not isinstance(piece, str) and b.follows(piece))
@@ -129,7 +129,7 @@ def _topic(statement: Statement, names: Names, referents: Referents) -> str:
 
 def _spans(
     statement: Statement, reading: Reading, seen: set["Token"]
-) -> Iterator[tuple[Sequence[Piece], tuple[int, int]]]:
+) -> Iterator[tuple[Sequence[Word], tuple[int, int]]]:
     """The statement's entities and brackets that are new, with their offsets in the sentence."""
     for entity in dict.fromkeys(map(tuple, entities(statement, seen))):
         if span := reading.span(entity[0].idx, entity[-1].idx + len(entity[-1])):

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from halluguard.claims.details import is_limited
 from halluguard.claims.entities import is_value
-from halluguard.claims.fact import Question, blanked, gives_away
-from halluguard.claims.statement import Names, Piece, Statement, position, same, tokens_of, write
+from halluguard.claims.fact import Question, blanked, mentions
+from halluguard.claims.statement import Names, Statement, Word, position, same, tokens_of, write
 from halluguard.text.words import terms
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _QUOTES = ('"', "“", "”")
 
 
 def questions(
-    statement: Statement, entity: Sequence[Piece], names: Names, prompt: str
+    statement: Statement, entity: Sequence[Word], names: Names, prompt: str
 ) -> tuple[Question, ...]:
     """At least one. `prompt` is the question to which a fragment such as "Paris." is the answer."""
     tokens, named = tokens_of(statement.pieces), tokens_of(entity)
@@ -51,7 +51,7 @@ def questions(
         return (Question(prompt),)
     text = write(entity, {})
     fair = tuple(
-        question for question in _open(statement, entity, names) if not gives_away(question.text, text)
+        question for question in _open(statement, entity, names) if not mentions(question.text, text)
     )
     unique = any(map(_is_unique, named)) or any(map(str.isdigit, text))
     if fair and unique and not is_limited(tokens_of(statement.predicate)):
@@ -66,7 +66,7 @@ def _is_unique(token: "Token") -> bool:
     return is_value(token) or (not token.n_lefts and any(w.dep_ == "poss" for s in subjects for w in s.lefts))
 
 
-def _open(statement: Statement, entity: Sequence[Piece], names: Names) -> list[Question]:
+def _open(statement: Statement, entity: Sequence[Word], names: Names) -> list[Question]:
     pieces = statement.pieces
     start, end = position(entity[0], pieces), position(entity[-1], pieces) + 1
     if start and end < len(pieces) and str(pieces[start - 1]) in _QUOTES and str(pieces[end]) in _QUOTES:
@@ -99,7 +99,7 @@ def _yes_or_no(statement: Statement, names: Names) -> Question | None:
         statement.subject or (verbs[0].tag_ == "VB" and same(verbs[0], predicate[0]))
     ):
         return None
-    first: Piece = predicate[0] if supplied else verbs[0]
+    first: Word = predicate[0] if supplied else verbs[0]
     main = None if isinstance(first, str) else first.head if first.dep_ in ("aux", "auxpass") else first
     denials = [token for token in tokens_of(predicate) if token.dep_ == "neg" and main and token.head == main]
     rest = [piece for piece in predicate if not any(same(piece, denial) for denial in denials[:1])]

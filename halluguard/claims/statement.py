@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 if TYPE_CHECKING:
     from spacy.tokens import Token
 
-Piece: TypeAlias = "Token | str"
+Word: TypeAlias = "Token | str"  # a token of the sentence, or text that is added
 Names: TypeAlias = Mapping[int, str]  # what the pronoun at each position stands for
 
 _CLOSE_UP = re.compile(r"[,;:.!?%)\]”]|['’]s?$")
@@ -19,30 +19,30 @@ _VOWEL_SOUND = re.compile(r"(?!eu|uni|us[aeu]|uk|one\b|u\.)[aeiou]|hon[eo]|hour|
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    opening: Sequence[Piece] = ()  # who says so, or on what condition
-    subject: Sequence[Piece] = ()
-    predicate: Sequence[Piece] = ()
-    closing: Sequence[Piece] = ()  # as `opening`
+    opening: Sequence[Word] = ()  # who says so, or on what condition
+    subject: Sequence[Word] = ()
+    predicate: Sequence[Word] = ()
+    closing: Sequence[Word] = ()  # as `opening`
 
     @property
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> list[Word]:
         return [*self.opening, *self.subject, *self.predicate, *self.closing]
 
 
-def tokens_of(pieces: Iterable[Piece]) -> list["Token"]:
+def tokens_of(pieces: Iterable[Word]) -> list["Token"]:
     return [piece for piece in pieces if not isinstance(piece, str)]
 
 
-def position(piece: Piece, pieces: Sequence[Piece]) -> int:
+def position(piece: Word, pieces: Sequence[Word]) -> int:
     """`list.index`, which would fail on comparing a token with a string."""
     return next(at for at, other in enumerate(pieces) if same(piece, other))
 
 
-def same(piece: Piece, other: Piece) -> bool:
+def same(piece: Word, other: Word) -> bool:
     return piece is other or (not isinstance(piece, str) and not isinstance(other, str) and piece == other)
 
 
-def write(pieces: Sequence[Piece], names: Names) -> str:
+def write(pieces: Sequence[Word], names: Names) -> str:
     """Join the pieces. A pronoun gives way to its name, unless that has been said already."""
     text = ""
     for before, piece, after in zip([None, *pieces], pieces, [*pieces[1:], None], strict=False):
@@ -55,13 +55,13 @@ def write(pieces: Sequence[Piece], names: Names) -> str:
     return text[:1].upper() + text[1:] if text.partition(" ")[0].islower() else text  # "iPhone" stays
 
 
-def _follows(before: "Piece | None", piece: "Piece | None") -> bool:
+def _follows(before: "Word | None", piece: "Word | None") -> bool:
     """Whether two pieces were neighbours in the sentence."""
     pair = tokens_of(part for part in (before, piece) if part is not None)
     return len(pair) == 2 and pair[0].i + 1 == pair[1].i
 
 
-def _word(token: "Token", after: "Piece | None", names: Names, said: str) -> str:
+def _word(token: "Token", after: "Word | None", names: Names, said: str) -> str:
     name = names.get(token.i, "")
     if name and not _is_said(name, said):
         return name + ("'" if name.endswith("s") else "'s") * (token.tag_ == "PRP$")

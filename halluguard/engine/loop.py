@@ -7,7 +7,7 @@ from typing import Self
 from halluguard import tracing
 from halluguard.engine.events import Read, Run
 from halluguard.engine.inputs import Inputs
-from halluguard.engine.pipeline import Pipeline, Rewriter
+from halluguard.engine.pipeline import Pipeline, RewriteStep
 from halluguard.engine.tokens import Tokens
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Chunk
@@ -20,7 +20,7 @@ MAX_ANSWER = 1_000_000  # characters
 
 
 class Loop:
-    """One answer's way through its pipeline. `read` supplies the pieces, and a driver does the waiting."""
+    """Runs one answer through its pipeline. `read` supplies the pieces, and a driver does the waiting."""
 
     def __init__(self, operation: str, pipeline: Pipeline, read: Callable[[], Run]) -> None:
         self.pipeline = pipeline
@@ -29,7 +29,7 @@ class Loop:
 
     @classmethod
     def over(
-        cls, policy: Policy, inputs: Inputs, whole: Chunk | None = None, rewriter: Rewriter | None = None
+        cls, policy: Policy, inputs: Inputs, whole: Chunk | None = None, rewriter: RewriteStep | None = None
     ) -> Self:
         """The loop over a finished answer, or over one that it asks for chunk by chunk."""
         pipeline = Pipeline(policy, inputs, rewriter, whole.text if whole else None)

@@ -28,7 +28,7 @@ from halluguard.text.split.splitter import Piece
 _UNFINISHED = "The answer was not read to its end, so this report covers only its beginning."
 
 
-class Rewriter(Protocol):
+class RewriteStep(Protocol):
     """Repair's part in the pipeline."""
 
     def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, prompt: str) -> Steps[Verdict]:
@@ -45,7 +45,7 @@ class Pipeline:
         self,
         policy: Policy,
         inputs: Inputs,
-        rewriter: Rewriter | None = None,
+        rewriter: RewriteStep | None = None,
         whole: str | None = None,
         max_calls: int | None = None,
     ) -> None:

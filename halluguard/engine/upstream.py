@@ -14,7 +14,7 @@ READ_AHEAD = 256  # chunks
 _CLOSE_SECONDS = 1.0
 
 _Item = Chunk | BaseException | None  # a chunk, or how the stream ended
-Reading = list[Chunk] | Exception | None  # all that has arrived, or how the stream ended
+Arrived = list[Chunk] | Exception | None  # all that has arrived, or how the stream ended
 
 
 def as_chunk(chunk: object) -> Chunk:
@@ -26,7 +26,7 @@ def as_chunk(chunk: object) -> Chunk:
     return Chunk(chunk) if isinstance(chunk, str) else chunk
 
 
-def _gather(first: _Item, items: "SimpleQueue[_Item] | asyncio.Queue[_Item]") -> Reading:
+def _gather(first: _Item, items: "SimpleQueue[_Item] | asyncio.Queue[_Item]") -> Arrived:
     """An item and all that have arrived after it. The ending is left for a read of its own."""
     if not isinstance(first, Chunk):
         if isinstance(first, Exception | None):
@@ -60,13 +60,13 @@ class Upstream:
     def start(self) -> None:
         self._thread.start()
 
-    def read(self, timeout: float | None = None) -> Reading:
+    def read(self, timeout: float | None = None) -> Arrived:
         try:
-            reading = _gather(self._items.get(timeout=timeout), self._items)
+            arrived = _gather(self._items.get(timeout=timeout), self._items)
         except Empty:
             return []
-        self._room.release(len(reading) if isinstance(reading, list) else 1)
-        return reading
+        self._room.release(len(arrived) if isinstance(arrived, list) else 1)
+        return arrived
 
     def close(self) -> None:
         """Close the source. One that is stuck in a read cannot be interrupted, and closes when it returns."""
@@ -112,16 +112,16 @@ class AsyncUpstream:
     def start(self) -> None:
         self._task = asyncio.create_task(self._pump(), context=self._context)
 
-    async def read(self, timeout: float | None = None) -> Reading:
+    async def read(self, timeout: float | None = None) -> Arrived:
         try:
             async with asyncio.timeout(timeout):
                 first = await self._items.get()
         except TimeoutError:
             return []
-        reading = _gather(first, self._items)
-        for _ in reading if isinstance(reading, list) else ():
+        arrived = _gather(first, self._items)
+        for _ in arrived if isinstance(arrived, list) else ():
             self._room.release()
-        return reading
+        return arrived
 
     async def close(self) -> None:
         if self._task and self._task.cancel():
@@ -154,10 +154,10 @@ class _Threaded:
 
     async def __aiter__(self) -> AsyncIterator[Chunk]:
         self._upstream.start()
-        while (reading := await asyncio.wrap_future(self._waiter.submit(self._upstream.read))) is not None:
-            if isinstance(reading, Exception):
-                raise reading
-            for chunk in reading:
+        while (arrived := await asyncio.wrap_future(self._waiter.submit(self._upstream.read))) is not None:
+            if isinstance(arrived, Exception):
+                raise arrived
+            for chunk in arrived:
                 yield chunk
 
     async def aclose(self) -> None:

@@ -37,9 +37,9 @@ def generation(policy: Policy, inputs: Inputs, generator: Generator) -> Loop:
 
 
 class Generation:
-    """From a rejected sentence on, pieces are *in doubt*: they wait, and a new attempt can replace them.
+    """From a rejected sentence on, pieces are held back, so that a new attempt can replace them.
 
-    A verified sentence ends the doubt. The generator has then read text that the user will not, so it is
+    A verified sentence releases them. The generator has then read text that the user will not, so it is
     restarted from what was shown.
     """
 
@@ -51,12 +51,12 @@ class Generation:
         self._repairs = self._policy.on_flag == "repair"
         self._limits = Limits(self._policy.repair, self._meter)
         self._transcript = Transcript()
-        self._doubted: list[Entry] = []
+        self._held: list[Entry] = []
         self._opinions: dict[tuple[int, str], Opinion | None] = {}  # by start and text, in this attempt
         self._previous: deque[str] = deque(maxlen=4)  # what the detector knows of the answer
         self._length = 0  # of all that was written, which the report's offsets point into
         self._topic: set[str] | None = None  # once the model has come to its end: what a retry may speak of
-        self._strayed = False
+        self._off_topic = False
         self._needs_restart = False  # the generator has read what the user will not
         self._expects_text = True  # nothing was written yet, or a cut left a sentence unfinished
 
@@ -67,7 +67,7 @@ class Generation:
         messages = self._pipeline.inputs.messages or answering(evidence)
         try:
             yield from self._start(messages)
-            self._judge.start(evidence)  # after that, so that the model is already at work
+            self._judge.start(evidence)  # second, so that the model writes while the evidence is indexed
             while (stopped := (yield from self._read_attempt())) is None:
                 self._limits.retries += 1
                 self._limits.tokens += self._attempt.written
@@ -76,14 +76,14 @@ class Generation:
             self._pipeline.stopped = "error"
             raise
         self._pipeline.stopped = stopped
-        yield from self._end_doubt()
+        yield from self._release_held()
 
     def _start(self, messages: Sequence[Any]) -> Run:
         shown = unmarked(self._pipeline.text) + self._pipeline.editor.waiting
         prompt = Prompt(
             messages,
             (shown if self._repairs else self._transcript.text).rstrip(),
-            self._limits.temperature if self._doubted else None,
+            self._limits.temperature if self._held else None,
             self._limits.tokens_left,
             logprobs=self._policy.detector.needs_logprobs,
             attempt=self._limits.retries,
@@ -95,13 +95,13 @@ class Generation:
     def _read_attempt(self) -> Asking[Stop | None]:
         """Returns why the answer ends, or None if the generator is to start again."""
         attempt = self._attempt
-        text = (yield from self._rejoin()) if self._limits.retries else ""
+        text = (yield from self._skip_echo()) if self._limits.retries else ""
         if text is None:
             return self._after_attempt(added=False)
         while text is not None or not attempt.cut:  # the sentence that a cut left unfinished is written again
             for piece in self._transcript.feed(text):
                 restart = yield from self._consider(piece)
-                if stopped := "finished" if self._strayed else self._limits.reached():
+                if stopped := "finished" if self._off_topic else self._limits.reached():
                     yield from self._await_tool_call()
                     return stopped
                 if restart and (yield from self._may_restart()):
@@ -111,37 +111,37 @@ class Generation:
             text = yield from attempt.read()
         return self._after_attempt(added=True)
 
-    def _rejoin(self) -> Asking[str | None]:
+    def _skip_echo(self) -> Asking[str | None]:
         """Read past any echo. Returns the new text's opening, or None if the attempt has none."""
         attempt, echo, rest = self._attempt, Echo(self._history), None
         while rest is None:
             text = yield from attempt.read()
             rest = "" if text is None and attempt.cut else echo.feed(text)
-        if not rest.strip() or (echo.skipped and self._insists(rest)):
+        if not rest.strip() or (echo.skipped and self._repeats_rejected_ending(rest)):
             return None
         attempt.tokens.take(echo.skipped)
         if echo.first is None or echo.first.place.steps is None:
-            # No step takes the place of the doubted ones, so they leave a mark.
-            steps = (n for n, each in enumerate(self._doubted, 1) if each.piece.place.steps is not None)
-            yield from self._end_doubt(max(steps, default=0))
-        for entry in self._doubted:
+            # No step takes the place of the held ones, so they leave a mark.
+            steps = (n for n, each in enumerate(self._held, 1) if each.piece.place.steps is not None)
+            yield from self._release_held(max(steps, default=0))
+        for entry in self._held:
             self._ledger.drop(entry, "withdrawn")
-        withdrawn, self._doubted, self._needs_restart = len(self._doubted), [], False
+        withdrawn, self._held, self._needs_restart = len(self._held), [], False
         if self._repairs and not echo.retold:
             self._pipeline.editor.forget_drops()
         return self._transcript.restart(withdrawn, rest, echo.first)
 
-    def _insists(self, rest: str) -> bool:
+    def _repeats_rejected_ending(self, rest: str) -> bool:
         """Whether a model that started over came to the very ending that was rejected."""
-        doubted = "".join(each.piece.source for each in self._doubted)
-        return self._policy.repair.strategy == "following" and rest.split() == doubted.split()
+        held = "".join(each.piece.source for each in self._held)
+        return self._policy.repair.strategy == "following" and rest.split() == held.split()
 
     def _may_restart(self) -> Asking[bool]:
         attempt = self._attempt
         if self._limits.against_restart(attempt.written) or not self._judge.works:
             return False
         yield from self._await_tool_call()
-        wanted = bool(self._doubted) or self._transcript.has_pending or (yield from attempt.has_more())
+        wanted = bool(self._held) or self._transcript.has_pending or (yield from attempt.has_more())
         # Reading on may have spent the last tokens. What was read is then all that there will be.
         return wanted and not self._calls_tool() and not self._limits.against_restart(attempt.written)
 
@@ -159,7 +159,7 @@ class Generation:
             if self._calls_tool() or self._limits.against_another_try(attempt.written):
                 raise attempt.cut
             return None
-        rejected = any(each.verdict and not each.verdict.ok for each in self._doubted)
+        rejected = any(each.verdict and not each.verdict.ok for each in self._held)
         # An attempt that adds nothing says that the answer is complete, unless there is no answer yet.
         resample = rejected and self._judge.works and (added or not self._pipeline.has_answer)
         if resample and self._policy.repair.strategy == "following":
@@ -175,10 +175,10 @@ class Generation:
     def _words_so_far(self) -> set[str]:
         return set(stems(f"{self._pipeline.evidence.prompt} {self._ledger.answer}"))
 
-    # Pieces: what to show, and what to hold in doubt.
+    # Pieces: what to show, and what to hold back.
 
     def _consider(self, piece: Piece) -> Asking[bool]:
-        """Judge a piece, and show it or hold it in doubt. Returns whether that calls for a restart."""
+        """Judge a piece, and show it or hold it back. Returns whether that calls for a restart."""
         piece = self._placed(piece)
         sentence, words = piece.sentence, piece.source.split()
         self._expects_text &= not words
@@ -191,14 +191,14 @@ class Generation:
         entry = yield from self._pipeline.record(scored)
         if self._repairs and sentence and (verdict := entry.verdict):
             if verdict.status == "supported" or verdict.action == "rewrite":
-                return (yield from self._verified(entry, sentence, verdict))
+                return (yield from self._consider_verified(entry, sentence, verdict))
             if not verdict.ok:
                 return self._reject(entry, sentence)
         in_block = sentence is not None and sentence.kind == "verbatim"
-        if (self._doubted and not in_block) or not (sentence or piece.margin):
-            self._doubt(entry)
+        if (self._held and not in_block) or not (sentence or piece.margin):
+            self._hold(entry)
         else:
-            yield from self._end_doubt()
+            yield from self._release_held()
             yield from self._accept(entry)
         return False
 
@@ -232,44 +232,42 @@ class Generation:
         limit_length(self._length)
         if not (sentence := piece.sentence):
             return piece
-        if detector.sequential:  # any other reads a child as its writer meant it
+        if detector.sequential:  # other detectors read a list item with its lead-in as written
             sentence = replace(
                 sentence, lead_in=self._history.instead.get(sentence.lead_in, sentence.lead_in)
             )
         moved = replace(sentence, start=start, end=start + len(sentence.text), previous=tuple(self._previous))
         return replace(piece, sentence=moved)
 
-    def _verified(self, entry: Entry, sentence: Sentence, verdict: Verdict) -> Asking[bool]:
+    def _consider_verified(self, entry: Entry, sentence: Sentence, verdict: Verdict) -> Asking[bool]:
         piece, limits = entry.piece, self._limits
         self._needs_restart |= verdict.action == "rewrite"
         repaired = limits.retries > 0 or verdict.action == "rewrite"
-        rejected = [
-            each.piece for each in self._doubted if each.verdict and each.verdict.status != "no_claim"
-        ]
+        rejected = [each.piece for each in self._held if each.verdict and each.verdict.status != "no_claim"]
         if self._topic and self._topic.isdisjoint(stems(f"{sentence.lead_in} {verdict.shown}")):
             self._ledger.drop(entry, "padding")
-            self._doubt(entry)
-            self._strayed = True
+            self._hold(entry)
+            self._off_topic = True
             return False
         if self._history.repeats(sentence, verdict, reworded=repaired):
             limits.repeats += 1
             # A repeat is dropped only once repair has changed the answer, and a numbered step never is.
             if (repaired and piece.place.steps is None) or limits.repeats >= limits.repair.max_repeats:
                 self._ledger.drop(entry, "repeated")
-                self._doubt(entry)
+                self._hold(entry)
                 return False
         elif self._pipeline.editor.orphans(verdict.shown, piece, rejected):
             self._ledger.drop(entry, "orphaned")
             return self._reject(entry, sentence)
         else:
             limits.drops = limits.repeats = 0
-        yield from self._end_doubt()
+        yield from self._release_held()
         yield from self._accept(entry)
         return self._needs_restart
 
     def _reject(self, entry: Entry, sentence: Sentence) -> bool:
         self._history.reject(sentence)
-        self._doubt(entry)
+        self._hold(entry)
         self._limits.drops += 1
         self._needs_restart = True
         return self._policy.repair.strategy == "temperature"
@@ -282,15 +280,15 @@ class Generation:
             self._limits.fruitless = 0
         yield from self._pipeline.accept(entry)
 
-    def _doubt(self, entry: Entry) -> None:
-        self._doubted.append(entry)
+    def _hold(self, entry: Entry) -> None:
+        self._held.append(entry)
         if entry.piece.sentence and entry.verdict:
             self._history.withhold(entry.piece.sentence)
 
-    def _end_doubt(self, count: int | None = None) -> Run:
-        """Hand the waiting pieces, or the first few, to the editor as if they had never been in doubt."""
-        waiting = self._doubted[:count]
-        del self._doubted[:count]
+    def _release_held(self, count: int | None = None) -> Run:
+        """Hand the held pieces, or the first few, to the editor."""
+        waiting = self._held[:count]
+        del self._held[:count]
         for entry in waiting:
             passes = entry.verdict is not None and entry.verdict.status == "no_claim"
             yield from (self._accept if passes else self._pipeline.release)(entry)

@@ -52,6 +52,6 @@ class Limits:
         return "max_calls" if self.meter.usage.calls >= self.repair.max_calls else None
 
     def against_another_try(self, written: int) -> Stop | None:
-        """The same, after an attempt that ended and left something wanting. It counts that attempt."""
+        """The same, after an attempt that ended with the answer still incomplete. It counts that attempt."""
         self.fruitless += 1
         return "max_retries" if self.fruitless > _FRUITLESS else self.against_restart(written)

@@ -108,9 +108,9 @@ class Echo:
         self.first: Piece | None = None  # the first new sentence, as read without what came before it
         self.retold = False  # the model has written a withheld sentence again, and may refer to it
         self._history = history
-        self._unheard = Counter(history.kept)  # a line that was said once is an echo only once
-        self._heard: list[_Key] = []
-        self._patience = 2 * (len(history.kept) + len(history.withheld)) + _SLACK
+        self._not_yet_echoed = Counter(history.kept)  # a line that was said once is an echo only once
+        self._echoed: list[_Key] = []
+        self._sentences_left = 2 * (len(history.kept) + len(history.withheld)) + _SLACK
         self._splitter = Splitter(highest_number=_ANY_NUMBER)
         self._texts: list[str] = []
         self._pieces: list[Piece] = []
@@ -129,26 +129,25 @@ class Echo:
     def _reads_on(self, piece: Piece, sentence: Sentence) -> bool:
         """Whether the echo may go on past this sentence. Whatever lies before an echo goes with it."""
         kept, key = self._history.kept, _key(sentence)
-        opens = bool(kept) and not self._heard
-        if (
-            opens and sentence.block == "reasoning" and not kept[-1].verbatim
-        ):  # thoughts about being asked for more
+        opens = bool(kept) and not self._echoed
+        # A reasoning model first thinks about having been asked for more.
+        if opens and sentence.block == "reasoning" and not kept[-1].verbatim:
             self._skip = sentence.end
             return True
-        self._patience -= 1
-        if self._patience < 0:
+        self._sentences_left -= 1
+        if self._sentences_left < 0:
             return False
         self.retold |= key in self._history.withheld
-        if opens and not self._unheard[key] and sentence.kind == "prose":
+        if opens and not self._not_yet_echoed[key] and sentence.kind == "prose":
             text = sentence.text
             if preamble := _PREAMBLE.match(text):
                 self._skip, text = sentence.start + preamble.end(), text[preamble.end() :].lstrip()
             if not text or (makes_no_claim(sentence, "") and not text.rstrip("*_").endswith(":")):
                 return True
             key = self._ending_in(text) or key
-        if not self._unheard[key]:
+        if not self._not_yet_echoed[key]:
             return key in self._history.withheld
-        self._hear(key)
+        self._note_echo(key)
         if self._echoing:
             self._skip = sentence.end + len(piece.underline)
         return True
@@ -162,15 +161,15 @@ class Echo:
         )
         return next(found, None) if end.strip() else None
 
-    def _hear(self, key: _Key) -> None:
+    def _note_echo(self, key: _Key) -> None:
         """An earlier line on its own, such as "Pros:" under the next heading or a fence, is new text."""
         kept = self._history.kept
-        self._unheard[key] -= 1
-        self._heard.append(key)
-        starts_over = self._heard == kept[: 1 + key.verbatim] or (key == kept[0] and not key.verbatim)
+        self._not_yet_echoed[key] -= 1
+        self._echoed.append(key)
+        starts_over = self._echoed == kept[: 1 + key.verbatim] or (key == kept[0] and not key.verbatim)
         self._echoing |= starts_over or (key == kept[-1] and bool(key.text))
-        if key == kept[-1] and not self._unheard[key]:
-            self._unheard.clear()
+        if key == kept[-1] and not self._not_yet_echoed[key]:
+            self._not_yet_echoed.clear()
 
     def _rest(self) -> str:
         text = "".join(self._texts)

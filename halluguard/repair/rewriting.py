@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+from halluguard.claims import split_claims
+from halluguard.claims.fact import mentions
 from halluguard.detectors.base import Call, Steps
 from halluguard.engine.judge import Judge, standing_in
 from halluguard.engine.ledger import dropped
@@ -18,7 +20,7 @@ from halluguard.text.words import stems
 
 # Cut into enough pieces, a bad sentence has some that pass by chance. So a piece, and what is made of it,
 # must come under this share of the threshold.
-_SECOND_LOOK = 0.5
+_STRICTER = 0.5
 _FAITHFUL = 0.6  # the share of a rewrite's words that must come from the verified claims
 _SAME_SUBJECT = 0.5  # the share of a sentence's sound words that a source must have, to correct it
 _INTRODUCTION = re.compile(r"^[^:\d]{0,40}\b(?:sentence|rewrit\w+|here you go)\b[^:\d]{0,20}:[*_]* ", re.I)
@@ -37,7 +39,7 @@ class Rewriter:
             return verdict
         try:
             if verdict.reviewed:  # the detector may not see the fault, so it cannot pick out the true claims
-                verdict = yield from _as_reviewed(sentence, verdict, judge)
+                verdict = yield from _reviewers_correction(sentence, verdict, judge)
             elif self._generator:
                 if self._corrects:
                     verdict = yield from _corrected(sentence, verdict, judge, self._generator)
@@ -65,7 +67,7 @@ def can_rewrite(piece: Piece) -> bool:
     )
 
 
-def _as_reviewed(sentence: Sentence, verdict: Verdict, judge: Judge) -> Steps[Verdict]:
+def _reviewers_correction(sentence: Sentence, verdict: Verdict, judge: Judge) -> Steps[Verdict]:
     """The reviewer's correction stands only if the detector finds it supported."""
     text = _first_sentence(verdict.rewrites[-1].text) if verdict.rewrites else ""
     if not text or not judge.works:
@@ -87,7 +89,7 @@ def _corrected(sentence: Sentence, verdict: Verdict, judge: Judge, generator: Ge
     if not (text := (yield from _written(generator, correcting(source, sentence.text, "; ".join(wrong))))):
         return verdict
     second = yield from _checked(sentence, text, judge)
-    clear = second.status == "supported" and (second.risk or 0) < judge.threshold * _SECOND_LOOK
+    clear = second.status == "supported" and (second.risk or 0) < judge.threshold * _STRICTER
     same_subject = _share(sound, text) >= _FAITHFUL
     return _with_rewrite(verdict, second, stands=clear and same_subject and _mends(text, verdict))
 
@@ -100,7 +102,7 @@ def _recomposed(
     bar = judge.threshold
     if not any(claim.wording for claim in verdict.claims):
         pieces = yield from _scored_claims(sentence, judge, generator, prompt)
-        verdict, bar = replace(verdict, claims=(*verdict.claims, *pieces)), bar * _SECOND_LOOK
+        verdict, bar = replace(verdict, claims=(*verdict.claims, *pieces)), bar * _STRICTER
     if not (facts := _verified(verdict.claims, bar, judge.threshold)):
         return verdict
     if not (text := (yield from _written(generator, composing(facts)))):
@@ -124,7 +126,7 @@ def _written(generator: Generator, prompt: Prompt) -> Steps[str]:
 def _mends(text: str, verdict: Verdict) -> bool:
     """Whether a correction is rid of at least some of the words at fault."""
     return text != verdict.text and not (
-        verdict.claims and all(_mentions(text, c.text) for c in verdict.claims)
+        verdict.claims and all(mentions(text, c.text) for c in verdict.claims)
     )
 
 
@@ -145,8 +147,6 @@ def _with_rewrite(verdict: Verdict, second: Verdict, *, stands: bool) -> Verdict
 
 def _scored_claims(sentence: Sentence, judge: Judge, generator: Generator, prompt: str) -> Steps[list[Claim]]:
     """For a detector that only marks spans: split the sentence, and score each claim as a sentence."""
-    from halluguard.claims import split_claims
-
     (facts,) = yield from split_claims([sentence], prompt=prompt, generator=generator)
     wordings = list(dict.fromkeys(fact.wording for fact in facts or ()))
     if len(wordings) < 2:
@@ -168,12 +168,8 @@ def _verified(claims: tuple[Claim, ...], bar: float, threshold: float) -> list[s
     return [
         wording
         for wording in dict.fromkeys(passed)
-        if not any(wording == claim.wording or _mentions(wording, claim.text) for claim in failed)
+        if not any(wording == claim.wording or mentions(wording, claim.text) for claim in failed)
     ]
-
-
-def _mentions(text: str, entity: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(entity)}(?!\w)", text, re.IGNORECASE))
 
 
 def _first_sentence(reply: str) -> str:

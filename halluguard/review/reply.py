@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator
 
+from halluguard.text.quoting import encodable
+
 _LONGEST = 200_000  # characters
 _REASONING = re.compile(r"\A.*</think(?:ing)?>|\A\s*<think(?:ing)?>.*", re.DOTALL | re.IGNORECASE)
 _OBJECT = re.compile(r'\{(?:[^{}"]|"(?:[^"\\]|\\.)*+")*+\}')  # one that holds no other
@@ -15,7 +17,7 @@ Grade = Literal["supported", "no_claim", "needs_no_source", "loose", "unsupporte
 
 
 def _text(value: object) -> str:
-    return " ".join(value.encode(errors="replace").decode().split()) if isinstance(value, str) else ""
+    return " ".join(encodable(value).split()) if isinstance(value, str) else ""
 
 
 def _number(value: Any) -> int | None:

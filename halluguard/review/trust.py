@@ -50,11 +50,10 @@ _lock = threading.Lock()
 
 def trial(model: Generator, timeout: float) -> Pending:
     """The model's test, whose result is whether it passed. It is taken again only if it gave no result."""
-    identity = getattr(model, "identity", None)
-    key = identity or id(model)
+    key = model.identity or id(model)
     with _lock:
         test = _tests.get(key)
-        if test is None and not identity:
+        if test is None and not model.identity:
             weakref.finalize(model, _tests.pop, key, None)
         if test is None or _has_lapsed(test):
             test = _tests[key] = Pending(lambda: _passes(model), timeout)
@@ -68,8 +67,14 @@ def trial_prompt() -> Prompt:
 
 
 def mistakes(reply: str) -> int:
+    """How many cases the reply gets wrong or leaves out."""
+    return len(CASES) - sum(_marks(reply))
+
+
+def _marks(reply: str) -> list[bool]:
+    """For each case that the reply answers, whether it is right."""
     opinions = zip(read_reply(reply, len(CASES)), CASES.values(), strict=True)
-    return sum(opinion is None or opinion.faults != at_fault for opinion, at_fault in opinions)
+    return [opinion.faults == at_fault for opinion, at_fault in opinions if opinion]
 
 
 def _has_lapsed(test: Pending) -> bool:
@@ -79,14 +84,15 @@ def _has_lapsed(test: Pending) -> bool:
 
 
 def trial_reply(model: Generator) -> str:
-    """A small model can ramble for minutes, so one in this process is stopped once it gives no verdicts."""
+    """A small model can ramble for minutes, so one in this process is stopped once it cannot pass."""
     if not model.in_process:
         return model.sample([trial_prompt()])[0].text
     reply = ""
     for chunk in model.stream(trial_prompt()):
         reply += chunk.text
-        answered = sum(opinion is not None for opinion in read_reply(reply, len(CASES)))
-        if len(without_reasoning(reply)) > _CHARACTERS_A_CASE * (answered + 1):
+        marks = _marks(reply)
+        rambles = len(without_reasoning(reply)) > _CHARACTERS_A_CASE * (len(marks) + 1)
+        if rambles or marks.count(False) > _MISTAKES_ALLOWED:
             break
     return reply
 
@@ -95,10 +101,8 @@ def _passes(model: Generator) -> bool:
     wrong = mistakes(trial_reply(model))
     if wrong > _MISTAKES_ALLOWED:
         logger.warning(
-            "The model %s got %d of %d known cases wrong, so it is not used as a reviewer, and the detector "
-            "decides alone. Name a stronger one with `reviewer=`, or pass `reviewer=False`.",
+            "The model %s got known cases wrong, so it is not used as a reviewer, and the detector decides "
+            "alone. Name a stronger one with `reviewer=`, or pass `reviewer=False`.",
             model.name,
-            wrong,
-            len(CASES),
         )
     return wrong <= _MISTAKES_ALLOWED

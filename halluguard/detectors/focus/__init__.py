@@ -103,7 +103,6 @@ class Focus(Detector):
         return self.threshold
 
     def load(self) -> None:
-        """Download and load the models now, so that the first answer does not wait for them."""
         pipeline()
         self._start(Evidence(), mixed=self._mixes)
 

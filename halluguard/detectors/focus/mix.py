@@ -14,8 +14,8 @@ from torch import Tensor
 
 from halluguard.detectors.base import Score
 from halluguard.detectors.exact import Facts
-from halluguard.detectors.focus.reader import NOTHING_TO_READ, Reader, Rule, surprise
-from halluguard.detectors.focus.text import Encoded, Span, as_text, sources
+from halluguard.detectors.focus.reader import NOTHING_TO_READ, ProxyReader, Rule, surprise
+from halluguard.detectors.focus.text import Encoded, Offsets, as_text, sources
 from halluguard.evidence.passages import Evidence
 from halluguard.models.checker.loading import sigmoid
 from halluguard.models.proxies.base import Proxy, Segment
@@ -66,8 +66,8 @@ def lateness(place: Any) -> Any:
     return np.log1p(np.minimum(place, _LAST_PLACE))
 
 
-def reader(proxy: Proxy, evidence: Evidence) -> Reader[Signals | None]:
-    return Reader(proxy, Contrast(), [sources(evidence), ""], evidence.prompt)
+def reader(proxy: Proxy, evidence: Evidence) -> ProxyReader[Signals | None]:
+    return ProxyReader(proxy, Contrast(), [sources(evidence), ""], evidence.prompt)
 
 
 class Mix:
@@ -100,7 +100,7 @@ class Mix:
         claim = encoded.claim(max(totals, key=totals.__getitem__), risk)
         return Score(risk, f'{reason}, and least for "{claim.text}"', (claim,))
 
-    def _find_faults(self, sentence: Sentence) -> dict[Span, str]:
+    def _find_faults(self, sentence: Sentence) -> dict[Offsets, str]:
         reading = read(sentence)
         return {
             span: finding.reason

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from halluguard.detectors.base import Score
 from halluguard.detectors.focus.method import Method, Scores, SentenceScores, TokenScore, risk_of
-from halluguard.detectors.focus.reader import NOTHING_TO_READ, Reader, Rule, surprise
+from halluguard.detectors.focus.reader import NOTHING_TO_READ, ProxyReader, Rule, surprise
 from halluguard.detectors.focus.text import Encoded, sources
 from halluguard.evidence.passages import Evidence
 from halluguard.models.proxies.base import Proxy, Segment
@@ -119,8 +119,8 @@ def _sentence(encoded: Encoded, scores: dict[int, float], method: Method) -> Sen
 
 def reader(
     proxy: Proxy, evidence: Evidence, methods: Sequence[Method], corpus: Corpus | None
-) -> Reader[tuple[Encoded, list[SentenceScores]]]:
-    return Reader(proxy, Paper(proxy, methods, corpus), [sources(evidence)], evidence.prompt)
+) -> ProxyReader[tuple[Encoded, list[SentenceScores]]]:
+    return ProxyReader(proxy, Paper(proxy, methods, corpus), [sources(evidence)], evidence.prompt)
 
 
 def score_answer(

@@ -1,4 +1,4 @@
-"""A proxy's way through one answer: each sentence is read once, and one that is rejected is forgotten."""
+"""Reading one answer with a proxy: each sentence is read once, and one that is rejected is forgotten."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -56,7 +56,7 @@ class _State(NamedTuple):
     first: bool = True
 
 
-class Reader(Generic[T]):
+class ProxyReader(Generic[T]):
     """Reads the answer after each of `contexts`: the text of some passages, or none."""
 
     def __init__(self, proxy: Proxy, rule: Rule[T], contexts: Sequence[str], question: str) -> None:
@@ -138,7 +138,7 @@ class Reader(Generic[T]):
 
 
 class FocusScorer(Scorer, Generic[T]):
-    def __init__(self, reader: Reader[T], to_score: Callable[[T], Score]) -> None:
+    def __init__(self, reader: ProxyReader[T], to_score: Callable[[T], Score]) -> None:
         self._reader, self._to_score = reader, to_score
 
     def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:

@@ -21,10 +21,10 @@ _TOO_LONG = (
     "the model was given, or use the support detector."
 )
 _ABOUT_TAGS = "In the text that follows, a tag in angle brackets gives the type of the words after it.\n"
-# A sentence does not hold what stood before it, and a stream must not score by how it was cut.
+# The white space before a sentence is fixed by its kind, so that a stream scores as the whole answer does.
 _SEPARATORS = {"prose": " ", "heading": "\n\n", "item": "\n- ", "table_header": "\n\n", "table_row": "\n"}
 
-Span = tuple[int, int]
+Offsets = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,14 +33,14 @@ class Encoded:
 
     sentence: Sentence
     ids: tuple[int, ...]
-    spans: dict[int, Span]  # by index in `ids`, the tokens that were written: no tags, and no white space
-    keywords: dict[Span, list[int]]  # each with the indices of its tokens
+    spans: dict[int, Offsets]  # by index in `ids`, the tokens that were written: no tags, and no white space
+    keywords: dict[Offsets, list[int]]  # each with the indices of its tokens
 
     @property
     def keyword_tokens(self) -> list[int]:
         return sorted({index for own in self.keywords.values() for index in own})
 
-    def claim(self, span: Span, risk: float) -> Claim:
+    def claim(self, span: Offsets, risk: float) -> Claim:
         start, end = span
         return Claim(
             self.sentence.start + start, self.sentence.start + end, self.sentence.text[start:end], risk
@@ -78,7 +78,7 @@ def _encode(
     spans = {index: span for index, offset in enumerate(offsets) if (span := shown.span(*offset))}
     places = (span for keyword in keywords if (span := reading.span(keyword.start, keyword.end)))
     owners = {offset: place for place in places for offset in range(*place)}
-    tokens: dict[Span, list[int]] = {}
+    tokens: dict[Offsets, list[int]] = {}
     for index, span in spans.items():
         for place in dict.fromkeys(owners[offset] for offset in range(*span) if offset in owners):
             tokens.setdefault(place, []).append(index)

@@ -4,7 +4,7 @@ import copy
 from functools import cached_property
 from typing import get_args
 
-from halluguard.claims import Splitter, choose_splitter
+from halluguard.claims import SplitterName, choose_splitter
 from halluguard.detectors.base import Detector, Scorer
 from halluguard.errors import InputError, ModelError
 from halluguard.evidence.passages import Evidence
@@ -38,13 +38,13 @@ class HalluSE(Detector):
         questions: int = 3,
         samples: int = 3,
         max_tokens: int = 16,
-        splitter: Splitter | None = None,
+        splitter: SplitterName | None = None,
     ) -> None:
         require_extra("halluse", "HalluSE", "torch", "transformers")
         require_count("questions", questions)
         require_count("samples", samples, 2)
         require_count("max_tokens", max_tokens)
-        if splitter not in (None, *get_args(Splitter)):
+        if splitter not in (None, *get_args(SplitterName)):
             raise InputError(f'`splitter` is {splitter!r}. Pass "parser" or "model".')
         self.questions, self.samples, self.max_tokens = questions, samples, max_tokens
         self._model, self._splitter = model, splitter
@@ -58,7 +58,7 @@ class HalluSE(Detector):
         return as_generator(self._model)
 
     @property
-    def splitter(self) -> Splitter:
+    def splitter(self) -> SplitterName:
         return self._splitter or choose_splitter()
 
     @property

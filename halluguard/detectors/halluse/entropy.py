@@ -65,9 +65,9 @@ def read_answer(reply: str, question: Question) -> str:
 
 
 def familiarity(name: str, replies: Sequence[str]) -> Doubt:
-    """A model agrees with itself that an invented Valdersson was Swedish, but not that it knows him."""
-    strangers = sum(read_answer(reply, acquaintance(name)) != _YES for reply in replies) / len(replies)
-    return Doubt(UNSURE * min(2 * strangers, 1), f'the model is not sure that it has heard of "{name}"')
+    """Catches invented names: a model may guess facts about one consistently, yet deny knowing it."""
+    denials = sum(read_answer(reply, acquaintance(name)) != _YES for reply in replies) / len(replies)
+    return Doubt(UNSURE * min(2 * denials, 1), f'the model is not sure that it has heard of "{name}"')
 
 
 class Tally:

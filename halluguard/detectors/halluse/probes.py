@@ -85,7 +85,7 @@ class Prober:
         return words(name) <= self._known
 
     def ask_if_known(self, names: Sequence[str]) -> Steps[list[list[str]]]:
-        """Whether the model has heard of each name. It sees nothing else, or it would have, just now."""
+        """Whether the model has heard of each name. It sees no context, which would introduce the name."""
         opening = _dialogue("Answer yes or no.", [(acquaintance(name).text, reply) for name, reply in _NAMES])
         texts = [acquaintance(name).text for name in names]
         return (yield from self._sample(opening, texts, 2 * self._samples))

@@ -1,10 +1,10 @@
-"""HalluSE's state for one answer: it splits each sentence, and sends out the probes in waves."""
+"""HalluSE's state for one answer: it splits each sentence, and sends out the probes in batches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from halluguard.claims import MAX_SENTENCE, Fact, Question, Splitter, split_claims
+from halluguard.claims import MAX_SENTENCE, Fact, Question, SplitterName, split_claims
 from halluguard.detectors.base import Call, Score, Scorer, Steps
 from halluguard.detectors.halluse.entropy import Doubt, Tally, Unreadable, familiarity
 from halluguard.detectors.halluse.probes import Prober
@@ -33,16 +33,16 @@ class _Case:
     fact: Fact
     offset: int  # of its sentence in the answer
     questions: Sequence[Question]
-    stranger: Doubt = _SURE  # whether the model knows the fact's topic at all
+    unfamiliar: Doubt = _SURE  # whether the model knows the fact's topic at all
     doubts: list[Doubt] = field(default_factory=list)  # one for each question that has been asked
 
     @property
     def risk(self) -> float:
-        return max(self.stranger.risk, fmean(doubt.risk for doubt in self.doubts or [_SURE]))
+        return max(self.unfamiliar.risk, fmean(doubt.risk for doubt in self.doubts or [_SURE]))
 
     @property
     def reason(self) -> str:
-        return f'"{self.fact.entity}": ' + max((self.stranger, *self.doubts), key=lambda d: d.risk).reason
+        return f'"{self.fact.entity}": ' + max((self.unfamiliar, *self.doubts), key=lambda d: d.risk).reason
 
     def is_settled(self, threshold: float | None) -> bool:
         """Whether no answers to the other questions could take it across the threshold."""
@@ -50,7 +50,7 @@ class _Case:
             return False
         total, left = sum(doubt.risk for doubt in self.doubts), len(self.questions) - len(self.doubts)
         lowest, highest = total / len(self.questions), (total + left) / len(self.questions)
-        return max(self.stranger.risk, lowest) >= threshold or (bool(self.doubts) and highest < threshold)
+        return max(self.unfamiliar.risk, lowest) >= threshold or (bool(self.doubts) and highest < threshold)
 
     def claim(self) -> Claim:
         fact = self.fact
@@ -58,13 +58,11 @@ class _Case:
 
 
 class HalluSEScorer(Scorer):
-    def __init__(self, prober: Prober, splitter: Splitter, questions: int, threshold: float | None) -> None:
-        self._prober, self._splitter, self._questions, self._threshold = (
-            prober,
-            splitter,
-            questions,
-            threshold,
-        )
+    def __init__(
+        self, prober: Prober, splitter: SplitterName, questions: int, threshold: float | None
+    ) -> None:
+        self._prober, self._splitter = prober, splitter
+        self._questions, self._threshold = questions, threshold
         self._said = ""
         self._topics: dict[str, Doubt] = {"": _SURE}
 
@@ -96,7 +94,7 @@ class HalluSEScorer(Scorer):
         yield from self._ask_about_topics(cases)
         # Every claim gets its verdict even once the sentence has failed, since a rewrite needs them all.
         for upto in (self._questions,) if self._threshold is None else (1, self._questions):
-            yield from self._wave(
+            yield from self._probe(
                 [case for case in cases if not case.is_settled(self._threshold)], upto, said
             )
         worst = max(cases, key=lambda case: case.risk)
@@ -109,9 +107,9 @@ class HalluSEScorer(Scorer):
         replies = yield from self._prober.ask_if_known(new)
         self._topics |= zip(new, map(familiarity, new, replies), strict=True)
         for case in cases:
-            case.stranger = self._topics.get(case.fact.topic, _SURE)
+            case.unfamiliar = self._topics.get(case.fact.topic, _SURE)
 
-    def _wave(self, cases: Sequence[_Case], upto: int, said: str) -> Steps[None]:
+    def _probe(self, cases: Sequence[_Case], upto: int, said: str) -> Steps[None]:
         """Ask each case's next questions in one batch, and compare the answers in another."""
         asked = [(case, question) for case in cases for question in case.questions[len(case.doubts) : upto]]
         replies = yield from self._prober.ask([question for _, question in asked], said)

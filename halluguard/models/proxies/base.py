@@ -27,7 +27,7 @@ Measure = Callable[[Tensor, Tensor], np.ndarray]
 class Segment:
     """Tokens that follow their parent's. A root is one token, which nothing predicts.
 
-    A token is known by the position that predicts it: to read a segment, a model is fed its parent's last
+    Each token is scored at the position before it. So to read a segment, a model is fed its parent's last
     token and all but the last of its own.
     """
 

@@ -57,11 +57,11 @@ def _fastest_engine(model: Any, ids: tuple[int, ...]) -> tuple[Engine, bool]:
     for make in (Packed, partial(Stepwise, cached=True), partial(Stepwise, cached=False)):
         root = Segment(None, ids[:1])
         first = _measured(root, ids[1:9])
-        second, stranger = _measured(first, ids[9:14]), _measured(first, ids[:8])
+        second, sibling = _measured(first, ids[9:14]), _measured(first, ids[:8])
         third = _measured(second, ids[14:])
         try:
             engine: Engine = make(model)
-            engine([first, stranger, second])
+            engine([first, sibling, second])
             engine([third])
             found = np.concatenate([first.values, second.values, third.values])
             if np.abs(found - expected).mean() <= tolerance:

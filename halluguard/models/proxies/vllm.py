@@ -13,7 +13,7 @@ from halluguard.models.proxies.base import TRIAL, Proxy, Segment
 
 _CONCURRENCY = 8
 
-Row = dict[int, float]  # by token id, the log-probabilities at one position
+Logprobs = dict[int, float]  # by token id, the log-probabilities at one position
 
 
 class VLLMProxy(Proxy):
@@ -78,7 +78,7 @@ class VLLMProxy(Proxy):
                 into[list(row)] = torch.tensor(list(row.values()))
             segment.record(logprobs)
 
-    def _rows(self, prompt: str | list[int], ids: list[int]) -> list[Row]:
+    def _rows(self, prompt: str | list[int], ids: list[int]) -> list[Logprobs]:
         """For each token after the first, the likeliest tokens and the one that stands there."""
         body = {"model": self._model, "prompt": prompt, "prompt_logprobs": self._top}
         body |= {"max_tokens": 1, "temperature": 0, "add_special_tokens": False}
