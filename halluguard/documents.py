@@ -1,11 +1,14 @@
-"""The text of a PDF, Word, Excel, HTML or plain document, from its bytes. Tables come out as Markdown."""
+"""The text of a PDF, Word, Excel, CSV, HTML or plain document, from its bytes. Tables become Markdown."""
 
+import csv
 import datetime
 import io
 import mimetypes
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -14,6 +17,9 @@ from halluguard.errors import InputError
 MAX_UNPACKED = 256 * 2**20  # bytes inside a Word or Excel file
 MAX_CELLS = 5_000_000
 
+_TOP_ROWS = 30  # of a table; its header is among them
+_NUMBER = re.compile(r"\W*\d[\d\W]*")
+_DAMAGED = "It is damaged, locked, or of another kind. Save its text in another file."
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _SUFFIXES = {f"{_OFFICE}.wordprocessingml.document": ".docx", f"{_OFFICE}.spreadsheetml.sheet": ".xlsx"}
 
@@ -33,8 +39,8 @@ def read_document(data: bytes, name: str, media_type: str = "") -> Document:
     try:
         text, unread = reader(data)
     except Exception as error:  # each library has many kinds for a damaged file
-        cause = error if isinstance(error, InputError) else "It is damaged, locked, or of another kind."
-        raise InputError(f"Cannot read {name}. {cause} Save its text in another file.") from error
+        cause = error if isinstance(error, InputError) else _DAMAGED
+        raise InputError(f"Cannot read {name}. {cause}") from error
     if not text.strip():
         return Document("", f"{name} holds no text. If it is a scan, run OCR on it first.")
     return Document(text, f"In {name}, {unread}" if unread else "")
@@ -45,7 +51,7 @@ def decode(data: bytes, name: str) -> str:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{name} is not UTF-8 text. Save it as plain text or Markdown, in UTF-8.") from None
+        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     if "\0" in text:
         raise InputError(f"{name} is in UTF-16, or is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -80,6 +86,21 @@ def _docx(data: bytes) -> Document:
     return _html(mammoth.convert_to_html(open_archive(data), convert_image=lambda _: []).value)
 
 
+def _csv(data: bytes) -> Document:
+    text = decode(data, "It")
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+
+    def evenness(separator: str) -> tuple[int, int]:
+        """How many of the first rows have one width, and that width."""
+        widths = Counter(len(row) for row in islice(rows(separator), _TOP_ROWS) if len(row) > 1)
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    cells = [list(map(_one_line, row)) for row in rows(max(",;\t|", key=evenness))]
+    return Document("\n\n".join(_tables(cells)))
+
+
 def _xlsx(data: bytes) -> Document:
     from openpyxl import load_workbook
 
@@ -93,7 +114,7 @@ def _xlsx(data: bytes) -> Document:
         rows = []
         for row, as_written in zip(sheet.rows, written.rows, strict=True):
             if (cells := cells + len(row) + 1) > MAX_CELLS:
-                raise InputError(f"It has over {MAX_CELLS:,} cells.")
+                raise InputError(f"It has over {MAX_CELLS:,} cells. Split it.")
             pairs = zip(row, as_written, strict=True)
             has_unsaved |= any(
                 a.value is None and a.data_type == "n" and b.data_type == "f" for a, b in pairs
@@ -115,26 +136,42 @@ def _cell(cell: Any) -> str:
             return f"{value * 100:.13g}%"
         currency = re.search(r"[£€¥₹]|(?<!\[)\$", cell.number_format)
         return f"{currency[0] if currency else ''}{value:.15g}"
-    return "" if value is None else " ".join(str(value).split()).replace("|", r"\|")
+    return "" if value is None else _one_line(str(value))
+
+
+def _one_line(cell: str) -> str:
+    return " ".join(cell.split()).replace("|", r"\|")
 
 
 def _tables(rows: list[list[str]]) -> Iterator[str]:
     """A sheet's rows as one table, under any title that stands above its header."""
     rows = [row for row in rows if any(row)]
-    header = next((index for index, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
-    yield from ("".join(row) for row in rows[:header])
+    header = _header(rows)
+    yield from (" ".join(filter(None, row)) for row in rows[:header])
     if rows := rows[header:]:
         used = sorted({index for row in rows for index, text in enumerate(row) if text})
         if len(rows) * len(used) > MAX_CELLS:
-            raise InputError(f"It has over {MAX_CELLS:,} cells.")
+            raise InputError(f"It has over {MAX_CELLS:,} cells. Split it.")
         lines = [[row[index] if index < len(row) else "" for index in used] for row in rows]
         lines.insert(1, ["---"] * len(used))
         yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _header(rows: list[list[str]]) -> int:
+    """The first row of several cells, unless it leaves columns unnamed that a row of names below it fills."""
+    first = next((index for index, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
+    filled = [{column for column, text in enumerate(row) if text} for row in rows[first : first + _TOP_ROWS]]
+    counts = Counter(column for columns in filled for column in columns)
+    common = sorted(column for column, count in counts.items() if 2 * count > len(filled))
+    for index, columns in enumerate(filled, first):
+        if columns.issuperset(common[1:]):  # the corner may be blank
+            return first if any(map(_NUMBER.fullmatch, rows[index])) else index
+    return first
+
+
 def open_archive(data: bytes) -> io.BytesIO:
     if sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED:
-        raise InputError(f"It unpacks to over {MAX_UNPACKED:,} bytes.")
+        raise InputError(f"It unpacks to over {MAX_UNPACKED:,} bytes. Split it.")
     return io.BytesIO(data)
 
 
@@ -142,6 +179,8 @@ READERS: dict[str, Callable[[bytes], Document]] = {
     ".pdf": _pdf,
     ".docx": _docx,
     ".xlsx": _xlsx,
+    ".csv": _csv,
+    ".tsv": _csv,
     ".html": _html,
     ".htm": _html,
 }

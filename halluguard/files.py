@@ -13,7 +13,7 @@ from halluguard.errors import InputError
 
 MAX_TEXT = 64 * 2**20  # bytes of a document; characters of a line, a cell or a JSON file of rows
 TEXT_SUFFIXES = (".txt", ".md", ".markdown", ".rst")
-DOCUMENT_SUFFIXES = (*TEXT_SUFFIXES, ".json", ".csv", ".tsv", *READERS)
+DOCUMENT_SUFFIXES = (*TEXT_SUFFIXES, ".json", *READERS)
 
 Source = str | os.PathLike[str]
 

@@ -71,7 +71,7 @@ FILES = {
     "b.docx": (docx(), TABLE),
     "c.xlsx": (xlsx(), f"## Sheet\n\nPrice list\n\n{TABLE}"),
     "d.html": (PAGE.encode(), f"The café charges £4.\n\n{TABLE}"),
-    "e.csv": ("Plan,Fee\r\nBasic,£4".encode("utf-8-sig"), "Plan,Fee\nBasic,£4"),
+    "e.csv": ("Plan,Fee\r\nBasic,£4".encode("utf-8-sig"), TABLE),
 }
 
 
@@ -90,6 +90,26 @@ def test_a_folder_is_read_and_what_is_left_out_is_named(tmp_path, caplog):
 def test_an_attachment_is_read_as_the_file_is(name):
     block = {"type": "input_file", "filename": name, "file_data": base64.b64encode(FILES[name][0]).decode()}
     assert read_chat([{"role": "user", "content": [block]}]).passages[0].text == FILES[name][1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Plan;Fee;Seats\nBasic;4,50;1\nTeam plus;35,00;5",
+        'Plan, Fee, Seats\n\nBasic, "4,50", 1\n,,\n"Team\nplus", "35,00", 5\n  \n',
+        'Price list,,\nAs of,1 May,\nPlan,Fee,Seats\nBasic,"4,50",1\nTeam plus,"35,00",5',
+        "Details\tValues\t\nPlan\tFee\tSeats\nBasic\t4,50\t1\nTeam plus\t35,00\t5",
+    ],
+)
+def test_a_csv_file_as_people_save_it_gives_the_same_table(text):
+    table = "| Plan | Fee | Seats |\n| --- | --- | --- |\n| Basic | 4,50 | 1 |\n| Team plus | 35,00 | 5 |"
+    assert documents.read_document(text.encode(), "a.csv").text.endswith(table)
+
+
+@pytest.mark.parametrize("header", [",2025,2026", "Plan,,Seats"])
+def test_a_header_with_a_blank_cell_stays_the_header(header):
+    text = documents.read_document(f"{header}\nBasic,4,1\nTeam,35,5".encode(), "a.csv").text
+    assert text.startswith(f"| {header.replace(',', ' | ')} |")
 
 
 def test_cells_keep_their_units_and_a_formula_without_a_result_is_named():
