@@ -78,6 +78,8 @@ def _heads(line: re.Match[str], header: _Row, delimiter: str) -> bool:
     """Whether a line is a row of short names, and no sentence with commas."""
     if len(header) < 2 + (delimiter == "  ") or (delimiter in ",;" and _RUNNING_TEXT.search(line[0])):
         return False
+    if not any(cell.text for cell in header[1:]):  # "Dear Ana,"
+        return False
     return line[0].lstrip().startswith("|") or all(_HEADER_CELL.fullmatch(cell.text) for cell in header)
 
 

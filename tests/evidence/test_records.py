@@ -85,3 +85,8 @@ def test_any_text_is_read_with_spans_inside_it(text):
         assert 0 <= snippet.start <= snippet.end <= len(text)
         if table := snippet.table:
             assert all(comparisons(table, [snippet.row], list(table.amounts)))
+
+
+def test_a_greeting_is_no_header():
+    letter = "Team,\nHana books the photographer, and Lucan updates the page.\nBye"
+    assert not any(snippet.table for snippet in passage_snippets(letter))
