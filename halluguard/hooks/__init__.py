@@ -4,7 +4,7 @@ from halluguard.engine.drivers import off_loop
 from halluguard.evidence.chat import read_chat, translate
 from halluguard.evidence.messages import Message, with_results
 from halluguard.evidence.passages import Evidence, Passage, read_evidence
-from halluguard.hooks.attempts import achained, aresumable, chained, resumable
+from halluguard.hooks.attempts import achained, aresumable, chained, first_prompt, resumable
 from halluguard.hooks.calls import Call, as_data, out_of_retries
 from halluguard.hooks.citations import cite, moved, regrounded
 from halluguard.hooks.exchange import Exchange, Part
@@ -68,6 +68,7 @@ __all__ = [
     "as_metadata",
     "chained",
     "cite",
+    "first_prompt",
     "identity_of",
     "kept_context",
     "lifted_limits",

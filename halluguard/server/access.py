@@ -12,7 +12,7 @@ from halluguard.server.replies import Refused
 
 NEEDS_TOKEN = f"Off loopback the server needs a token. Set {wire.TOKEN_VARIABLE} there and in its clients."
 
-_KEY_HEADERS = (b"authorization", b"api-key")  # where OpenAI's and Azure's clients put their key
+KEY_HEADERS = (b"authorization", b"api-key")  # where OpenAI's and Azure's clients put their key
 
 
 def admit(scope: Scope, token: str | None) -> Scope:
@@ -37,7 +37,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _shows(name: bytes, value: bytes, token: bytes) -> bool:
-    if name not in (*_KEY_HEADERS, wire.TOKEN_HEADER.encode()):
+    if name not in (*KEY_HEADERS, wire.TOKEN_HEADER.encode()):
         return False
     return hmac.compare_digest(value.rpartition(b" ")[2], token)
 

@@ -1,14 +1,13 @@
 """The ASGI application. It is the same under uvicorn and on Ray Serve."""
 
 import asyncio
-import logging
 import time
-import traceback
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
+import httpx2
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
@@ -16,18 +15,19 @@ from fastapi_offline import FastAPIOffline
 from starlette.types import Message, Receive, Scope, Send
 
 from halluguard.detectors.base import Detector
-from halluguard.errors import InputError
+from halluguard.errors import HalluguardError, InputError
 from halluguard.guard import Guard
+from halluguard.openai.call import api_at
 from halluguard.server.access import admit
 from halluguard.server.checks import Checks
 from halluguard.server.limits import run_limited
 from halluguard.server.metrics import Metrics
-from halluguard.server.replies import Refused, as_json
+from halluguard.server.proxy import Proxy
+from halluguard.server.replies import Refused, as_json, as_refusal
 from halluguard.server.settings import Settings
 
-logger = logging.getLogger("halluguard")
-
 _PUBLIC = ("/health", "/ready", "/docs", "/openapi.json")  # probes and browsers cannot show a token
+_ERRORS = (Refused, HalluguardError, httpx2.HTTPError, RequestValidationError, Exception)
 _CLIENT_LEFT = 499  # as nginx counts it
 
 
@@ -39,6 +39,7 @@ class Application:
             raise InputError(f"A {type(served).__name__} cannot be served. Pass a Guard or a Detector.")
         self.settings, self._metrics = Settings(**settings), Metrics(replica)
         self._checks = Checks(served or Guard(), self.settings.queue, self._metrics)
+        self._proxy = Proxy(self.settings, self._checks, self._metrics) if self.settings.upstream else None
         self._api = self._routes()
 
     def load(self) -> None:
@@ -47,6 +48,8 @@ class Application:
 
     async def aclose(self) -> None:
         """Close the connections to the upstream."""
+        if self._proxy:
+            await self._proxy.aclose()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -66,9 +69,10 @@ class Application:
             await run_limited(self._api, self.settings, scope, receive, note_status)
         except Exception as error:  # an ASGI server would log its message, which may quote a user's text
             if status is None:
-                await _as_refusal(error).response()(scope, receive, note_status)
+                await as_refusal(error).response()(scope, receive, note_status)
         finally:
-            route = getattr(scope.get("route"), "path", "other")
+            guarded = self._proxy and api_at(scope["path"])
+            route = f"/v1/{guarded.route}" if guarded else getattr(scope.get("route"), "path", "other")
             self._metrics.ended(route, status or _CLIENT_LEFT, time.perf_counter() - began)
 
     def _routes(self) -> FastAPI:
@@ -79,9 +83,8 @@ class Application:
             static_url="/docs/static",
             swagger_ui_parameters={"validatorUrl": None},
             lifespan=self._lifespan,
-            exception_handlers=dict.fromkeys(
-                (Refused, InputError, RequestValidationError, Exception), _refuse
-            ),
+            telemetry={"logs": False, "tracing": False},  # they record errors' messages, and queries
+            exception_handlers=dict.fromkeys(_ERRORS, _refuse),
         )
         asks_for_token = [Depends(HTTPBearer(auto_error=False))] if self.settings.token else []
         api.include_router(self._checks.routes(), dependencies=asks_for_token)
@@ -102,6 +105,8 @@ class Application:
             """Counts and times, in Prometheus's format."""
             return self._metrics.response()
 
+        if self._proxy:
+            api.add_route("/v1/{path:path}", self._proxy, include_in_schema=False)  # type: ignore[arg-type]
         return api
 
     @asynccontextmanager
@@ -112,17 +117,4 @@ class Application:
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
-    return _as_refusal(error).response()
-
-
-def _as_refusal(error: Exception) -> Refused:
-    if isinstance(error, Refused):
-        return error
-    if isinstance(error, InputError):
-        return Refused(400, str(error))
-    if isinstance(error, RequestValidationError):
-        found = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5]]
-        return Refused(422, f"{'; '.join(found)}. Send a JSON object as application/json, as /docs shows.")
-    place = "".join(traceback.format_tb(error.__traceback__))
-    logger.error("A request failed with %s at:\n%s", type(error).__name__, place)
-    return Refused(500, f"The server failed with {type(error).__name__}. Its log says where.")
+    return as_refusal(error).response()

@@ -13,7 +13,7 @@ from halluguard.errors import InputError
 class Settings:
     upstream: str | None = None  # the base URL of the OpenAI-compatible API that is guarded
     token: str | None = field(default=None, repr=False)  # that clients must show
-    upstream_key: str | None = field(default=None, repr=False)  # for clients that bring no key of their own
+    upstream_key: str | None = field(default=None, repr=False)  # sent in place of each client's
     queue: int = 64  # checks that may wait for a thread
     timeout: float = 600.0  # seconds that a request may go without progress
     max_bytes: int = wire.MAX_REQUEST_BYTES

@@ -54,7 +54,7 @@ class Server:
             raise InputError("Pass the server's URL, or an `openai.OpenAI` client that holds its own key.")
         else:
             self.url = _base(str(server.base_url))
-            self._adopt(server)
+            self._adopt(getattr(server, "unguarded", server))  # of a client from `halluguard.openai`
         if timeout:
             self._options["timeout"] = openai.Timeout(timeout, connect=min(timeout, _QUICK))
         self._quick = min(timeout or _QUICK, _QUICK)

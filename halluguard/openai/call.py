@@ -1,0 +1,155 @@
+"""One request to a guarded route, from its JSON body to the HTTP response that may be handed on."""
+
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping
+from contextlib import aclosing, closing
+from dataclasses import replace
+from datetime import timedelta
+from time import perf_counter
+from typing import Any
+
+import httpx2
+
+from halluguard.errors import InputError
+from halluguard.hooks import KEY, CallSettings, Hook, first_prompt, kept_context, off_loop
+from halluguard.openai.chat import ChatExchange
+from halluguard.openai.exchange import ApiExchange, OwnModel
+from halluguard.openai.link import Json, Link, StreamFailed, areplies, as_events, is_stream, replies
+from halluguard.openai.responses import ResponsesExchange
+
+APIS: tuple[type[ApiExchange], ...] = (ChatExchange, ResponsesExchange)
+
+_CALL_SETTINGS = ("context", "prompt", "skip")
+_GUARD_SETTINGS = ("on_flag", "threshold", "fallback", "reviewer")
+_OF_THE_RAW_BODY = ("content-length", "content-encoding", "transfer-encoding", "etag", "content-md5")
+
+
+def api_at(path: str) -> type[ApiExchange] | None:
+    """The API that a POST to this path speaks, if it is one that is guarded. Azure's paths have a prefix."""
+    route = "/" + "/".join(filter(None, path.partition("?")[0].lower().split("/")))
+    return next((api for api in APIS if route.endswith(f"/{api.route}")), None)
+
+
+class GuardedCall:
+    """The body's own settings are under "halluguard", which is not sent on."""
+
+    def __init__(self, api: type[ApiExchange], hook: Hook, link: Link, body: Mapping[str, Any]) -> None:
+        self._api, self._link, self._body = api, link, dict(body)
+        self._hook, self._settings = _read_settings(hook, self._body.pop(KEY, None))
+        self._messages: list[Any] = []
+        self._began = perf_counter()
+
+    def run(self) -> httpx2.Response:
+        sent = self._link.post(self._request(), first=True)
+        if self._settings.skip:
+            return sent
+        if is_stream(sent, self._body):
+            return _response(sent, stream=_Events(self._stream(sent), sent))
+        (reply,) = replies(sent, self._body)
+        return self._whole(sent, reply, [each.run()[0] for each in self._exchanges(reply)])
+
+    async def arun(self) -> httpx2.Response:
+        sent = await self._link.post(await off_loop(self._request), first=True)
+        if self._settings.skip:
+            return sent
+        if is_stream(sent, self._body):
+            return _response(sent, stream=_AsyncEvents(self._astream(sent), sent))
+        (reply,) = [reply async for reply in areplies(sent, self._body)]
+        return self._whole(sent, reply, [(await each.arun())[0] for each in self._exchanges(reply)])
+
+    def _request(self) -> Json:
+        """Whatever can be refused is refused here, before the model is paid for."""
+        if self._settings.skip:
+            return self._body
+        self._settings = replace(self._settings, context=kept_context(self._settings.context))
+        self._messages = self._api.messages_of(self._body, self._link)
+        return self._api.request(self._body, first_prompt(self._hook.guard, self._messages))
+
+    def _exchange(self, begun: Any, *, streams: bool) -> ApiExchange:
+        model = OwnModel(self._api, self._link, self._body)
+        return self._api(self._hook, self._messages, self._settings, model, begun, streams=streams)
+
+    def _exchanges(self, reply: Json) -> list[ApiExchange]:
+        """Some gateways send an error with status 200. It holds no answer, and goes on as it is."""
+        if reply.get("error") and not (reply.get("choices") or reply.get("output")):
+            return []
+        return [self._exchange(answer, streams=False) for answer in self._api.split([reply])]
+
+    def _whole(self, sent: httpx2.Response, reply: Json, answers: list[Json]) -> httpx2.Response:
+        response = _response(sent, content=json.dumps(self._api.join(answers) if answers else reply))
+        response.elapsed = timedelta(seconds=perf_counter() - self._began)
+        return response
+
+    @property
+    def _has_several_answers(self) -> bool:
+        """Their chunks are interleaved, so they are read to the end and then checked in turn."""
+        return self._body.get("n") not in (None, 1)
+
+    def _stream(self, sent: httpx2.Response) -> Generator[bytes, None, None]:
+        try:
+            source = replies(sent, self._body)
+            for answer in self._api.split(list(source)) if self._has_several_answers else [source]:
+                with closing(self._exchange(answer, streams=True).stream()) as released:
+                    yield from map(as_events, filter(None, released))
+            yield self._api.ending
+        except StreamFailed as failure:
+            yield as_events([failure.event])
+
+    async def _astream(self, sent: httpx2.Response) -> AsyncGenerator[bytes, None]:
+        try:
+            source = areplies(sent, self._body)
+            several = self._has_several_answers
+            for answer in self._api.split([reply async for reply in source]) if several else [source]:
+                async with aclosing(self._exchange(answer, streams=True).astream()) as released:
+                    async for events in released:
+                        yield as_events(events)
+            yield self._api.ending
+        except StreamFailed as failure:
+            yield as_events([failure.event])
+
+
+def _read_settings(hook: Hook, given: object) -> tuple[Hook, CallSettings]:
+    given = {} if given is None else given
+    names = (*_CALL_SETTINGS, *_GUARD_SETTINGS)
+    if not isinstance(given, Mapping) or not given.keys() <= set(names):
+        raise InputError(f'"{KEY}" must be an object with any of these fields: {", ".join(names)}.')
+    if given.get("reviewer", False) is not False:  # a name would have a server load or contact anything
+        raise InputError(
+            "A request can only set `reviewer` to false. Name a reviewer where the guard is made."
+        )
+    if changes := {name: given[name] for name in _GUARD_SETTINGS if given.get(name) is not None}:
+        hook = replace(hook, guard=hook.guard.replace(**changes))
+    return hook, CallSettings.read({name: given[name] for name in _CALL_SETTINGS if name in given})
+
+
+def _response(sent: httpx2.Response, **body: Any) -> httpx2.Response:
+    headers = [
+        (name, value) for name, value in sent.headers.raw if name.decode().lower() not in _OF_THE_RAW_BODY
+    ]
+    return httpx2.Response(sent.status_code, headers=headers, request=sent.request, **body)
+
+
+class _Events(httpx2.SyncByteStream):
+    """A response's body. Closing it closes the model's response too, even if nothing was read."""
+
+    def __init__(self, events: Generator[bytes, None, None], sent: httpx2.Response) -> None:
+        self._events, self._sent = events, sent
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._events
+
+    def close(self) -> None:
+        with closing(self._sent):
+            self._events.close()
+
+
+class _AsyncEvents(httpx2.AsyncByteStream):
+    def __init__(self, events: AsyncGenerator[bytes, None], sent: httpx2.Response) -> None:
+        self._events, self._sent = events, sent
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._events
+
+    async def aclose(self) -> None:
+        async with aclosing(self._sent):
+            await self._events.aclose()

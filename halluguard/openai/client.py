@@ -1,0 +1,118 @@
+"""`guarded`: the SDK's own client, with the guard between it and the HTTP responses that it parses."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import httpx2
+import openai
+
+from halluguard.errors import InputError
+from halluguard.guard import Guard
+from halluguard.hooks import Hook, OnReport, OnVerdict, or_default
+from halluguard.openai.call import GuardedCall, api_at
+from halluguard.openai.link import ONCE_ONLY, Json, Link
+
+Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
+
+_RAW = "X-Stainless-Raw-Response"  # how `with_raw_response` tells the client what to return
+
+
+def guarded(
+    client: Client,
+    guard: Guard | None = None,
+    *,
+    redact: bool = True,
+    on_verdict: OnVerdict | None = None,
+    on_report: OnReport | None = None,
+    exempt: Collection[str] = (),
+) -> Client:
+    """A copy of the client whose chat completions and responses hold only checked text.
+
+        client = guarded(OpenAI())
+        report = client.chat.completions.create(...).halluguard
+
+    That report quotes nothing that the user was not shown, unless `redact=False`. `on_verdict` and
+    `on_report` are handed each whole `Verdict` and `Report`. Calls of the `exempt` tools are not checked.
+    """
+    if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
+        raise InputError(f"`client` is of type {type(client).__name__}. Pass `OpenAI()` or `AsyncOpenAI()`.")
+    plain = getattr(client, "_plain", type(client))
+    layer = _Guarded if isinstance(client, openai.OpenAI) else _AsyncGuarded
+    hook = Hook(or_default(guard), redact, on_verdict, on_report, exempt)
+    # `with_options` makes a new instance of the client's class, so the guard has to be part of the class.
+    return _copy(client, type(f"Guarded{plain.__name__}", (layer, plain), {"_plain": plain, "_hook": hook}))
+
+
+def _copy(client: Any, kind: type) -> Any:
+    """The same settings and connections in another class. A fresh copy has no resources bound to it yet."""
+    copy: object = object.__new__(kind)
+    vars(copy).update(vars(client.with_options()))
+    return copy
+
+
+class _Layer:
+    """Every method of the SDK goes through `request`, its parsing and streaming helpers included."""
+
+    _plain: type
+    _hook: Hook
+
+    @property
+    def unguarded(self) -> Any:
+        """A copy of this client without the guard."""
+        return _copy(self, self._plain)
+
+    def _call(self, options: Any, loop: asyncio.AbstractEventLoop | None = None) -> GuardedCall | None:
+        if options.method.lower() != "post" or not (api := api_at(options.url)):
+            return None
+        if not isinstance(options.json_data, dict):
+            raise InputError("The request's body is not a dict, so it cannot be guarded. Pass one as `body`.")
+        body = {**options.json_data, **(options.extra_json or {})}
+        body = {name: value for name, value in body.items() if not isinstance(value, openai.Omit)}
+        return GuardedCall(api, self._hook, _ClientLink(self, options, loop), body)
+
+    def _parsed(self: Any, response: httpx2.Response, cast_to: Any, options: Any, **streaming: Any) -> Any:
+        """The SDK has no public way to parse a response as the method that asked for it would."""
+        if options.headers and _RAW in options.headers:
+            response.request.headers[_RAW] = options.headers[_RAW]
+        return self._process_response(cast_to=cast_to, options=options, response=response, **streaming)
+
+
+class _Guarded(_Layer):
+    def request(self, cast_to: Any, options: Any, *, stream: bool = False, stream_cls: Any = None) -> Any:
+        if call := self._call(options):
+            return self._parsed(call.run(), cast_to, options, stream=stream, stream_cls=stream_cls)
+        return super().request(cast_to, options, stream=stream, stream_cls=stream_cls)  # type: ignore[misc]
+
+
+class _AsyncGuarded(_Layer):
+    async def request(
+        self, cast_to: Any, options: Any, *, stream: bool = False, stream_cls: Any = None
+    ) -> Any:
+        if call := self._call(options, asyncio.get_running_loop()):
+            return await self._parsed(
+                await call.arun(), cast_to, options, stream=stream, stream_cls=stream_cls
+            )
+        return await super().request(cast_to, options, stream=stream, stream_cls=stream_cls)  # type: ignore[misc]
+
+
+class _ClientLink(Link):
+    """The client's own requests, with its keys, retries and errors, and this call's headers and timeout."""
+
+    def __init__(self, client: Any, options: Any, loop: asyncio.AbstractEventLoop | None) -> None:
+        self.server, self.loop = str(client.base_url), loop
+        self._client, self._options = client, options
+
+    def post(self, body: Json, *, first: bool = False) -> Any:
+        return self._send(first, bool(body.get("stream")), json_data=body)
+
+    def get(self, path: str, query: Json) -> Any:
+        params = {**self._options.params, **query}
+        return self._send(False, False, method="get", url=f"/{path}", params=params, json_data=None)
+
+    def _send(self, first: bool, stream: bool, **changes: Any) -> Any:
+        left_out = (_RAW.lower(),) if first else (_RAW.lower(), ONCE_ONLY)
+        headers = {k: v for k, v in (self._options.headers or {}).items() if k.lower() not in left_out}
+        changes |= {"headers": headers, "extra_json": None} | ({} if first else {"idempotency_key": None})
+        options = self._options.model_copy(update=changes)
+        return self._client._plain.request(self._client, httpx2.Response, options, stream=stream)

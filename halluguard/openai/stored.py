@@ -1,0 +1,70 @@
+"""The earlier turns that the Responses API keeps for a caller. The model reads them, so they are evidence."""
+
+from typing import Any
+from urllib.parse import quote
+
+from halluguard.hooks import Message
+from halluguard.openai.link import Json, Link
+
+MAX_REQUESTS = 50  # for one answer; each gives up to 100 items
+
+# The API sends the results of its own tools only when asked: by a tool's type, the item and the field.
+RESULTS = {
+    "file_search": "file_search_call.results",
+    "web_search": "web_search_call.results",
+    "code_interpreter": "code_interpreter_call.outputs",
+}
+
+_UNREAD = "Earlier turns that the provider stores were not used as evidence, as {}. Send them in `input`."
+
+
+class _TooMany(Exception):
+    pass
+
+
+def earlier_items(body: Json, link: Link) -> list[Any]:
+    """The items behind `conversation` or `previous_response_id`, oldest first."""
+    reader = _Reader(link)
+    try:
+        if conversation := body.get("conversation"):
+            name = conversation["id"] if isinstance(conversation, dict) else conversation
+            reader.read_list(f"conversations/{quote(name, safe='')}/items")
+        else:
+            reader.read_chain(body.get("previous_response_id"))
+    except Exception as error:  # the request itself may still succeed, and its report then says this
+        why = "there are too many" if isinstance(error, _TooMany) else "it did not hand them over"
+        reader.items.append(Message("unread", _UNREAD.format(why)))
+    return reader.items[::-1]
+
+
+class _Reader:
+    def __init__(self, link: Link) -> None:
+        self.items: list[Any] = []  # newest first
+        self._link, self._requests = link, 0
+
+    def read_chain(self, name: str | None) -> None:
+        """Some servers list the whole conversation as a response's input, and some only its last turn."""
+        while name:
+            path = f"responses/{quote(name, safe='')}"
+            response = self._get(path)
+            self.items += response["output"][::-1]
+            given = self.read_list(f"{path}/input_items")
+            is_whole = any(
+                item.get("role") == "assistant" or item["type"].endswith("_call") for item in given
+            )
+            name = None if is_whole else response.get("previous_response_id")
+
+    def read_list(self, path: str) -> list[Json]:
+        start, after = len(self.items), dict[str, str]()
+        while True:
+            page = self._get(path, order="desc", limit=100, **after)
+            self.items += page["data"]
+            if not page.get("has_more"):
+                return self.items[start:]
+            after = {"after": page["data"][-1]["id"]}
+
+    def _get(self, path: str, **query: object) -> Json:
+        self._requests += 1
+        if self._requests > MAX_REQUESTS:
+            raise _TooMany
+        return self._link.wait(self._link.get(path, query | {"include[]": list(RESULTS.values())}))
