@@ -43,7 +43,7 @@ class Repair:
 class ReviewLimits:
     """What the reviews of one answer may cost. Past a limit, the detector's own verdicts stand."""
 
-    timeout: float = 30.0  # seconds for one review
+    timeout: float = 30.0  # seconds for one review, or for each 20 sentences of a larger one
     max_calls: int = 20
     max_tokens: int = 300_000  # sent and received, estimated from the characters
     max_characters: int = 100_000  # of the sources in one request; of longer ones, the best parts are sent

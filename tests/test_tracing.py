@@ -12,7 +12,7 @@ from opentelemetry.trace import NoOpTracer, StatusCode
 from halluguard import Guard, HallucinationError, tracing
 from halluguard.evaluation.replay import with_drops
 from halluguard.rows import parse_row
-from halluguard.testing import ScriptedDetector, ScriptedGenerator
+from halluguard.testing import ScriptedDetector, ScriptedGenerator, ScriptedReviewer
 
 ANSWER = "The frame is steel. Returns take 90 days."
 CONTEXT = "The frame is steel. Returns take 30 days."
@@ -68,6 +68,14 @@ def test_all_the_attempts_of_a_generation_share_one_span(spans):
     (span,) = spans()
     assert (span.name, span.attributes["halluguard.stopped"]) == ("halluguard.generate", "finished")
     assert span.attributes["halluguard.usage.calls"] == len(model.prompts) + len(model.sampled)
+
+
+def test_a_span_says_what_was_reviewed(spans):
+    guard().replace(reviewer=ScriptedReviewer()).check(ANSWER, context=CONTEXT)
+    (span,) = spans()
+    counts = [span.attributes[f"halluguard.{name}"] for name in ("usage.reviews", "sentences.reviewed")]
+    assert counts == [1, 1]
+    assert sum(event.attributes["halluguard.reviewed"] for event in span.events) == 1
 
 
 def test_each_row_of_a_batch_has_its_span(spans):

@@ -9,7 +9,7 @@ from time import monotonic
 from halluguard.detectors.base import Detector, Score, Steps
 from halluguard.evidence.passages import Evidence
 from halluguard.meter import Meter, estimated_tokens
-from halluguard.models.generators import Generator, Prompt, as_generator
+from halluguard.models.generators import Chunk, Generator, Prompt, as_generator
 from halluguard.policy import Policy
 from halluguard.report import Claim, Excerpt, Status, Verdict
 from halluguard.review.pending import Pending
@@ -22,6 +22,7 @@ from halluguard.review.trust import trial
 logger = logging.getLogger("halluguard")
 
 MAX_ITEMS = 200  # in one request
+_ITEMS_A_TIMEOUT = 20  # a request with more gets more time, in proportion
 # In a stream, a doubtful sentence waits for others to share its call. The first waits only for text that is
 # about to arrive. Each gap between calls is then one step longer than the last, as the user has ever more to
 # read. The end of the answer ends all waiting.
@@ -31,7 +32,8 @@ _REASON_CHARACTERS = 400
 
 @dataclass(frozen=True, slots=True)
 class SentRequest:
-    items: int
+    items: Sequence[Verdict]
+    answer: str
     reply: Pending | None  # None if the reviewer could not be asked
 
     @property
@@ -81,7 +83,7 @@ class Review:
         requests = []
         for start in range(0, len(items), MAX_ITEMS):
             batch = items[start : start + MAX_ITEMS]
-            requests.append(SentRequest(len(batch), (yield from self._ask(batch, answer))))
+            requests.append(SentRequest(batch, answer, (yield from self._ask(batch, answer))))
         self._due, self._not_before = None, monotonic() + GAP_STEP * self._meter.usage.reviews
         return requests
 
@@ -90,8 +92,12 @@ class Review:
         found: list[Opinion | None] = []
         for request in requests:
             reply = (yield from self._reply(request.reply)) if request.reply else None
-            opinions = read_reply(reply or "", request.items)
-            if reply is not None and None in opinions:
+            opinions = read_reply(reply.text if reply else "", len(request.items))
+            left = [item for item, opinion in zip(request.items, opinions, strict=True) if not opinion]
+            if reply and reply.finish == "length" and 0 < len(left) < len(opinions):
+                rest = iter((yield from self.opinions(left, request.answer)))  # its cap on tokens cut it off
+                opinions = [opinion or next(rest) for opinion in opinions]
+            elif reply and left:
                 self._note("its reply could not be read in full")
             found += opinions
         return found
@@ -128,9 +134,10 @@ class Review:
             self._give_up("this answer has used up its `ReviewLimits`")
             return None
         self._meter.add(calls=1, reviews=1)
-        return Pending(lambda: model.sample([prompt])[0], self._limits.timeout)
+        timeout = self._limits.timeout * max(len(items) / _ITEMS_A_TIMEOUT, 1)
+        return Pending(lambda: model.sample([prompt])[0], timeout)
 
-    def _reply(self, request: Pending) -> Steps[str | None]:
+    def _reply(self, request: Pending) -> Steps[Chunk | None]:
         yield from request.wait()
         if (reply := request.result) is None:
             self._give_up(request.failure or "it gave no reply")
@@ -138,7 +145,7 @@ class Review:
         written = reply.output_tokens or estimated_tokens(len(reply.text))
         self._meter.add(prompt_tokens=reply.prompt_tokens, output_tokens=written)
         self._tokens += written
-        return reply.text
+        return reply
 
     def _admits(self, prompt: Prompt) -> bool:
         self._tokens += estimated_tokens(sum(len(message["content"]) for message in prompt.messages))

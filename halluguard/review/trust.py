@@ -55,7 +55,7 @@ def trial(model: Generator, timeout: float) -> Pending:
         test = _tests.get(key)
         if test is None and not model.identity:
             weakref.finalize(model, _tests.pop, key, None)
-        if test is None or _has_lapsed(test):
+        if test is None or _has_lapsed(test, model):
             test = _tests[key] = Pending(lambda: _passes(model), timeout)
     return test
 
@@ -77,10 +77,11 @@ def _marks(reply: str) -> list[bool]:
     return [opinion.faults == at_fault for opinion, at_fault in opinions if opinion]
 
 
-def _has_lapsed(test: Pending) -> bool:
+def _has_lapsed(test: Pending, model: Generator) -> bool:
+    """A local model that is still at work is only slow, and a second test would slow it further."""
     if test.done.is_set():
         return test.failure is not None
-    return time.monotonic() > test.deadline + _RETRY_SECONDS
+    return not model.in_process and time.monotonic() > test.deadline + _RETRY_SECONDS
 
 
 def trial_reply(model: Generator) -> str:

@@ -166,6 +166,17 @@ def test_a_bad_reviewer_changes_no_verdict(run, fault, trusted):
     assert len(report.notes) == 1 and "90 days" not in report.notes[0]
 
 
+def test_a_reply_that_is_cut_by_a_cap_on_tokens_is_completed_by_another():
+    class Capped(ScriptedReviewer):
+        def stream(self, prompt):
+            lines = self.reply(prompt.messages).split("\n")
+            cut = len(lines) == 2
+            yield Chunk("\n".join(lines)[: -10 if cut else None], finish="length" if cut else "stop")
+
+    report = Guard(detector=checker(), reviewer=Capped("90 days")).check(ANSWER, context=CONTEXT)
+    assert (report.text, report.usage.reviews, report.notes) == (KEPT, 2, ())
+
+
 def test_a_model_that_fails_the_known_cases_is_tested_once_and_warned_of_once(caplog):
     model = Faulty("approves", trusted=False)
     with caplog.at_level(logging.WARNING, "halluguard"):
@@ -175,11 +186,13 @@ def test_a_model_that_fails_the_known_cases_is_tested_once_and_warned_of_once(ca
     assert "reviewer=False" in caplog.text
 
 
-def test_a_local_model_that_rambles_is_stopped():
-    model = ScriptedGenerator(lambda _: itertools.repeat("All of it is supported. "))
+@pytest.mark.parametrize("line", ["All of it is supported. ", '{"id": N, "verdict": "supported"}'])
+def test_a_local_model_is_stopped_once_it_cannot_pass(line):
+    written = itertools.count(1)
+    model = ScriptedGenerator(lambda _: (line.replace("N", str(number)) for number in written))
     model.in_process = True
     report = Guard(detector=checker(), reviewer=model).check(ANSWER, context=CONTEXT)
-    assert "known cases" in report.notes[0]
+    assert "known cases" in report.notes[0] and next(written) <= (5 if "id" in line else 20)
 
 
 def test_trust_goes_by_identity_and_a_model_that_was_down_is_tested_again():
