@@ -12,7 +12,7 @@ from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator
 from halluguard.policy import Policy
 from halluguard.report import Cause, Status, Verdict
-from halluguard.text.language import is_foreign
+from halluguard.text.language import LanguageGate, is_foreign
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
 
@@ -62,7 +62,8 @@ class Judge:
         self.error: str | None = None  # the first failure
         self._policy, self._generator = policy, generator
         self._batch = self._max_batch = batch
-        self._prompt = ""
+        self._evidence = Evidence()
+        self._language = LanguageGate()
         self._misuse: InputError | None = None  # why there is no threshold
         self._scorer: Scorer | Exception | None = None  # or why there is none; None when there is no evidence
         self._lacks_evidence = False
@@ -77,7 +78,7 @@ class Judge:
 
     def start(self, evidence: Evidence) -> None:
         """Load the detector and index the evidence. A failure counts only once a sentence needs them."""
-        policy, self._prompt = self._policy, evidence.prompt
+        policy, self._evidence = self._policy, evidence
         self._scores.clear()
         self._lacks_evidence = policy.detector.needs_evidence and evidence.blank
         try:
@@ -103,7 +104,7 @@ class Judge:
                 self._settled[sentence.start] = _verdict(sentence, "passed_through")
             elif self._is_foreign(sentence):
                 self._settled[sentence.start] = _verdict(sentence, "unchecked", "language", _FOREIGN)
-            elif makes_no_claim(sentence, self._prompt):
+            elif makes_no_claim(sentence, self._evidence.prompt):
                 self._settled[sentence.start] = _verdict(sentence, "no_claim")
             else:
                 self._unscored.append(sentence)
@@ -133,7 +134,7 @@ class Judge:
         result = self._scorer.score_claims(claims) if detector.sequential else self._scorer.score(claims)
         return [
             _verdict(claim, "unchecked", "language", _FOREIGN)
-            if self._is_foreign(claim)
+            if detector.english_only and is_foreign(claim.text)
             else self._decide(claim, score)
             for claim, score in zip(claims, (yield from _checked(result, len(claims))), strict=True)
         ]
@@ -163,7 +164,8 @@ class Judge:
         return is_code and self._policy.detector.reads_code and not self._lacks_evidence
 
     def _is_foreign(self, sentence: Sentence) -> bool:
-        return self._policy.detector.english_only and is_foreign(sentence.text)
+        prompt, sources = self._evidence.prompt, (passage.text for passage in self._evidence.passages)
+        return self._policy.detector.english_only and self._language.is_foreign(sentence, prompt, sources)
 
     def _score(self, sentences: list[Sentence]) -> Steps[list[Score]]:
         """Scores for these sentences, or for the first of them."""

@@ -1,9 +1,8 @@
 """The lines that stand in for an answer, in the language of that answer."""
 
-import re
 from typing import NamedTuple
 
-from halluguard.text.language import is_foreign
+from halluguard.text.language import language_of
 
 
 class Fallbacks(NamedTuple):
@@ -42,20 +41,8 @@ _TRANSLATED = {
     "ja": Fallbacks("手元の資料からはお答えできません。", "この回答は確認できなかったため、表示できません。"),
     "zh": Fallbacks("根据现有资料，我无法回答这个问题。", "我无法核实这个回答，因此不能显示。"),
 }
-# Japanese uses Chinese characters too, so it is looked for first.
-_SCRIPTS = {"ja": "[\u3040-\u30fa]", "zh": "[\u4e00-\u9fff]", "hi": "[\u0900-\u097f]"}
-_LATIN = ["en", "es", "de", "fr", "pt", "it", "nl", "pl", "ro", "sv", "tr", "id"]  # the last get English
-_SAMPLE = 2000  # characters
 
 
 def fallbacks_for(answer: str) -> Fallbacks:
     """English, unless the answer is clearly in one of the languages above."""
-    from wordfreq import zipf_frequency
-
-    if not is_foreign(text := answer[:_SAMPLE]):
-        return ENGLISH
-    words = re.findall(r"[a-zà-ɏ]+", text.lower())
-    language = next((name for name, script in _SCRIPTS.items() if re.search(script, text)), None) or max(
-        _LATIN, key=lambda name: sum(zipf_frequency(word, name, "small") for word in words)
-    )
-    return _TRANSLATED.get(language, ENGLISH)
+    return _TRANSLATED.get(language_of(answer) or "", ENGLISH)

@@ -37,10 +37,34 @@ def checked(answer):
         "Do this: 1. Open the lid.¦2. Pour it in.",
         "1969.¦That was the year.",
         "42.",
+        "It costs $5 in the U.S.¦Returns are free.¦She was once in the U.S. Army for years.",
+        "It was sent by the U.S. Postal Service.¦It came.",
+        "It costs just $5 🎉¦Returns are free.😊¦Great! 👍🏽¦It is red.¦❌ It is not big. ✅",
+        "It is rare. [doc1]¦It is old.[[2]]¦It is red.<sup>3</sup>¦It is big. [faq.pdf]¦Done.",
+        "¡Sí, claro!¦La Sra. Ruiz vive en EE. UU. desde 2001.¦¿Abre a las 9 a. m. hoy?¦Pesa aprox. dos kilos.",
+        "Am 3. Oktober gilt z. B. Tarif A inkl. Versand.¦Montag, 5. Mai ist frei.¦Er sagte „Ja. Gut.“¦Ende.",
+        "Oui !¦M. Dupont a dit : « Bonjour. Entrez. »¦Est-ce prêt ?¦Il y a p. ex. Paris.",
+        "A Dra. Silva mora na Av. Paulista.¦É longe.¦Il Sig. Rossi paga 1.200 €.¦È tutto.",
+        "डॉ. शर्मा की फ़ीस रु. 500 है।¦iPhone मुफ़्त है।¦क्या ठीक है?¦हाँ।",
     ],
 )
 def test_boundaries(marked):
     assert texts(marked.replace("¦", " ")) == marked.split("¦")
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "返品できます。¦**45日以内**です。¦5,000円です！¦「はい。どうぞ。」と言いました。¦送料は**無料です。**¦以上。",
+        "运费为3.5元。[1]¦他说：“可以。没问题。”¦30天内可退（不含运费。）¦真的吗?¦是的。",
+        "<h1>Fees</h1>¦<ul><li>Tea</li>¦<li>Jam</li></ul>¦<p>It is red.</p>¦<note>It is big.</note>",
+        "<table><tr><td>Tea.</td><td>$1</td></tr>¦<tr><td>Jam</td><td>$2</td></tr></table>",
+    ],
+)
+def test_boundaries_without_spaces(marked):
+    splitter, answer = Splitter(), marked.replace("¦", "")
+    pieces = [piece for char in answer for piece in splitter.feed(char)] + splitter.close()
+    assert [piece.sentence.text for piece in pieces if piece.sentence] == texts(answer) == marked.split("¦")
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

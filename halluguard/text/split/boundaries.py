@@ -8,13 +8,15 @@ import sentencex
 from halluguard.text.split.cursor import NOT_BLANK, Cursor
 from halluguard.text.split.markdown import NOT_INDENT, starts_item
 
+STOPS, WIDE_STOPS = ".!?…", "。！？।॥؟"
+
 _NOT_LETTER = re.compile(r"[\W\d_]")
-_NOT_DECORATION = re.compile(r"[^*_\"'“‘(\[]")
-_BRACKETS = {"[": "]", "(": ")", "【": "】"}
+_NOT_DECORATION = re.compile(r"[^*_\"'“‘„«(\[¿¡]")
 _BRACKET_END = re.compile(r"[\])】\r\n]")
+_TAG_START = re.compile("<")
 _URL_END = re.compile(r"[)\s]")
 _CITATION = re.compile(
-    r"\[\^?\d[\d,;\s–-]*\]|\[\^\w+\]|【.*】"
+    r"\[\[?\^?\d[\d,;\s–-]*\]|\[\^\w+\]|\[\w+[\d.:#_-][\w.:#-]*\]|【.*】"
     r"|[\[(](?:(?:see|from|per) )?(?:source|passage|doc|document|ref|reference|page|pp?|cite|citation)s?"
     r"(?:[:.]|[ _#]{0,2}\d).*[\])]"
     r"|\((?-i:[A-Z])[\w.&' -]{1,40},? \d{4}\)",
@@ -24,12 +26,26 @@ _CITATION = re.compile(
 # sentencex knows titles and the like. These short forms, which it splits after, come before numbers.
 _BEFORE_NUMBER = re.compile(
     r"approx|appx|apt|art|avg|ca?|ch|eq|est|ext|figs?|incl|max|min|nos?|nr|para|pp?|ref|rs|sec|ste|tel|ver|vol"
-    r"|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|mon|tues?|wed|thur?s?|fri|sat|sun|al|vs?",
+    r"|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|mon|tues?|wed|thur?s?|fri|sat|sun|al|vs?"
+    r"|abs|janv|juil|déc|févr|n[uú]m|p[aá]gs?|tél|okt|dez",
     re.IGNORECASE,
 )
-_LONG_FORM = re.compile(r"approx|assoc|tbsps|thurs|excl|temps", re.IGNORECASE)
+_LONG_FORM = re.compile(r"assoc|tbsps|thurs|temps", re.IGNORECASE)
 _DOTTED = re.compile(r"(?:[a-z]{1,2}\.)+[a-z]", re.IGNORECASE)
-_NEVER_LAST = re.compile(r"e\.g|i\.e|cf|viz|vs?|approx|incl|excl|esp|Mrs?|Ms|Prof")
+_NEVER_LAST = re.compile(
+    r"e\.g|i\.e|cf|viz|vs?|app?rox|in[ck]l|ex[ck]l|esp|Mrs?|Ms|Prof|[SD]ra|Sr|Srta|Uds?|Av|Avda|EE|ej"
+    r"|bzw|ggf|zzgl|evtl|vgl|bspw|ca|z\.B|d\.h|Hr|Mme|Mlle|MM|Sig|Dott|Avv|Ing|डॉ|रु|प्रो"
+)
+_SPACED_FORM = re.compile(  # "z. B.", "p. ej.", and a German ordinal after its article
+    r"\b(?:z\.(?: ?[BT]\.)?|d\.(?: h\.)?|u\. ?[aU]\.|p\. e[xj]\.|ad es\.|\d [ap]\."
+    r"|(?i:am|im|vom|zum|zur|bis|ab|de[mnrs]|die|das|jeden|seit) \d\d?\.)$"
+)
+_GERMAN_MONTH = re.compile(r"Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember")
+_INSTITUTION = re.compile(  # that may follow "U.S." in a name of two words
+    r"Army|Navy|Marines?|Senat\w+|Congress\w*|House|Government|Treasury|Embassy|Constitution|Capitol|Census"
+    r"|Mint|Open|Code|Department|Secretary|President|Ambassador|Attorney|Bureau|Court|Office|Route|Dollars?"
+    r"|Parliament|Commission|Council|Customs|Bank|Steel|News|Highway|Rep|Sen"
+)
 _AFTER_TIME = re.compile(r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|[A-Z]{2,4}|Eastern|Central|Pacific")
 _OFFICER = re.compile(r"[A-Z]{2,4}|Chair\w*|Chief|Director|Founder|President|Vice")
 _UNIT = re.compile(r"\d ?[a-z]+\.$|(?:°|degrees) [CF]\.$")
@@ -45,7 +61,10 @@ _UNFINISHED = re.compile(
 
 def citation(cursor: Cursor, start: int) -> int:
     """The index past a citation such as [2], [2](url) or (Passage 1) at `start`, or 0 if there is none."""
-    if cursor.char(start) not in _BRACKETS:
+    if cursor.has("<sup>", start):
+        end = cursor.find(_TAG_START, start + 1, 40)
+        return end + len("</sup>") if cursor.has("</sup>", end) else 0
+    if cursor.char(start) not in ("[", "(", "【"):
         return 0
     end = cursor.find(_BRACKET_END, start, 80) + 1
     if not _CITATION.fullmatch(cursor.peek(start, end)):
@@ -53,7 +72,7 @@ def citation(cursor: Cursor, start: int) -> int:
     if cursor.char(start) == "[" and cursor.char(end) == "(":
         close = cursor.find(_URL_END, end, 300)
         return close + 1 if cursor.char(close) == ")" else 0
-    return end
+    return end + (cursor.has("[[", start) and cursor.char(end) == "]")
 
 
 def ends_sentence(text: str, last: str, cursor: Cursor, start: int) -> bool:
@@ -63,7 +82,11 @@ def ends_sentence(text: str, last: str, cursor: Cursor, start: int) -> bool:
     word = last.removesuffix(".")
     if following in (",", ";", ":", ".") and not cursor.char(start + 1).isalnum():
         return False
-    if _ENUMERATOR.fullmatch(text) or _NEVER_LAST.fullmatch(word):
+    if last[-1] in WIDE_STOPS:
+        return True
+    if last[-1] not in STOPS:  # an emoji
+        return following.isupper()
+    if _ENUMERATOR.fullmatch(text) or _NEVER_LAST.fullmatch(word) or _ends_in(_SPACED_FORM, text):
         return False
     if following.islower():
         return _ends_before_lower_case(text, word, cursor, start)
@@ -71,6 +94,8 @@ def ends_sentence(text: str, last: str, cursor: Cursor, start: int) -> bool:
         return True
     if not following.isalpha():
         return not (_BEFORE_NUMBER.fullmatch(word) or _DOTTED.fullmatch(word) or _is_abbreviation(word))
+    if word.isdigit():
+        return len(word) > 2 or following not in "JFMOD" or not _GERMAN_MONTH.fullmatch(_word(cursor, start))
     if word.lower() in ("a.m", "p.m"):
         return not _AFTER_TIME.fullmatch(_word(cursor, start))
     if not _is_abbreviation(word) or _ends_in(_UNIT, text) or _ends_in(_LETTERED, text):
@@ -79,13 +104,17 @@ def ends_sentence(text: str, last: str, cursor: Cursor, start: int) -> bool:
         return True  # sentencex lists many ordinary words, but only a title goes before a name
     if word in ("Ltd", "Inc", "Corp"):
         return not _OFFICER.fullmatch(_word(cursor, start))
+    if word in ("U.S", "U.K", "E.U", "U.N", "U.S.A", "D.C") and text.count(" ") >= 4:
+        name = _word(cursor, start)
+        if not (_INSTITUTION.fullmatch(name) or cursor.char(start + len(name) + 1).isupper()):
+            return True
     return _segments(word, _word(cursor, start))
 
 
 def wraps(text: str, cursor: Cursor, line_end: int) -> int:
     """Where a sentence with no stop carries on after a line break, or 0 if the line was all of it."""
     unfinished = _UNFINISHED.search(text[-8:])
-    if text.rstrip("*_").endswith(":") or not (unfinished or text.count(" ") >= 2):
+    if text.rstrip("*_").endswith((":", ">")) or not (unfinished or text.count(" ") >= 2):
         return 0
     start = cursor.find(NOT_INDENT, line_end + cursor.line_break(line_end), 40)
     following = cursor.char(start)

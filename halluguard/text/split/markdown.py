@@ -11,6 +11,7 @@ from halluguard.text.split.cursor import LINE_END, NOT_BLANK, Cursor
 
 MAX_ROW = 10_000  # a longer line is not a table row, and is split like prose
 
+TAG = re.compile(r"<(?P<closing>/?)(?P<name>[A-Za-z][\w:-]*+)(?:\s+[\w:-]+=[^<>]*?)?\s*+(?P<empty>/?)>")
 NOT_INDENT = re.compile(r"[^ \t>]")
 _NOT_SPACE = re.compile(r"[^ \t]")
 _NOT_DIGIT = re.compile(r"[^0-9]")

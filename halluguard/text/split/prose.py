@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from halluguard.text.split import blocks, boundaries, markdown
+from halluguard.text.split.boundaries import STOPS, WIDE_STOPS
 from halluguard.text.split.cursor import NOT_BLANK, Cursor
 
 # The lengths past which text with no full stop is cut.
@@ -11,17 +12,19 @@ CUT_AT_CLAUSE, CUT_AT_SPACE, CUT_ANYWHERE = 500, 700, 1000
 _LONG_ASIDE = 300  # up to here, a stop inside quotes or parentheses does not end the sentence
 _MAX_NESTING = 12
 
-_STOPS, _WIDE_STOPS = ".!?…", "。！？।؟"
-_PAIRS = {"(": ")", "[": "]", "“": "”"}
-_SPECIAL = re.compile(rf"[\s{_STOPS}{_WIDE_STOPS}*_~`\\<|\"“”'’()\[\]【」]")
+_PAIRS = {"(": ")", "[": "]", "“": "”", "«": "»", "„": "“", "「": "」", "『": "』", "（": "）"}
+_EMOJI = "\u2600-\u27bf\u2b50\ufe0f\u200d\U0001f1e6-\U0001faff"
+_IS_EMOJI, _NOT_EMOJI = re.compile(f"[{_EMOJI}]"), re.compile(f"[^{_EMOJI}]")
+_SPECIAL = re.compile(rf"[\s{STOPS}{WIDE_STOPS}*_~`\\<|\"“”„«»'’()\[\]（）【「」『』{_EMOJI}]")
+_UNSPACED = "\u2e80"  # from here on, scripts put no spaces between words
 _TAG_END = re.compile(r"[<>\r\n]")
-_TAG = re.compile(r"<(/?)(a|b|i|u|p|em|strong|span|div|li|td|th|h[1-6]|su[bp]|code|mark|br)(?:[\s/][^>]*)?>")
-_LAST_WORD = re.compile(r"(?:[\w.!?…°]|['’](?=\w))*")  # matched against the text reversed
+_ENDS_ELEMENT = re.compile(r"(?:</(?:p|li|tr|div|h[1-6])>|<br ?/?>)(?:</\w+>)*$")
+_LAST_WORD = re.compile(r"(?:[\w.!?…°\u0900-\u0963]|['’](?=\w))*")  # matched against the text reversed
 
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """Emphasis, a quotation, a bracket or an HTML element that has been opened."""
+    """Emphasis, a quotation or a bracket that has been opened."""
 
     opener: str
     closer: str
@@ -66,11 +69,20 @@ class ProseReader:
         self.text += self._cursor.take(count)
 
     def _ends_without_space(self, char: str) -> bool:
-        if not self._stop or not (char.isalpha() or (char == "<" and self._cursor.char(1) != "/")):
+        cursor, opens_tag = self._cursor, char == "<" and self._cursor.char(1) != "/"
+        if self.text.endswith(">") and (opens_tag or char.isalnum()):
+            in_cell = self.text.count("<td") > self.text.count("</td")
+            if not in_cell and _ENDS_ELEMENT.search(self.text[-40:]):
+                return True
+        if not self._stop or self._is_enclosed() or boundaries.citation(cursor, 0):
             return False
-        if blocks.tag_at(self._cursor, blocks.CALL_TAGS + blocks.REASONING_TAGS):
-            return True
-        return self._stop[-1] in _WIDE_STOPS or self.text.endswith(("</p>", "</li>", "<br>"))
+        if opens_tag:
+            return not any(cursor.has(tag) for tag in ("<br", "<td", "<a "))
+        if self._stop[-1] in WIDE_STOPS or (self._stop[-1] in "!?" and char >= _UNSPACED and char.isalpha()):
+            is_open = any(span.closer == char for span in self.spans)
+            quoted = self.text[-1] in "」』" and char in "とっ"  # 「はい。」と言った
+            return not (is_open or quoted) and (char.isalnum() or char in "*#$¥￥“「『（(《")
+        return char.isupper() and self.text[-1] in "]】"
 
     def _take_space(self) -> bool:
         """Take the white space at the cursor if the sentence carries on after it."""
@@ -80,9 +92,19 @@ class ProseReader:
             end = boundaries.wraps(self.text, cursor, end)
         if not cursor.char(end).strip():
             return False
+        if self.text.endswith(("</p>", "</li>", "</tr>")) and not cursor.has("</", end):
+            return False
         if self.text.rstrip("*_").endswith(":") and not self.spans and blocks.starts_object(cursor, end):
             return False
+        if self._stop and cursor.char(end) == "»":  # French sets it off with a space
+            self._take(end)
+            return True
         if self._stop and not self._is_enclosed():
+            if (after := cursor.find(_NOT_EMOJI, end, 20)) > end and len(self.text) < CUT_AT_SPACE:
+                # A smile ends the sentence before it. A tick or a warning sign may open the next.
+                if cursor.char(end) > "\uffff" or cursor.at_line_end(after):
+                    self._take(after)
+                    return True
             cited = boundaries.citation(cursor, end)
             if cited and len(self.text) < CUT_AT_SPACE:
                 if boundaries.continues_in_lower_case(cursor, cited):  # "[2] says ...", or "et al. [2] say"
@@ -102,7 +124,7 @@ class ProseReader:
 
     def _is_enclosed(self) -> bool:
         """Code and link text stay whole. So do short quotations, which need their speaker, and asides."""
-        held = "`[" if len(self.text) > _LONG_ASIDE else '`[("“'
+        held = "`[" if len(self.text) > _LONG_ASIDE else '`[("“«„「『（'
         return any(span.opener[0] in held for span in self.spans)
 
     def _take_sign(self, char: str) -> None:
@@ -115,11 +137,14 @@ class ProseReader:
                 self._open(sign, sign)
         elif in_code:
             pass
-        elif char in _STOPS or char in _WIDE_STOPS:
+        elif char in STOPS or char in WIDE_STOPS:
             last_word = _LAST_WORD.match(self.text[:-25:-1])
             self._stop = (last_word[0][::-1] if last_word else "") + char
         elif self._stop and (cited := boundaries.citation(cursor, 0)):
             length = cited
+        elif _IS_EMOJI.match(char):
+            if not self._stop and self.text.count(" ") >= 3 and self.text.rstrip()[-1].isalnum():
+                self._stop = char
         elif char == "\\":
             length += cursor.char(1) in tuple('*_`[]()"|\\')
         elif char in "*_~":
@@ -131,10 +156,12 @@ class ProseReader:
             self.is_header = bool(rest and markdown.underline(cursor, rest, table=True))
             self._may_be_header = False
             length = rest if self.is_header else 1
+        elif self._close(char):
+            pass
         elif char in _PAIRS:
             self._open(char, _PAIRS[char])
             self._stop = ""
-        elif not self._close(char) and char == '"' and self._may_open(1):
+        elif char == '"' and self._may_open(1):
             self._open(char, char)
         self._take(length)
 
@@ -152,17 +179,12 @@ class ProseReader:
     def _tag(self) -> int:
         if not (self._cursor.char(1).isalpha() or self._cursor.char(1) == "/"):
             return 1
-        tag = _TAG.fullmatch(self._cursor.peek(0, self._cursor.find(_TAG_END, 1) + 1))
-        if not tag:
-            return 1
-        if tag[1]:
-            self._close(f"</{tag[2]}>")
-        elif tag[2] != "br":
-            self._open(f"<{tag[2]}>", f"</{tag[2]}>")  # without attributes, which may hold a claim
-        return tag.end()
+        tag = markdown.TAG.fullmatch(self._cursor.peek(0, self._cursor.find(_TAG_END, 1) + 1))
+        return tag.end() if tag else 1
 
     def _may_open(self, length: int) -> bool:
-        return not self.text[-1:].isalnum() and not self._stop and bool(self._cursor.char(length).strip())
+        in_word = self.text[-1:].isalnum() and self.text[-1] < _UNSPACED
+        return not in_word and not self._stop and bool(self._cursor.char(length).strip())
 
     def _open(self, opener: str, closer: str) -> None:
         if len(self.spans) < _MAX_NESTING:
