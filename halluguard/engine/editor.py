@@ -2,24 +2,30 @@
 
 import re
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import takewhile
 from typing import Literal
 
+from halluguard.engine.dependence import Losses
+from halluguard.engine.frames import MEMBERS, SERIES, Frames, Framing
+from halluguard.engine.ledger import passes
+from halluguard.engine.page import RULE, Page
 from halluguard.report import Cause, Verdict
+from halluguard.text.instructions import is_command, warns
 from halluguard.text.pronouns import Antecedents
+from halluguard.text.smalltalk import is_bare_answer, is_courtesy
+from halluguard.text.split.blocks import REASONING_TAGS
 from halluguard.text.split.markdown import cells
-from halluguard.text.split.prose import Span
 from halluguard.text.split.splitter import Piece
 
 REMOVED = "[removed]"
 MARKS = {"flagged": "[unsupported]", "unchecked": "[unchecked]"}
 
-_BLANK_LINE = re.compile(r"(?:\r\n|\r(?!\n)|\n)[ \t]*[\r\n]")
-_MARKED_LINE = re.compile(rf"^[-*+>#.)\d \t]*+{re.escape(REMOVED)}\r?\n", re.MULTILINE)
-_FORMULA_ENDS = {"$$": "$$", "\\[": "\\]"}  # by the line that opens a display formula
-_RULE = re.compile(r"[-=*_ \t]{3,}")
+_QUESTION_CHARACTERS = 300  # of the prompt's last line: what the user has in mind while reading
+_MARKED_LINE = re.compile(  # but not a table's header, which its next line needs
+    rf"^[-*+•>#.)|\d \t]*+{re.escape(REMOVED)}[| ]*\r?\n(?![|: ]*-[-|: ]*\r?$)", re.MULTILINE
+)
 _BLOCK_SYNTAX = re.compile(r"(?:[-*+]|#{1,6}|\d{1,9}[.)])(?:\s|$)|[>|]|```|~~~|[-=*_ ]+$")
 
 
@@ -30,13 +36,20 @@ def annotated(piece: Piece, verdict: Verdict | None) -> str:
     text = piece.source.removesuffix(piece.underline)
     # In a table the mark goes inside the last cell, as a renderer hides anything after it.
     in_cell = piece.sentence and piece.sentence.kind.startswith("table") and not text.endswith("\\|")
-    body = text.removesuffix("|").rstrip(" ") if in_cell else text
+    body = text.removesuffix("|").rstrip(" ") if in_cell else re.sub(r"(?:</\w+>){1,9}$", "", text)
     return f"{body} {MARKS[verdict.status]}{text[len(body) :]}{piece.underline}"
 
 
 def unmarked(shown: str) -> str:
     """Shown text without our marks for holes, which a model that reads it would imitate."""
     return _MARKED_LINE.sub("", shown).replace(REMOVED, "")
+
+
+def answers(verdict: Verdict) -> bool:
+    """Whether the user gets something from this sentence: a verified claim, code or structured output."""
+    if verdict.status == "passed_through":
+        return verdict.action == "keep" and not verdict.text.lower().startswith(REASONING_TAGS)
+    return passes(verdict) and verdict.status != "no_claim" and not is_courtesy(verdict.shown)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,119 +61,205 @@ class Edit:
     cause: Cause | None = None  # why it goes, if it had passed
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Entry:
     piece: Piece
-    fate: Literal["show", "drop", "wait", "layout"]
+    verdict: Verdict | None
+    framing: Framing
+    fate: Literal["show", "drop", "layout", "needs children", "needs reason", "needs warning"]
+    heads: tuple[object, ...] = ()  # the groups that it introduces
     cause: Cause = "orphaned"
+
+    @property
+    def text(self) -> str:
+        return self.piece.sentence.text if self.piece.sentence else ""
+
+    @property
+    def groups(self) -> tuple[object, ...]:
+        """The lead-ins, lists, frames and line that it is part of."""
+        return (*self.piece.place.parents, *self.framing.around, ("line", self.piece.place.line))
+
+    @property
+    def is_scrap(self) -> bool:
+        """Whether it neither answers nor introduces anything."""
+        return not (self.heads or (self.verdict and answers(self.verdict)))
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether it is courtesy, which keeps no list or lead-in on the page."""
+        return is_courtesy(self.text) and not (self.piece.first and self.piece.place.series is not None)
 
 
 class Editor:
     """Drops what did not pass, and what cannot stand without it. `add` returns what may be shown now.
 
-    Dropped and waiting pieces are held until something is shown after them. Only then is it known whether a
-    lead-in has a surviving child, and whether a hole needs a mark.
+    A piece is held until something is shown after it if it is dropped, or if it rests on what follows: a
+    lead-in on its children, a "Yes" on its reason, a command on its warning. A group, such as a list or an
+    element, goes whole if it has lost something and shows nothing.
     """
 
     def __init__(self, prompt: str) -> None:
+        self._losses = Losses(Antecedents(prompt.strip().rpartition("\n")[2][-_QUESTION_CHARACTERS:]))
+        self._frames, self._page = Frames(), Page()
         self._held: list[_Entry] = []
         self._newest: _Entry | None = None  # the latest sentence
-        self._formula: _Entry | None = None  # the line that opened it
-        self._alive: set[int] = set()  # the lines and numbered lists under which something is shown
-        self._antecedents = Antecedents(prompt)
-        self._page = _Page()
+        self._assent: _Entry | None = None  # a held "Yes"
+        self._alive: set[object] = set()  # the groups in which something is shown
+        self._damaged: set[object] = set()  # and those in which something is dropped
+        self._marked: int | None = None  # the list whose mark was the latest thing written
+        self._answered = self._holds_drop = False
 
     @property
     def waiting(self) -> str:
-        """The lead-ins and layout that will be shown with whatever is shown next."""
+        """The held text that will be shown with whatever is shown next."""
         return "".join(entry.piece.source for entry in self._held if entry.fate != "drop")
 
     def orphans(self, text: str, piece: Piece, dropped: Sequence[Piece]) -> bool:
-        """Whether a piece with this text would lose what it refers to, if these were dropped before it."""
-        antecedents = deepcopy(self._antecedents) if dropped else self._antecedents
-        for earlier in dropped:
-            if earlier.sentence and _in_prose(earlier):
-                antecedents.dropped(earlier.sentence.text)
-        return _dangles(antecedents, text, piece)
+        """Whether a piece with this text would lose what it rests on, if these were dropped before it."""
+        return reduce(Losses.dropped, dropped, self._losses).orphans(_reworded(piece, text))
 
     def forget_drops(self) -> None:
         """Note that the writer no longer sees what was dropped, and so cannot refer to it."""
-        self._antecedents.forget_drops()
+        self._losses = Losses(self._losses.antecedents.without_drops())
 
     def add(self, piece: Piece, verdict: Verdict | None) -> list[Edit]:
         """Take the next piece, with its verdict if it has one."""
+        entry = _Entry(piece, verdict, self._frames.add(piece), "layout")
         if verdict is None or piece.sentence is None:
-            self._add_layout(_Entry(piece, "layout"))
+            self._held.append(entry)
             return []
-        in_prose = _in_prose(piece)
-        passes = verdict.action == "rewrite" or (verdict.ok and verdict.action == "keep")
-        dangles = passes and _dangles(self._antecedents, verdict.shown, piece)
+        self._judge(entry, verdict)
+        edits, last, self._newest = [], self._newest, entry
+        if last and last.fate.startswith("needs") and not _rests_on(last, entry):
+            last.fate = "show"
+            edits = self._release_through(last)
+        self._held.append(entry)
+        self._holds_drop |= entry.fate == "drop"
+        self._assent = entry if entry.fate == "needs reason" else self._assent
+        return edits + (self._release_through(entry) if entry.fate == "show" else [])
+
+    def decide(self) -> list[Edit]:
+        """What becomes of the held pieces now that the answer has ended, without their text."""
+        self._decide(self._held)
+        return [Edit("", entry.fate != "drop", entry.cause) for entry in self._held]
+
+    def finish(self, fallback: str = "") -> list[Edit]:
+        """The rest of the text. A `fallback` takes the place of the first piece that was withheld."""
+        dropped = [entry for entry in self._held if entry.fate == "drop"]
+        failed = [entry for entry in dropped if entry.verdict and not entry.verdict.ok]
+        return self._release(
+            len(self._held), (failed or dropped)[0] if fallback and dropped else None, fallback
+        )
+
+    def _judge(self, entry: _Entry, verdict: Verdict) -> None:
+        written = entry.piece
+        assert written.sentence
+        entry.piece = piece = _reworded(written, verdict.shown) if verdict.action == "rewrite" else written
+        if not passes(verdict) or self._losses.orphans(piece):
+            entry.fate, self._losses = "drop", self._losses.dropped(written)
+            return
         if verdict.action == "rewrite":
-            piece = replace(piece, sentence=replace(piece.sentence, text=verdict.shown))
-        text = self._release_childless(piece.place.parents)
-        self._newest = entry = _Entry(piece, "show")
-        self._held.append(entry)
-        if in_prose and (dangles or not passes or verdict.action == "rewrite"):
-            self._antecedents.dropped(verdict.text)
-        if dangles or not passes:
-            entry.fate = "drop"
-            return text
-        if in_prose:
-            has_claim = verdict.status != "no_claim" or piece.role == "lead_in"
-            self._antecedents.shown(verdict.shown, has_claim=has_claim)
-        if piece.role == "lead_in" or (piece.role == "title" and verdict.status == "no_claim"):
-            entry.fate, entry.cause = "wait", "emptied"
-            return text
-        self._alive.update(piece.place.parents)
-        return text + self._release(len(self._held))
+            self._losses = self._losses.dropped(written)
+        text, line, has_claim = entry.text, piece.place.line, verdict.status != "no_claim"
+        self._losses = self._losses.shown(piece, has_claim=has_claim or piece.role == "lead_in")
+        if "</th>" in text and "<td" not in text:
+            entry.heads = tuple(frame for frame in entry.framing.around if frame.name == "table")[-1:]
+        elif piece.role == "lead_in" or (piece.role == "title" and not has_claim):
+            entry.heads = (line,)
+        elif piece.first and piece.place.in_item and not has_claim and text.endswith("**"):  # "1. **Pack.**"
+            entry.heads = (line, ("line", line))
+        if written.sentence.kind in ("prose", "item") and piece.role != "lead_in" and is_bare_answer(text):
+            entry.fate, entry.heads = "needs reason", ()
+        elif entry.heads:
+            entry.fate, entry.cause = "needs children", "emptied"
+        else:
+            runs = written.sentence.block == "code" or ("`" in text and is_command(text))
+            entry.fate = "needs warning" if runs else "show"
+        if verdict.action == "rewrite" and entry.framing.tags and "<" not in text:
+            entry.piece = _reworded(piece, entry.framing.hollowed(set(entry.framing.around), text))
 
-    def finish(self) -> list[Edit]:
-        """The rest of the text, once the answer has ended."""
-        return self._release_childless(()) + self._release(len(self._held))
+    def _release_through(self, entry: _Entry) -> list[Edit]:
+        """Show this entry and all before it, unless it is a scrap that settles nothing of what is held."""
+        if entry.is_scrap:
+            follows_assent = self._assent and self._assent.piece.place.line == entry.piece.place.line
+            if (self._holds_drop and not self._answered) or follows_assent:
+                return []
+            if entry.is_aside and (self._holds_drop or self._assent):
+                return []
+        return self._release(self._held.index(entry) + 1)
 
-    def _add_layout(self, entry: _Entry) -> None:
-        """The lines around a display formula go with it."""
-        opener, sign = self._formula, entry.piece.margin.strip("> \t")
-        if opener is None:
-            self._formula = entry if sign in _FORMULA_ENDS else None
-        elif sign == _FORMULA_ENDS[opener.piece.margin.strip("> \t")]:
-            self._formula = None
-            inside = list(takewhile(lambda held: held is not opener, reversed(self._held)))
-            if len(inside) < len(self._held) and any(held.fate == "drop" for held in inside):
-                for held in (opener, *inside, entry):
-                    held.fate = "drop"
-        self._held.append(entry)
+    def _decide(self, entries: list[_Entry]) -> None:
+        """Settle the waiting entries. Each rests on later ones, so the last is settled first."""
+        following: _Entry | None = None
+        for entry in reversed(entries):
+            if entry.fate == "needs children":
+                entry.fate = "drop" if self._is_emptied(entry.heads) else "show"
+            elif entry.fate.startswith("needs"):
+                entry.fate = following.fate if following else "show"
+            if entry.fate == "drop":
+                self._damaged.update(entry.groups)
+            elif entry.fate == "show":
+                self._alive.update(entry.framing.around if entry.is_aside else (*entry.groups, *entry.heads))
+                self._answered |= entry.verdict is not None and answers(entry.verdict)
+            if entry.fate == "drop" or (entry.fate == "show" and not entry.is_scrap):
+                following = entry
 
-    def _release_childless(self, parents: tuple[int, ...]) -> list[Edit]:
-        """A lead-in that the model itself gave no children has lost nothing, and stays."""
-        entry = self._newest
-        if not entry or entry.fate != "wait" or entry.piece.place.line in parents:
-            return []
-        self._alive.update((entry.piece.place.line, *entry.piece.place.parents))
-        return self._release(next(i for i, other in enumerate(self._held, 1) if other is entry))
+    def _is_emptied(self, groups: Sequence[object]) -> bool:
+        return self._alive.isdisjoint(groups) and not self._damaged.isdisjoint(groups)
 
-    def _release(self, count: int) -> list[Edit]:
+    def _release(self, count: int, place: _Entry | None = None, fallback: str = "") -> list[Edit]:
         entries, self._held = self._held[:count], self._held[count:]
-        for entry in entries:
-            if entry.fate == "wait":
-                entry.fate = "show" if entry.piece.place.line in self._alive else "drop"
+        self._decide(entries)
+        holes = [entry for entry in entries if entry.fate == "drop"]
+        gaps = {entry for entry in holes if self._keep_cells(entry)}
+        if place:  # the fallback stays inside <answer> or <p>
+            around = takewhile(lambda frame: frame.name not in SERIES | MEMBERS, place.framing.around)
+            self._alive.update(frame for frame in around if frame.name[0].isalpha())
         last_shown = max((i for i, entry in enumerate(entries) if entry.fate == "show"), default=-1)
-        damaged = any(entry.fate == "drop" for entry in entries)
-        page, parts = self._page, []
-        for i, entry in enumerate(entries):
-            piece, following = entry.piece, entries[i + 1] if i + 1 < len(entries) else None
-            if entry.fate == "show":
-                parts.append(Edit(page.write(piece)))
-            elif entry.fate == "drop":
-                marked = self._needs_mark(piece, following)
-                text = page.skip(piece) + (page.write(piece, _mark(piece)) if marked else "")
-                parts.append(Edit(text, False, entry.cause))
-            elif damaged and _RULE.fullmatch(piece.margin):
-                # A rule stays only between two things, and must not turn the line above into a heading.
-                parts.append(Edit(page.write_rule(piece) if i < last_shown else page.skip(piece)))
+        edits = []
+        for i, (entry, following) in enumerate(zip(entries, [*entries[1:], None], strict=False)):
+            if entry.fate == "drop":
+                marked = entry in gaps or self._needs_mark(entry.piece, following)
+                text = self._write_hole(entry, marked, fallback if entry is place else "")
+            elif entry.fate == "show" or not holes:
+                text, self._marked = self._page.write(entry.piece), None
+            elif any(self._is_emptied([frame]) for frame in entry.framing.around):
+                text = (
+                    self._write_hole(entry, False, "")
+                    if entry.piece.margin
+                    else self._page.write(entry.piece)
+                )
+            elif RULE.fullmatch(entry.piece.margin):
+                text = (self._page.write_rule if i < last_shown else self._page.skip)(entry.piece)
             else:
-                parts.append(Edit(page.write(piece)))
-        return parts
+                text = self._page.write(entry.piece)
+            edits.append(Edit(text, entry.fate != "drop", entry.cause))
+        self._assent, self._holds_drop = None, False
+        return edits
+
+    def _keep_cells(self, entry: _Entry) -> bool:
+        """Keep the place of an item or a cell, if its HTML list or table is shown. Returns whether so."""
+        around = entry.framing.around
+        series = next((frame for frame in reversed(around) if frame.name in SERIES), None)
+        if series not in self._alive or all(f in self._alive for f in around if f.name in MEMBERS):
+            return False
+        frames = (*around, *(frame for frame, _ in entry.framing.tags))
+        self._alive.update(frame for frame in frames if frame.name in MEMBERS)
+        return True
+
+    def _write_hole(self, entry: _Entry, marked: bool, fallback: str) -> str:
+        """Write what is left of a piece: the fallback or a mark, and the tags of elements that are shown."""
+        piece = entry.piece
+        is_framed = not self._alive.isdisjoint(entry.framing.around)
+        if fallback and not (marked or is_framed):
+            return self._page.stand_in(piece, fallback)
+        mark = fallback or REMOVED * marked
+        if mark and piece.sentence and piece.sentence.kind.startswith("table"):
+            row = piece.underline.split("\n")[-1].lstrip("\r> \t") or entry.text
+            mark = f"| {mark} |" + " |" * (len(piece.sentence.columns or cells(row)) - 1)
+        self._marked = piece.place.series if marked else self._marked
+        text = entry.framing.hollowed(self._alive, mark)
+        return self._page.replace(piece, text, only_tags=not mark) if text else self._page.skip(piece)
 
     def _needs_mark(self, piece: Piece, following: _Entry | None) -> bool:
         """Whether closing the hole would change the meaning or the structure of what is left."""
@@ -168,88 +267,33 @@ class Editor:
         line_is_gone = last is None or last.place.line != place.line
         shown_next = following.piece if following and following.fate == "show" else None
         if following and following.piece.place.line == place.line and following.piece.sentence:
-            if not shown_next:
-                return False
-            exposed = line_is_gone and _BLOCK_SYNTAX.match(following.piece.sentence.text)
-            return piece.fragment or bool(exposed)
+            exposed = line_is_gone and _BLOCK_SYNTAX.match(following.text)
+            if not (shown_next and following.is_aside and line_is_gone and place.series in self._alive):
+                return bool(shown_next and (piece.fragment or exposed))
         if not line_is_gone:
             return piece.fragment or (piece.role != "text" and place.line in self._alive)
         if place.line in self._alive:  # its children would come to sit under something else
-            return (
-                last is not None or bool(piece.margin.strip() or piece.underline) or place.steps is not None
-            )
-        if place.steps is not None:
-            return place.steps in self._alive
+            return last is not None or bool(piece.margin.strip() or piece.underline or place.series)
+        if (
+            place.series is not None
+        ):  # one mark stands for a run of bullets or rows, but each step has its own
+            return place.series in self._alive and (place.steps is not None or place.series != self._marked)
         # Two numbered lists that touch are rendered as one, and renumbered.
         between_lists = last and last.place.in_item and shown_next and shown_next.place.steps is not None
         return bool(between_lists) and not place.in_item
 
 
-def _in_prose(piece: Piece) -> bool:
-    return piece.sentence is not None and piece.sentence.kind in ("prose", "item", "heading")
+def _rests_on(entry: _Entry, following: _Entry) -> bool:
+    """Whether a waiting entry stands or falls with the sentence after it."""
+    piece, after = entry.piece, following.piece
+    if entry.fate == "needs children":
+        return any(group in following.groups for group in entry.heads)
+    if entry.fate == "needs reason":
+        return piece.place.series is None or piece.place.line == after.place.line
+    if piece.fenced and after.fenced:  # a script is shown whole or not at all
+        return following.fate in ("drop", "needs warning")
+    return following.fate == "drop" and after.role != "lead_in" and warns(following.text)
 
 
-def _dangles(antecedents: Antecedents, text: str, piece: Piece) -> bool:
-    opens_step = piece.first and piece.place.steps is not None
-    return _in_prose(piece) and antecedents.dangles(text, opens_step=opens_step)
-
-
-def _mark(piece: Piece) -> str:
-    if piece.sentence and piece.sentence.kind == "table_header":
-        return f"| {REMOVED} |" + " |" * (len(cells(piece.underline.split("\n")[-1].lstrip("\r> \t"))) - 1)
-    return REMOVED
-
-
-class _Page:
-    """Writes pieces with the right white space, margins and inline marks around the holes between them."""
-
-    def __init__(self) -> None:
-        self.last: Piece | None = None  # the latest piece that was written
-        self._breaks: list[str] = []  # the gaps before the lines that have begun since then
-        self._skipped = False
-        self._open: tuple[Span, ...] = ()
-
-    def skip(self, piece: Piece) -> str:
-        """Leave a piece out. Returns the closing marks in it that shown text needs."""
-        if piece.first:
-            self._breaks.append(piece.gap)
-        self._skipped = True
-        still_open = _shared(self._open, piece.open_after)
-        closed, self._open = self._open[still_open : len(piece.open_before)], self._open[:still_open]
-        return "".join(span.closer for span in reversed(closed))
-
-    def write(self, piece: Piece, mark: str = "") -> str:
-        """Write a piece, or a mark in place of one that has been skipped."""
-        if not self._skipped:
-            before = piece.gap + (piece.margin if piece.first else "")
-        elif self.last and self.last.place.line == piece.place.line and not piece.first:
-            before = piece.gap or " "
-        elif not piece.sentence and not piece.margin:  # the end of the answer
-            before = piece.gap if self.last else ""
-        else:
-            gaps = [*self._breaks, piece.gap] if piece.first else self._breaks
-            before = (max(gaps, key=_width) if self.last else "") + piece.margin
-        text = mark
-        if not mark:
-            reopened = piece.open_before[_shared(self._open, piece.open_before) :] if self._skipped else ()
-            text = "".join(span.opener for span in reopened) + (piece.sentence.text if piece.sentence else "")
-            self._open = piece.open_after
-        self.last, self._breaks, self._skipped = piece, [], bool(mark)
-        return before + text + piece.underline
-
-    def write_rule(self, piece: Piece) -> str:
-        if self.last is None or (self.last.sentence is None and _RULE.fullmatch(self.last.margin)):
-            return self.skip(piece)
-        if self._skipped:
-            self._breaks.append("\r\n\r\n" if "\r\n" in piece.gap else "\n\n")
-        return self.write(piece)
-
-
-def _width(gap: str) -> tuple[bool, int]:
-    """Of the gaps around dropped lines the widest stays, so that paragraphs do not run together."""
-    return bool(_BLANK_LINE.search(gap)), min(gap.count("\n") or gap.count("\r"), 2)
-
-
-def _shared(one: tuple[Span, ...], other: tuple[Span, ...]) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((depth for depth, (a, b) in pairs if a != b), min(len(one), len(other)))
+def _reworded(piece: Piece, text: str) -> Piece:
+    return replace(piece, sentence=piece.sentence and replace(piece.sentence, text=text))

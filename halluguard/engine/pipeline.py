@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from halluguard.detectors.base import Steps
-from halluguard.engine.editor import Edit, Editor, annotated
+from halluguard.engine.editor import Edit, Editor, annotated, answers
 from halluguard.engine.events import Asking, Finished, Run, Shown
 from halluguard.engine.fields import FieldJudge
 from halluguard.engine.inputs import Inputs, Structure
@@ -22,7 +22,6 @@ from halluguard.report import Report, Stop, Verdict
 from halluguard.review import Review
 from halluguard.text.fallbacks import fallbacks_for
 from halluguard.text.sentence import Sentence
-from halluguard.text.split.blocks import REASONING_TAGS
 from halluguard.text.split.splitter import Piece
 
 _UNFINISHED = "The answer was not read to its end, so this report covers only its beginning."
@@ -71,7 +70,7 @@ class Pipeline:
 
     @property
     def has_answer(self) -> bool:
-        return any(_answers(e.verdict) for e in self.ledger.entries if e.settled and e.verdict)
+        return any(answers(e.verdict) for e in self.ledger.entries if e.settled and e.verdict)
 
     def open(self) -> None:
         self.evidence = self.policy.verified.recall(self.inputs.evidence())
@@ -163,12 +162,17 @@ class Pipeline:
         yield from self.release_reviewed(last=True)
         if self.policy.on_flag == "block":
             yield from self._release_whole()
-        yield from self._apply(self.editor.finish())
+        for entry, edit in zip(self._editing, self.editor.decide(), strict=True):
+            self._settle(entry, edit)
         withheld = any(e.verdict and e.verdict.action == "drop" for e in self.ledger.entries)
         self._abstained = withheld and not self.has_answer and not self.inputs.calls_tool()
         self._finished = True
-        if self._abstained:
-            yield from self._show(self._fallback(), None)
+        fallback = self._fallback() if self._abstained else ""
+        has_place = any(entry.verdict and entry.verdict.action == "drop" for entry in self._editing)
+        yield from self._apply(self.editor.finish(fallback))
+        if fallback and not has_place:  # what was withheld never reached the editor
+            line_breaks = self.text[len(self.text.rstrip()) :].count("\n") if self.text.strip() else 2
+            yield from self._show("\n" * (2 - line_breaks) + fallback, None)
         report = self.report()
         self.policy.verified.add(self.evidence, report)
         yield Finished(report)
@@ -190,13 +194,15 @@ class Pipeline:
 
     def _apply(self, edits: Iterable[Edit]) -> Run:
         for edit in edits:
-            entry = self._editing.popleft()
-            if edit.kept:
-                self.ledger.keep(entry)
-            else:
-                self.ledger.drop(entry, edit.cause)
+            self._settle(entry := self._editing.popleft(), edit)
             yield from self._show(edit.text, entry.span if edit.kept else None)
         yield from self.ledger.announce()
+
+    def _settle(self, entry: Entry, edit: Edit) -> None:
+        if edit.kept:
+            self.ledger.keep(entry)
+        else:
+            self.ledger.drop(entry, edit.cause)
 
     def _release_whole(self) -> Run:
         entries = self.ledger.entries
@@ -215,7 +221,7 @@ class Pipeline:
             yield Shown(text, span)
 
     def _fallback(self) -> str:
-        """The line that stands in for the answer, in a paragraph of its own."""
+        """The line that stands in for the answer."""
         report, line = self.report(), self.policy.fallback
         if callable(line):
             if not isinstance(line := line(report), str):
@@ -224,12 +230,4 @@ class Pipeline:
             lines = fallbacks_for(" ".join(v.text for v in report.sentences if v.action == "drop"))
             failed = any(verdict.cause in ("failure", "language") for verdict in report.sentences)
             line = lines.unchecked if failed else lines.unsupported
-        line_breaks = report.text[len(report.text.rstrip()) :].count("\n")
-        return "\n" * (2 - line_breaks) + line if line and report.text.strip() else line
-
-
-def _answers(verdict: Verdict) -> bool:
-    """Whether the user gets something from this sentence: a verified claim, code or structured output."""
-    if verdict.status == "passed_through":
-        return verdict.action == "keep" and not verdict.text.lower().startswith(REASONING_TAGS)
-    return verdict.action == "rewrite" or (verdict.status == "supported" and verdict.action == "keep")
+        return line

@@ -120,10 +120,10 @@ class Generation:
         if not rest.strip() or (echo.skipped and self._repeats_rejected_ending(rest)):
             return None
         attempt.tokens.take(echo.skipped)
-        if echo.first is None or echo.first.place.steps is None:
-            # No step takes the place of the held ones, so they leave a mark.
-            steps = (n for n, each in enumerate(self._held, 1) if each.piece.place.steps is not None)
-            yield from self._release_held(max(steps, default=0))
+        if echo.first is None or echo.first.place.series is None:
+            # No item or row takes the place of the held ones, so they leave a mark.
+            items = (n for n, each in enumerate(self._held, 1) if each.piece.place.series is not None)
+            yield from self._release_held(max(items, default=0))
         for entry in self._held:
             self._ledger.drop(entry, "withdrawn")
         withdrawn, self._held, self._needs_restart = len(self._held), [], False

@@ -5,12 +5,12 @@ from collections import Counter, deque
 from typing import NamedTuple
 
 from halluguard.report import Verdict
+from halluguard.text.pronouns import opens_with_pronoun
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
 from halluguard.text.split.splitter import Piece, Splitter
 
 _WORD = re.compile(r"[^\s*_`~]+")
-_PRONOUN = re.compile(r"\W*(?:it|its|he|his|she|her|they|their)\b", re.IGNORECASE)
 _ASSENT = r"(?:sure(?: thing)?|certainly|ok(?:ay)?|of course|absolutely|alright|got it|understood)"
 _FILL = r"[^:\d]{0,40}"
 _PREAMBLE = re.compile(
@@ -77,7 +77,7 @@ class SentenceHistory:
             self.kept.append(_Key.of(text))
             self.reject(sentence, instead=text)
         self._facts.append((self._scope(sentence, text), self.kept[-1], _words(text)))
-        self._subject = self._subject if _PRONOUN.match(text) else text
+        self._subject = self._subject if opens_with_pronoun(text) else text
 
     def withhold(self, sentence: Sentence) -> None:
         self.withheld.add(_key(sentence))
@@ -97,7 +97,7 @@ class SentenceHistory:
 
     def _scope(self, sentence: Sentence, text: str) -> tuple[str, str]:
         """What a sentence is about. "It ships free" says something new of each product."""
-        return sentence.lead_in, self._subject if _PRONOUN.match(text) else ""
+        return sentence.lead_in, self._subject if opens_with_pronoun(text) else ""
 
 
 class Echo:

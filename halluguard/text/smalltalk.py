@@ -37,6 +37,7 @@ _PHRASES = (
     r"(?:but )?i (?:do not know|am not sure|cannot (?:answer|help with) that(?: from the sources)?)",
 )
 _PHRASE = re.compile("|".join(f"(?:{phrase})" for phrase in _PHRASES))
+_ASKS_THE_USER = re.compile(r"\b(?:[Yy]our?|else|I|me)\b[^.!]*\?\W*$")
 _GREETING = re.compile(r"(?:Hello|Hi|Hey|Dear),? (?:M[rs]s?\.? )?[A-Z][a-z]+[,!.]")
 _SECTION = re.compile(
     r"(?:key )?(?:answer|summary|overview|details|points|takeaways|steps|notes?|examples?|pros|cons|sources"
@@ -46,6 +47,7 @@ _ASSENT = re.compile(
     r"\W*+(?:(?:yes|yeah|yep|no|nope|sure|certainly|absolutely|definitely|of course|ok|okay|correct|exactly"
     r"|right|true|false|indeed|you bet|done|all set|good news|great news|unfortunately|sadly|not|never|thing"
     r"|problem|worries|quite|at all|short answer|in short|that|it|you|we|they|there|i|am|is|are|was|were|do"
+    r"|so|therefore|possible|fine"
     r"|does|did|can|cannot|could|will|wo|may|has|have|afraid|sí|sì|sim|ja|oui|nein|non|não|claro|certo"
     r"|bien sûr|natürlich|हाँ|हां|जी|नहीं|はい|いいえ|是的|不是|可以|不可以|当然)(?:n?['’]\w++)?(?!\w)\W*+)*+",
     re.IGNORECASE,
@@ -56,6 +58,14 @@ def is_bare_answer(text: str) -> bool:
     """Whether the text only says yes, no or "done", as "Sure!", "No, you can't." and a thumbs-up do."""
     clauses = (clause for clause in _clauses(text[:_LONGEST]) if not _PHRASE.fullmatch(clause))
     return bool((rest := " ".join(clauses)) and _ASSENT.fullmatch(rest))
+
+
+def is_courtesy(text: str) -> bool:
+    """Whether the text gives the user nothing that they asked for: it greets, thanks, closes or asks back."""
+    if len(text) > _LONGEST:
+        return False
+    clauses = _clauses(text)
+    return bool(_ASKS_THE_USER.search(text)) or (bool(clauses) and all(map(_PHRASE.fullmatch, clauses)))
 
 
 def makes_no_claim(sentence: Sentence, prompt: str) -> bool:

@@ -1,14 +1,16 @@
-"""What is left once sentences are dropped. A sentence with BAD in it is flagged."""
+"""What is left after a drop. A sentence with BAD in it is flagged, and one with ~ makes no claim."""
 
 import pytest
 
 from halluguard import Guard
+from halluguard.detectors.base import Score
 from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector
 
 
 def check(answer, **settings):
-    return Guard(detector=ScriptedDetector("BAD"), **settings).check(answer, context="A source.")
+    detector = ScriptedDetector("BAD", {"~": Score(0.0, has_claim=False)})
+    return Guard(detector=detector, **settings).check(answer, context="A source.")
 
 
 TABLE = "| Plan | Fee |\n|---|---|\n"
@@ -18,8 +20,11 @@ LEFT = {
     "last": ("Tea is $1. Jam is BAD.\n", "Tea is $1.\n"),
     "paragraph": ("Tea is $1.\n\nJam is BAD.\n\nRice is $2.", "Tea is $1.\n\nRice is $2."),
     "paragraph's start": ("Tea is $1.\r\n\r\nJam is BAD. Rice is $2.", "Tea is $1.\r\n\r\nRice is $2."),
-    "bullet": ("Fees:\n\n- Jam is BAD\n- Tea is $1", "Fees:\n\n- Tea is $1"),
-    "last bullet": ("- Tea is $1\n- Jam is BAD\n\nRice is $2.", "- Tea is $1\n\nRice is $2."),
+    "bullet": ("Fees:\n\n- Jam is BAD\n- Tea is $1", "Fees:\n\n- [removed]\n- Tea is $1"),
+    "last bullet": ("- Tea is $1\n- Jam is BAD\n\nRice is $2.", "- Tea is $1\n- [removed]\n\nRice is $2."),
+    "run of bullets": ("- BAD\n- BAD\n- Tea\n- BAD", "- [removed]\n- Tea\n- [removed]"),
+    "plain bill": ("Tea: $5\nTax: $1\n**Total:** BAD", "Tea: $5\nTax: $1\n[removed]"),
+    "lone label": ("Note: BAD.\n\nTea is $1.", "Tea is $1."),
     "item's start": ("1. Jam is BAD. Tea is $1.", "1. Tea is $1."),
     "quote": ("> Tea is $1.\n>\n> Jam is BAD.\n\nRice is $2.", "> Tea is $1.\n\nRice is $2."),
     "formula": ("Tea is $1.\n\n$$\nx = BAD\n$$\n\nRice is $2.", "Tea is $1.\n\nRice is $2."),
@@ -28,7 +33,7 @@ LEFT = {
     "lead-in": ("Tea is $1. We also sell:\n- BAD jam\n\nRice is $2.", "Tea is $1.\n\nRice is $2."),
     "lead-in of a paragraph": ("The fee is:\n\nBAD.\n\nRice is $2.", "Rice is $2."),
     "sibling lead-ins": ("Pros:\nBAD\nCons:\nCosts $2", "Cons:\nCosts $2"),
-    "nested": ("- Food:\n  - BAD jam\n- Drink:\n  - Tea is $1", "- Drink:\n  - Tea is $1"),
+    "nested": ("- Food:\n  - BAD jam\n- Drink:\n  - Tea is $1", "- [removed]\n- Drink:\n  - Tea is $1"),
     "childless lead-in": ("Jam is BAD.\n\nTea is $1. Note:", "Tea is $1. Note:"),
     "section": ("# Menu\n## Jam\nJam is BAD.\n## Tea\nTea is $1.", "# Menu\n## Tea\nTea is $1."),
     "underlined": ("Jam\n===\nJam is BAD.\n\nTea\n===\nTea is $1.", "Tea\n===\nTea is $1."),
@@ -47,7 +52,7 @@ LEFT = {
     "worded first step": ("Do:\n\nStep 1: BAD.\n\nStep 2: Add 2 g.", "Do:\n\n[removed]\n\nStep 2: Add 2 g."),
     "all steps": ("Tea is $1.\n\nDo this:\n1. BAD.\n2. BAD.", "Tea is $1."),
     "two lists": ("1. Boil 1 l.\n\nJam is BAD.\n\n1. Add 2 g.", "1. Boil 1 l.\n\n[removed]\n\n1. Add 2 g."),
-    "row": (TABLE + "| BAD | $9 |\n| Pro | $5 |", TABLE + "| Pro | $5 |"),
+    "row": (TABLE + "| BAD | $9 |\n| Pro | $5 |", TABLE + "| [removed] | |\n| Pro | $5 |"),
     "all rows": ("Plans:\n\n" + TABLE + "| BAD | $9 |\n\nTea is $1.", "Tea is $1."),
     "header": ("| BAD 1 | Fee |\n|-|-|\n| Pro | $5 |", "| [removed] | |\n|-|-|\n| Pro | $5 |"),
     "bold's end": ("**Tea is $1. Jam is BAD.** Rice is $2.", "**Tea is $1.** Rice is $2."),
@@ -60,7 +65,44 @@ LEFT = {
     "rule, not underline": ("Tea is $1.\n> BAD.\n---\nRice is $2.", "Tea is $1.\n\n---\nRice is $2."),
     "exposed syntax": ("Jam is BAD. # 1 is tea.", "[removed] # 1 is tea."),
     "code": ("Run this:\n```\nf(BAD)\n```\nJam is BAD.", "Run this:\n```\nf(BAD)\n```"),
-    "code in a step": ("1. Run BAD:\n   ```\n   ls\n   ```", "1. [removed]\n   ```\n   ls\n   ```"),
+    "code in a step": ("1. Run BAD:\n   ```sh\n   ls\n   ```\n2. Wait.", "1. [removed]\n2. Wait."),
+    "step's label": ("1. **Pack~.** BAD.\n2. **Send~.** Pay $1.", "1. [removed]\n2. **Send~.** Pay $1."),
+    "closing in a step": ("1. Pay $1\n2. BAD. Good luck!", "1. Pay $1\n2. [removed] Good luck!"),
+    "closing under a list": ("Tea is $1.\n\n1. BAD\n2. BAD\nGood luck!", "Tea is $1.\n\nGood luck!"),
+    "apology in a section": ("Pay $1.\n## Jam\nBAD. Sorry! Jam is $2.", "Pay $1.\n## Jam\nSorry! Jam is $2."),
+    "emptied fence": ("Tea is $1.\n\nDraft:\n\n```\nJam is BAD.\n```\n\nBye.", "Tea is $1.\n\nBye."),
+    "fence": ("```text\nTea is $1.\nJam is BAD.\n```", "```text\nTea is $1.\n```"),
+    "closing tag": ("<answer>Tea is $1. Jam is BAD.</answer>", "<answer>Tea is $1.</answer>"),
+    "opening tag": ("<answer>Jam is BAD. Tea is $1.</answer>", "<answer>Tea is $1.</answer>"),
+    "inline tag": ("<b>Tea is $1. BAD.</b> Rice is $2.", "<b>Tea is $1.</b> Rice is $2."),
+    "mentioned tags": ("Use List<BAD> or <b> tags. Tea is $1.", "Tea is $1."),
+    "emptied element": ("<div>\n<p>BAD.</p>\n</div>\n<p>Tea is $1.</p>", "<p>Tea is $1.</p>"),
+    "HTML item": ("<ul><li>BAD</li><li>Tea</li></ul>", "<ul><li>[removed]</li><li>Tea</li></ul>"),
+    "HTML cell": (
+        "<table>\n<tr>\n<td>BAD</td>\n<td>$1</td>\n</tr>\n</table>",
+        "<table>\n<tr>\n<td>[removed]</td>\n<td>$1</td>\n</tr>\n</table>",
+    ),
+    "HTML row": (
+        "<table><tr><td>Tea</td><td>$1</td></tr><tr><td>Jam</td><td>BAD</td></tr></table>",
+        "<table><tr><td>Tea</td><td>$1</td></tr><tr><td>[removed]</td><td></td></tr></table>",
+    ),
+    "HTML rows": ("Pay $1.\n<table>\n<tr><th>Fee</th></tr>\n<tr><td>BAD</td></tr>\n</table>", "Pay $1."),
+    "yes": ("Yes! Thanks for asking. Jam is BAD. Tea is $1.", "Thanks for asking. Tea is $1."),
+    "yes with its reason": ("Yes! Tea is $1. Jam is BAD.", "Yes! Tea is $1."),
+    "yes after its reason": ("Tea is $1. Jam is BAD. So yes.", "Tea is $1."),
+    "yes in a list": ("1. Yes\n2. BAD\n3. No", "1. Yes\n2. [removed]\n3. No"),
+    "then": ("Tea is $1. If it blinks BAD times, unplug it. Then open the case.", "Tea is $1."),
+    "then, as a step": ("1. Boil.\n2. Add BAD.\n3. Then serve.", "1. Boil.\n2. [removed]\n3. Then serve."),
+    "condition": ("If it blinks BAD times, unplug the unit. Open the case. Tea is $1.", "Tea is $1."),
+    "no condition": ("Descale it every BAD cups. Use citric acid.", "Use citric acid."),
+    "conditional list": ("Tea is $1.\n\nIf it blinks BAD times:\n1. Unplug.\n2. Wait.", "Tea is $1."),
+    "negative list": ("We do not cover BAD:\n- Water\n- Fire\n\nTea is $1.", "Tea is $1."),
+    "code's lead-in": ("A:\n```sh\nls\n```\nBAD:\n```sh\nrm x\n```", "A:\n```sh\nls\n```"),
+    "indented code": ("Tea is $1. On BAD:\n\n    rm -rf /a\n    rm -rf /b", "Tea is $1."),
+    "inline code": ("Tea is $1. On BAD:\n\n`rm -rf /a`", "Tea is $1."),
+    "earlier warning": ("Warning: BAD.\n\nTo go on:\n\n```sh\nrm -r a\n```\n\nTea is $1.", "Tea is $1."),
+    "later warning": ("Tea is $1.\n\nRun:\n```sh\nrm -r a\n```\nThis deletes BAD files.", "Tea is $1."),
+    "inline warning": ("Tea is $1. Run `rm -r a`. Be careful, it is BAD.", "Tea is $1."),
 }
 
 
@@ -93,6 +135,12 @@ def test_a_hole_in_an_overlong_sentence_is_marked():
         "1. Boil the rice.\n2. Add BAD.\n3. Serve it after 5 minutes.",
         "The X is small. The Y is BAD. Acme makes it easy to pay $5.",
         "Sales rose. Costs were BAD. This year the firm hired 9 people.",
+        "Parking is BAD. This clinic is closed on Sundays.",
+        "The fee is BAD. It costs $2 to reserve a book.",
+        "The fee is BAD. It is free to join the library.",
+        "The gym has a pool. You can visit from BAD. It has a sauna.",
+        "The kettle is steel. Its lid is BAD. Its base is round.",
+        "Acme opened in 1990. The company has BAD staff. It is based in Leeds.",
     ],
 )
 def test_a_pronoun_that_keeps_its_meaning_stays(answer):
@@ -121,6 +169,12 @@ def test_a_pronoun_that_keeps_its_meaning_stays(answer):
         "Acme sells tea. Acme also sells BAD jam. It costs $5.",
         "Ann is the head. Bob is BAD. Sales rose 5%. He is 40.",
         "Tea is $1. Pay by BAD. Otherwise, the fee is $5.",
+        "The Aro is small. The Bex is BAD. Reviewers praise its 4 doors.",
+        "The Aro is small. The Bex is BAD. Many owners like its seats.",
+        "The Aro is small. The Bex is BAD. Acme sells it for $5.",
+        "The Aro is small. The Bex is BAD. This car has 4 doors.",
+        "The basic plan is $5. The top plan is BAD. The other plan is free.",
+        "Acme is old. Acme was founded by BAD Smith. He lives in Leeds.",
         "Open the lid. Remove the BAD filter. Rinse it for 5 minutes.",
     ],
 )
@@ -133,20 +187,25 @@ def test_a_pronoun_that_would_change_its_meaning_goes(answer):
 
 
 @pytest.mark.parametrize(
-    ("prompt", "dropped", "stays"),
+    ("prompt", "answer", "stays"),
     [
-        ("Tell me about the Orla kettle.", "The Orla kettle is BAD.", True),
-        ("Is an Orla kettle safe?", "Orla Home kettles are BAD.", True),
-        ("Tell me about the Orla Mini kettle.", "The Orla Maxi kettle is BAD.", False),
-        ("Should I get the Orla or the Venn?", "The Orla is BAD.", False),
-        ("Tell me about the Orla kettle.", "The Orla kettle replaced the Venn, which was BAD.", False),
-        ("Tell me about the Orla kettle.", "The filter is BAD.", False),
+        ("Tell me about the Orla kettle.", "The Orla kettle is BAD. It costs $40.", True),
+        ("Is an Orla kettle safe?", "Orla Home kettles are BAD. They cost $40.", True),
+        ("What are the side effects?", "Common side effects include BAD. These usually pass.", True),
+        ("What does Pro cost?", "The Pro plan costs BAD. It includes support.", True),
+        ("What does the Pro plan cost?", "The Pro plan costs BAD. This plan includes support.", True),
+        ("How much is it?", "The Orla kettle costs BAD. It ships free.", True),
+        ("Who is Dana Whit?", "Dana Whit joined in BAD. She leads the team.", True),
+        ("Can I cancel my plan?", "You can cancel your plan in BAD days. It stays active.", True),
+        ("Tell me about the Orla Mini kettle.", "The Orla Maxi kettle is BAD. It costs $40.", False),
+        ("Should I get the Orla or the Venn?", "The Orla is BAD. It costs $40.", False),
+        ("Tell me about the Orla kettle.", "The filter is BAD. It costs $40.", False),
+        ("Tell me about the Orla kettle.", "The box holds BAD filters. They last a year.", False),
     ],
 )
-def test_a_pronoun_may_point_at_the_one_thing_that_was_asked_about(prompt, dropped, stays):
-    guard = Guard(detector=ScriptedDetector("BAD"))
-    report = guard.check(f"{dropped} It costs $40.", context="A source.", prompt=prompt)
-    assert report.text == ("It costs $40." if stays else FALLBACK)
+def test_a_pronoun_may_point_at_the_one_thing_that_was_asked_about(prompt, answer, stays):
+    report = Guard(detector=ScriptedDetector("BAD")).check(answer, context="A source.", prompt=prompt)
+    assert report.text == (report.sentences[-1].text if stays else FALLBACK)
 
 
 def test_a_knock_on_drop_passes_on():
@@ -160,18 +219,43 @@ def test_a_lead_in_that_goes_says_why():
 
 
 @pytest.mark.parametrize(
-    ("answer", "kept"),
+    ("answer", "left"),
     [
-        ("Jam is BAD.", ""),
-        ("Steps:\n1. Add BAD.\n2. Add BAD.\n", ""),
-        ("The Y is BAD. It has 4 doors.", ""),
-        ("Hello! Jam is BAD.", "Hello!\n\n"),
-        ("<think>Hm.</think>\nJam is BAD.\n", "<think>Hm.</think>\n\n"),
+        ("Jam is BAD.", "{}"),
+        ("Steps:\n1. Add BAD.\n2. Add BAD.\n", "{}"),
+        ("The Y is BAD. It has 4 doors.", "{}"),
+        ("Hello! Jam is BAD.", "Hello!\n\n{}"),
+        ("<think>Hm.</think>\nJam is BAD.\n", "<think>Hm.</think>\n\n{}"),
+        ("Yes! Jam is BAD. Is there anything else?", "{}\n\nIs there anything else?"),
+        ("## Jam\n1. BAD\n2. BAD\nShall I tell you more?", "{}\n\nShall I tell you more?"),
+        ("Never run this, as it is BAD:\n\n```sh\nrm -rf /data\n```", "{}"),
+        ("```markdown\nJam is BAD.\n```", "{}"),
+        ("<ul>\n<li><b>Jam</b> is BAD</li>\n</ul>", "{}"),
+        ("<answer>Jam is BAD.</answer>", "<answer>{}</answer>"),
+        ("Dear Sam,\n\nJam is BAD.\n\nBest regards", "Dear Sam,\n\n{}\n\nBest regards"),
     ],
 )
-def test_fallback(answer, kept):
+def test_the_fallback_stands_in_the_answers_place(answer, left):
     report = check(answer)
-    assert (report.text, report.abstained) == (kept + FALLBACK, True)
+    assert (report.text, report.abstained) == (left.format(FALLBACK), True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "left"),
+    [
+        ("送料は無料です。BADです。返品できます。", "送料は無料です。返品できます。"),
+        ("¡Sí! El plazo es BAD. El envío es gratis.", "El envío es gratis."),
+        ("Das ist gut. Ziehen Sie BAD. Dann öffnen Sie das Gerät.", "Das ist gut."),
+        (
+            "Der Versand ist leider BAD und nicht kostenlos.",
+            "Das kann ich anhand der Quellen nicht beantworten.",
+        ),
+    ],
+)
+def test_what_is_left_in_another_language(answer, left):
+    detector = ScriptedDetector("BAD")
+    detector.english_only = False
+    assert Guard(detector=detector).check(answer, context="A source.").text == left
 
 
 @pytest.mark.parametrize(
@@ -179,6 +263,7 @@ def test_fallback(answer, kept):
     [
         ("Jam is BAD. It costs $1.", "Jam is BAD. [unsupported] It costs $1."),
         (TABLE + "| BAD | $9 |\n", TABLE + "| BAD | $9 [unsupported] |\n"),
+        ("<tr><td>BAD</td></tr>", "<tr><td>BAD [unsupported]</td></tr>"),
     ],
 )
 def test_mark(answer, marked):

@@ -1,5 +1,6 @@
 """What skips the check is certainly code, reasoning or a tool call, and no stray marker widens that."""
 
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -118,7 +119,8 @@ def with_strays(random):
 def test_no_stray_marker_lets_a_bad_sentence_through(seed):
     random, guard = Random(seed), Guard(detector=ScriptedDetector("90"))
     for _ in range(100):
-        answer, size = with_strays(random), random.choice([1, 3, 17, 1000])
-        stream = guard.stream([answer[at : at + size] for at in range(0, len(answer), size)], context="Text.")
+        answer = with_strays(random)
+        cuts = random.sample(range(len(answer)), k=min(random.choice([0, 3, 20, 1000]), len(answer)))
+        stream = guard.stream([answer[a:b] for a, b in pairwise([0, *sorted(cuts), None])], context="Text.")
         assert "90" not in "".join(stream), answer
         assert not stream.report.ok

@@ -17,7 +17,7 @@ _NOT_SPACE = re.compile(r"[^ \t]")
 _NOT_DIGIT = re.compile(r"[^0-9]")
 _NOT_SYMBOL = re.compile(r"[^-=*_#|:+$\\\[\] \t]")
 _PIPE_OR_END = re.compile(r"[|\r\n]")
-_LAYOUT_TAGS = re.compile(  # other attributes, such as `alt` and `href`, may hold a claim
+LAYOUT_TAGS = re.compile(  # other attributes, such as `alt` and `href`, may hold a claim
     r"(?:</?[a-z][\w-]*(?: +(?:class|id|style|lang|charset|scope|border|align|width|(?:col|row)span)"
     r"=\"[^\"]*\")* ?/?>\s*|(?i:<!doctype html>)\s*)+"
 )
@@ -107,7 +107,7 @@ def bare_line(cursor: Cursor, start: int = 0) -> int:
     if cursor.char(end) not in ("", "\r", "\n"):
         return 0
     line = cursor.peek(start, end).rstrip()
-    return start + len(line) if line and (not tags or _LAYOUT_TAGS.fullmatch(line)) else 0
+    return start + len(line) if line and (not tags or LAYOUT_TAGS.fullmatch(line)) else 0
 
 
 def table_row(cursor: Cursor, in_table: bool) -> int:

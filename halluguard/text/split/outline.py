@@ -14,6 +14,7 @@ Shape = Literal["paragraph", "label", "bullet", "number", "step", "table", "row"
 _ANNOUNCES = re.compile(r"\b(?:follow(?:s|ing)|these (?:\w+ )?steps|below|here(?: is| are|['’]s))\b", re.I)
 _BOLD = re.compile(r"\*\*[^*]+\*\*:?|__[^_]+__:?")
 _STEP = re.compile(r"[*_]*(?:step (\d{1,3})\b|(\d{1,2})[.)][ \xa0])", re.IGNORECASE)
+_ENTRY = re.compile(r"[*_]*\w[^:.\n]{0,40}:[*_]* \S|[^\w\s*_\"“'(<\[`$]\ufe0f? ")  # "Tax: $2", "✓ Wi-Fi"
 _BOLD_LEVEL = 7  # a line in bold is a heading below all others
 _MAX_DEPTH = 40
 
@@ -38,7 +39,7 @@ class _Head:
     text: str
     level: int | None = None  # for a heading
     marker: Marker | None = None  # for a list item
-    steps: int | None = None  # for a numbered step, its list
+    series: int | None = None  # for an item or a step, its list
     lists_only: bool = False  # for a lead-in, that a paragraph after it is not its child
     child: tuple[Shape, int] | None = None  # for a lead-in, the shape and column of its first child
 
@@ -49,13 +50,14 @@ class _Head:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where a line is in the outline. A line is named by its offset, a numbered list by a negative number."""
+    """Where a line is in the outline. A line is named by its offset, a list by a negative number."""
 
     line: int
     parents: tuple[int, ...] = ()
     steps: int | None = None  # the numbered list that this line is a step of
     lead_in: str = ""
     in_item: bool = False
+    series: int | None = None  # the list of any kind, or the table, that this line is an item or a row of
 
 
 class Outline:
@@ -65,6 +67,7 @@ class Outline:
         self.highest_number = 0
         self._heads: list[_Head] = []
         self._lists: dict[int, tuple[int, int]] = {}  # by column: the last number, and its list
+        self._rows: int | None = None  # the table, or the list without markers, that the last line was in
 
     def item_column(self, margin: Margin) -> int:
         """Where the content starts of the list item that Markdown would put this line in."""
@@ -83,6 +86,7 @@ class Outline:
             shape = "step"
         elif shape == "label" and not _ends_in_colon(text):
             shape = "paragraph"
+        bullets = {h.marker.column: h.series for h in self._heads if h.marker and h.marker.number is None}
         if level:
             self._leave_section(level)
         elif any(head.marker and head.marker.quoted for head in self._heads):
@@ -90,21 +94,24 @@ class Outline:
         else:
             self._leave(shape, marker.column if marker else margin.indent, after_blank)
 
+        is_row = shape == "row" or (shape == "paragraph" and not level and _ENTRY.match(text))
+        self._rows = ((not after_blank and self._rows) or -1 - line) if is_row else None
         steps = self._list_of(line, marker, text)
-        parents = [name for head in self._heads for name in (head.line, head.steps) if name is not None]
+        series = steps or (bullets.get(marker.column) or -1 - line if marker else self._rows)
+        parents = [name for head in self._heads for name in (head.line, head.series) if name is not None]
         lead_in = self._heads[-1].text if self._heads else ""
         if level:
-            self._push(_Head(line, text, level=level, steps=steps))
+            self._push(_Head(line, text, level=level, series=series))
         for each in margin.markers:
-            self._push(_Head(line, text, marker=each, steps=steps))
+            self._push(_Head(line, text, marker=each, series=series))
         in_item = any(head.marker for head in self._heads)
-        return Place(line, (*parents, steps) if steps else tuple(parents), steps, lead_in, in_item)
+        return Place(line, (*parents, series) if series else tuple(parents), steps, lead_in, in_item, series)
 
     def introduce(self, place: Place, text: str, role: Role) -> None:
         """Note that the line ends with a lead-in or a title."""
         top = self._heads[-1] if self._heads else None
         if not (top and top.line == place.line and (top.level or role == "title")):
-            self._push(_Head(place.line, text, steps=place.steps, lists_only=role == "title"))
+            self._push(_Head(place.line, text, series=place.series, lists_only=role == "title"))
 
     def _push(self, head: _Head) -> None:
         if len(self._heads) < _MAX_DEPTH:

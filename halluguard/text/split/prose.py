@@ -100,11 +100,11 @@ class ProseReader:
             self._take(end)
             return True
         if self._stop and not self._is_enclosed():
-            if (after := cursor.find(_NOT_EMOJI, end, 20)) > end and len(self.text) < CUT_AT_SPACE:
-                # A smile ends the sentence before it. A tick or a warning sign may open the next.
-                if cursor.char(end) > "\uffff" or cursor.at_line_end(after):
-                    self._take(after)
-                    return True
+            has_emoji = (after := cursor.find(_NOT_EMOJI, end, 20)) > end and len(self.text) < CUT_AT_SPACE
+            # A smile ends the sentence before it. A tick or a warning sign may open the next.
+            if has_emoji and (cursor.char(end) > "\uffff" or cursor.at_line_end(after)):
+                self._take(after)
+                return True
             cited = boundaries.citation(cursor, end)
             if cited and len(self.text) < CUT_AT_SPACE:
                 if boundaries.continues_in_lower_case(cursor, cited):  # "[2] says ...", or "et al. [2] say"

@@ -1,0 +1,68 @@
+"""Commands, and the warnings and conditions that they rest on."""
+
+import re
+
+_START = r"(?:<[^<>]*>|[\W_])*+(?:(?:please|first|now|next|simply|just|always),? |to [^,]{1,60}, )?"
+_NO_VERB = (
+    r"in|on|at|by|for|from|with|if|when|once|after|before|as|all|both|of|is|are|but|and|so|yes|only"
+    r"|\w+(?:ing|ly|ed|[^s]s)"
+)
+_IMPERATIVE = (  # a common verb, or any word that is followed by its object
+    r"(?:you (?:can|should|must|may|need to) \w+|run|use|press|hold|click|tap|select|turn|go|call|wait|take"
+    rf"|add|make sure|back up|(?!(?:{_NO_VERB})\b)[a-z]++(?= (?:the|an?|your|it|them|this|all)\b| `))\b"
+)
+_COMMAND = re.compile(_START + _IMPERATIVE, re.IGNORECASE)
+_WARNING = re.compile(
+    r"\b(?:warning|caution|danger\w*|be careful|beware|irreversibl\w|be undone|permanently|wipes?|erases?"
+    r"|destroys?|back ?up\b.*\b(?:first|before)|before (?:you|doing|running|starting|continuing|proceeding)"
+    r"|th(?:is|at)(?: \w+){0,2} (?:deletes?|overwrites?|removes?|drops?)"
+    r"|(?:never|not|don['’]t|only) (?:do|run|use|try|attempt|proceed|continue)"
+    r" (?:this|these|that|it|the following|if|when|unless|until|after))\b|⚠",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(
+    rf"\W*+(?:only )?(?:if|when|unless|once)\b[^,]{{1,200}}, (?:then )?{_IMPERATIVE}"
+    rf"|\W*+first,? {_IMPERATIVE}|{_START}{_IMPERATIVE}.*\b(?:first\W*$|only (?:if|when|after)\b)",
+    re.IGNORECASE,
+)
+_QUALIFIER = re.compile(
+    r"\b(?:no|not|never|cannot|avoid|except|exclu\w+|prohibited|forbidden|banned)\b"
+    r"|\b(?:unless|only|if|when)\b|n['’]t\b",
+    re.IGNORECASE,
+)
+_FOLLOWS_ON = re.compile(
+    r"(?:<[^<>]*>|[\W_])*+(?:(?:and |only |you (?:\w+ ){1,2})?(?:then|otherwise|afterwards?)|next,"
+    r"|if (?:so|not),|the other|the same (?:applies|goes|is)"
+    r"|in (?:that|which|this) case|(?:once|when|after) (?:(?:that|this|it)(?:['’]s| is) )?(?:done|finished)"
+    r"|if (?:that|this) (?:fails|does)\w*|the (?:former|latter)|as a result,|(?:to do|doing) (?:so|this|that)"
+    r"|luego|después|dann|danach|ensuite|puis|depois|poi|फिर|その後|然后)(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+def is_bare_code(text: str) -> bool:
+    return bool(re.fullmatch(r"`[^`]+`\.?|\$ \w.*", text))
+
+
+def is_command(text: str) -> bool:
+    """Whether the sentence tells the user to do something."""
+    return bool(_COMMAND.match(text)) or is_bare_code(text)
+
+
+def warns(text: str) -> bool:
+    return bool(_WARNING.search(text))
+
+
+def sets_terms(text: str) -> bool:
+    """Whether it says when, or with what care, the commands after it may be carried out."""
+    return warns(text) or bool(_CONDITION.match(text))
+
+
+def qualifies(lead_in: str) -> bool:
+    """Whether what stands under this lead-in means something else without it, as under "Never mix:"."""
+    return warns(lead_in) or bool(_QUALIFIER.search(lead_in))
+
+
+def follows_on(text: str) -> bool:
+    """Whether it opens with a word such as "Then" or "Otherwise", which leans on the very sentence before."""
+    return bool(_FOLLOWS_ON.match(text))
