@@ -219,7 +219,7 @@ class Editor:
         edits = []
         for i, (entry, following) in enumerate(zip(entries, [*entries[1:], None], strict=False)):
             if entry.fate == "drop":
-                marked = entry in gaps or self._needs_mark(entry.piece, following)
+                marked = entry in gaps or self._needs_mark(entry, following)
                 text = self._write_hole(entry, marked, fallback if entry is place else "")
             elif entry.fate == "show" or not holes:
                 text, self._marked = self._page.write(entry.piece), None
@@ -240,12 +240,12 @@ class Editor:
     def _keep_cells(self, entry: _Entry) -> bool:
         """Keep the place of an item or a cell, if its HTML list or table is shown. Returns whether so."""
         around = entry.framing.around
-        series = next((frame for frame in reversed(around) if frame.name in SERIES), None)
-        if series not in self._alive or all(f in self._alive for f in around if f.name in MEMBERS):
+        if next((frame for frame in reversed(around) if frame.name in SERIES), None) not in self._alive:
             return False
         frames = (*around, *(frame for frame, _ in entry.framing.tags))
-        self._alive.update(frame for frame in frames if frame.name in MEMBERS)
-        return True
+        lost = [frame for frame in frames if frame.name in MEMBERS and frame not in self._alive]
+        self._alive.update(lost)
+        return bool(lost)
 
     def _write_hole(self, entry: _Entry, marked: bool, fallback: str) -> str:
         """Write what is left of a piece: the fallback or a mark, and the tags of elements that are shown."""
@@ -261,9 +261,9 @@ class Editor:
         text = entry.framing.hollowed(self._alive, mark)
         return self._page.replace(piece, text, only_tags=not mark) if text else self._page.skip(piece)
 
-    def _needs_mark(self, piece: Piece, following: _Entry | None) -> bool:
+    def _needs_mark(self, entry: _Entry, following: _Entry | None) -> bool:
         """Whether closing the hole would change the meaning or the structure of what is left."""
-        last, place = self._page.last, piece.place
+        last, piece, place = self._page.last, entry.piece, entry.piece.place
         line_is_gone = last is None or last.place.line != place.line
         shown_next = following.piece if following and following.fate == "show" else None
         if following and following.piece.place.line == place.line and following.piece.sentence:
@@ -274,10 +274,11 @@ class Editor:
             return piece.fragment or (piece.role != "text" and place.line in self._alive)
         if place.line in self._alive:  # its children would come to sit under something else
             return last is not None or bool(piece.margin.strip() or piece.underline or place.series)
-        if (
-            place.series is not None
-        ):  # one mark stands for a run of bullets or rows, but each step has its own
-            return place.series in self._alive and (place.steps is not None or place.series != self._marked)
+        if place.steps is not None:
+            return place.steps in self._alive
+        if place.series is not None:  # one mark stands for a run of bullets or rows
+            is_loss = not (entry.verdict and entry.verdict.cause in ("repeated", "padding"))
+            return is_loss and place.series in self._alive and place.series != self._marked
         # Two numbered lists that touch are rendered as one, and renumbered.
         between_lists = last and last.place.in_item and shown_next and shown_next.place.steps is not None
         return bool(between_lists) and not place.in_item

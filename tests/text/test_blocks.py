@@ -68,6 +68,7 @@ def test_indented_code_is_code():
         *(f"```python\n{line}\n```" for line in ("# Fee 90", '"It is 90."', "90 days", "运费为90元")),
         "```html\n<p>Fee 90</p>\n```",
         "```yaml\nanswer: The fee is 90.\n```",
+        "```python\nwindow: 90 days\n```",
         "```python\nx = 1\nThe shop opens early.\n# Fee is 90\n```",
         '```python\nx = """\nThe fee is 90.\n```',
         "```python\nprint(1)\n\nThe fee is 90.",

@@ -27,19 +27,21 @@ _CITATION = re.compile(
 _BEFORE_NUMBER = re.compile(
     r"approx|appx|apt|art|avg|ca?|ch|eq|est|ext|figs?|incl|max|min|nos?|nr|para|pp?|ref|rs|sec|ste|tel|ver|vol"
     r"|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|mon|tues?|wed|thur?s?|fri|sat|sun|al|vs?"
-    r"|abs|janv|juil|déc|févr|n[uú]m|p[aá]gs?|tél|okt|dez",
+    r"|abs|janv|juil|déc|févr|n[uú]m|p[aá]gs?|tél|okt|dez|l['’]art",
     re.IGNORECASE,
 )
 _LONG_FORM = re.compile(r"assoc|tbsps|thurs|temps", re.IGNORECASE)
 _DOTTED = re.compile(r"(?:[a-z]{1,2}\.)+[a-z]", re.IGNORECASE)
 _NEVER_LAST = re.compile(
     r"e\.g|i\.e|cf|viz|vs?|app?rox|in[ck]l|ex[ck]l|esp|Mrs?|Ms|Prof|[SD]ra|Sr|Srta|Uds?|Av|Avda|EE|ej"
-    r"|bzw|ggf|zzgl|evtl|vgl|bspw|ca|z\.B|d\.h|Hr|Mme|Mlle|MM|Sig|Dott|Avv|Ing|डॉ|रु|प्रो"
+    r"|bzw|ggf|zzgl|evtl|vgl|bspw|ca|z\.B|d\.h|Hr|Mme|Mlle|MM|Sig|Dott|Avv|Ing|Lic|Profa"
+    r"|डॉ|रु|प्रो|ए|बी|सी|डी|जे|के|एल|एम|एन|पी|आर|एस|टी|वी"
 )
 _SPACED_FORM = re.compile(  # "z. B.", "p. ej.", and a German ordinal after its article
     r"\b(?:z\.(?: ?[BT]\.)?|d\.(?: h\.)?|u\. ?[aU]\.|p\. e[xj]\.|ad es\.|\d [ap]\."
-    r"|(?i:am|im|vom|zum|zur|bis|ab|de[mnrs]|die|das|jeden|seit) \d\d?\.)$"
+    r"|(?i:am|im|vom|zum|zur|bis|ab|de[mnrs]|die|das|jeden|seit) \d\d?\.|M(?:io|rd)\.)$"
 )
+_DAY = re.compile(r"(?<!\S)\d\d?\.$")
 _GERMAN_MONTH = re.compile(r"Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember")
 _INSTITUTION = re.compile(  # that may follow "U.S." in a name of two words
     r"Army|Navy|Marines?|Senat\w+|Congress\w*|House|Government|Treasury|Embassy|Constitution|Capitol|Census"
@@ -95,7 +97,8 @@ def ends_sentence(text: str, last: str, cursor: Cursor, start: int) -> bool:
     if not following.isalpha():
         return not (_BEFORE_NUMBER.fullmatch(word) or _DOTTED.fullmatch(word) or _is_abbreviation(word))
     if word.isdigit():
-        return len(word) > 2 or following not in "JFMOD" or not _GERMAN_MONTH.fullmatch(_word(cursor, start))
+        may_be_day = following in "JFMOD" and _ends_in(_DAY, text)
+        return not (may_be_day and _GERMAN_MONTH.fullmatch(_word(cursor, start)))
     if word.lower() in ("a.m", "p.m"):
         return not _AFTER_TIME.fullmatch(_word(cursor, start))
     if not _is_abbreviation(word) or _ends_in(_UNIT, text) or _ends_in(_LETTERED, text):

@@ -17,7 +17,7 @@ _STRING_OR_COMMENT = re.compile(
     r"""(?s:(\"\"\"|''').*?(?:\1|(?P<open1>\Z))|/\*.*?(?:\*/|(?P<open2>\Z))|<!--.*?(?:-->|(?P<open3>\Z))"""
     r"""|<<-? ?['"]?(?P<word>[A-Z]{2,20}+)\b.*?(?:\n[ \t]*(?P=word)\b|(?P<open4>\Z))"""
     r"|(?<=[=(] |\w\()`[^`]*`)"
-    r"""|"(?:\\.|[^"\\\n]){0,2000}+"|(?<![\w'])[fbr]?'(?:\\.|[^'\\\n]){0,2000}+'|`[^`\n]+`"""
+    r"""|"(?:\\.|[^"\\\n]){0,2000}+"|(?<![\w'])[fbr]?'(?:\\.|[^'\\\n]){0,2000}+'(?!\w)|`[^`\n]+`"""
     r"|(?<!\S)(?:#[#! ]|//|-- |%+ |;+ |REM |echo ).*"
     r"|<(?P<tag>h\d|p|a|li|t[dh]|div|span|button|label|title|option|[A-Z]\w+)\b[^<\n]*</(?P=tag)>"
 )
@@ -60,7 +60,9 @@ def is_code(text: str, *, labelled: bool) -> bool:
     """Whether all of this is code. Sentences may stand only in its strings and comments."""
     bare = _STRING_OR_COMMENT.sub(_blanked, _STRAY_FENCE.sub(" ", text))
     lines = [line[:_LONGEST_LINE] for whole in bare.splitlines() if (line := whole.strip()) not in ("", '""')]
-    if not lines or any(map(_is_prose, lines)):
+    # "name: Install the tools" is a setting among others, and on its own a statement.
+    has_settings = sum(bool(_SETTING.match(line.lstrip("- ") + " ")) for line in lines) > 1
+    if not lines or any(_is_prose(line, has_settings=has_settings) for line in lines):
         return False
     if labelled:
         return any(line[0].islower() or _CODE.match(line) for line in lines)
@@ -76,11 +78,13 @@ def _blanked(found: re.Match[str]) -> str:
     return found[0] if (found.lastgroup or "").startswith("open") else "echo" if found[0][0] == "e" else '""'
 
 
-def _is_prose(line: str) -> bool:
+def _is_prose(line: str, *, has_settings: bool = False) -> bool:
     line = _DECORATION.sub("", line).strip()
     margin = _MARGIN.match(line)
     line = line[margin.end() if margin else 0 :]
-    return bool(_SENTENCE.search(line) or (not _SETTING.match(line) and _PHRASE.search(line)))
+    return bool(
+        _SENTENCE.search(line) or (not (has_settings and _SETTING.match(line)) and _PHRASE.search(line))
+    )
 
 
 @cache

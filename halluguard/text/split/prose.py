@@ -92,7 +92,10 @@ class ProseReader:
             end = boundaries.wraps(self.text, cursor, end)
         if not cursor.char(end).strip():
             return False
-        if self.text.endswith(("</p>", "</li>", "</tr>")) and not cursor.has("</", end):
+        if self.text.endswith(">") and len(self.text) < CUT_AT_SPACE and cursor.has("</", end):
+            self._take(end)  # closing tags stay with the text that they close
+            return True
+        if self.text.endswith(("</p>", "</li>", "</tr>", "</ul>", "</ol>", "</table>")):
             return False
         if self.text.rstrip("*_").endswith(":") and not self.spans and blocks.starts_object(cursor, end):
             return False

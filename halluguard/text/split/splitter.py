@@ -226,6 +226,13 @@ class Splitter:
             cut, self._spans = reader.cut, tuple(reader.spans)
             self._gap.append((yield from self._blanks()))
             last = last or (yield from wait(cursor.at_line_end))
+            if (
+                not last
+                and cursor.char() == "<"
+                and (length := (yield from wait(markdown.bare_line, cursor)))
+            ):
+                self._layout("", length)  # only tags are left on the line
+                return
             last = last or (
                 reader.stopped and bool((yield from wait(blocks.tag_at, cursor, blocks.CALL_TAGS)))
             )
