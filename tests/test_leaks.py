@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from halluguard.review.request import INSTRUCTIONS
 from tests.leaks import langchain_hooks, llama_index_hooks
 from tests.leaks.table import ASKED, BAD, FIRST, LAST, REPLIED, SHOWN, Scene
 
@@ -31,8 +32,9 @@ def test_a_hook_protects_what_it_claims_and_no_more(hook, way, policy):
         assert seen.text is None or (seen.text.startswith(FIRST) and seen.text.endswith(LAST))
     assert ASKED not in everything
     assert REPLIED not in everything
+    assert INSTRUCTIONS[:30] not in everything
     if hook.calls_model:
-        assert scene.calls == ({"probe", "rewrite"} if policy == "repair" else {"probe"})
+        assert scene.calls == {"probe", {"repair": "rewrite", "review": "review"}.get(policy, "probe")}
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
@@ -40,11 +42,15 @@ def test_the_docs_show_this_table(framework):
     def listed(ways):
         return ", ".join(f"`{way}`" for way in ways) or "None"
 
-    rows = [
-        f"| `{hook.name}` | {listed(way for way in hook.ways if way in hook.protects)} "
-        f"| {listed(way for way in hook.ways if way not in hook.protects)} |"
-        for hook in FRAMEWORKS[framework]
-    ]
+    rows, above = [], None
+    for hook in FRAMEWORKS[framework]:
+        checked = listed(way for way in hook.ways if way in hook.protects)
+        raw = listed(way for way in hook.ways if way not in hook.protects)
+        name, _, detail = hook.name.partition(" ")
+        rows.append(
+            f"| {f'`{name}` {detail}'.strip()} | {'As above' if checked == above else checked} | {raw} |"
+        )
+        above = checked
     table = "\n".join(["| Hook | Checked text only | Raw text too |", "| --- | --- | --- |", *rows])
     page = (Path(__file__).parents[1] / "docs" / "hooks.md").read_text()
     assert f"\n{table}\n\n" in page, f"docs/hooks.md should have:\n{table}"

@@ -4,17 +4,19 @@ import asyncio
 import json
 
 import pytest
+from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langchain_aws import ChatBedrockConverse
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
 from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_ollama import ChatOllama
 from langchain_openai import AzureChatOpenAI, ChatOpenAI
+from pydantic import BaseModel
 
 from halluguard import Guard
 from halluguard.models.generators import Prompt
 from halluguard.testing import ScriptedDetector
-from langchain_halluguard import GuardedChatModel, LangChainGenerator
+from langchain_halluguard import GuardedChatModel, GuardMiddleware, LangChainGenerator
 from tests.langchain_fakes import ASK, SHOWN, gathered, merged, policy
 from tests.providers import Anthropic, Bedrock, ChatCompletions, Gemini, Ollama, Responses, Says
 
@@ -110,6 +112,51 @@ def test_a_reply_that_passes_is_what_the_client_alone_gives(provider, run):
     assert (reply.content, reply.additional_kwargs) == (raw.content, raw.additional_kwargs)
     assert reply.response_metadata.keys() - {"halluguard"} == raw.response_metadata.keys()
     assert reply.usage_metadata == raw.usage_metadata
+
+
+ORDER = [("system", "Order W-1042 cost $129."), ("human", "What about my order?")]
+PLAIN = {Anthropic: {"thinking": None}, Bedrock: {"additional_model_request_fields": None}}
+
+
+class Order(BaseModel):
+    """An order and its price."""
+
+    order_id: str
+    amount: float | None
+
+
+@every_provider
+@pytest.mark.parametrize("streams", [False, True])
+def test_the_provider_accepts_the_error_for_a_stopped_call(provider, streams):
+    paid = []
+
+    def refund(order_id: str, amount: float) -> None:
+        """Pay money back."""
+        paid.append(amount)
+
+    wrong, right = ({"order_id": "W-1042", "amount": amount} for amount in (4711, 129))
+    script = [Says(thinks=True, call=("refund", arguments)) for arguments in (wrong, right)]
+    with provider(*script, Says(FREE)) as server:
+        llm = guarded(server)
+        agent = create_agent(llm.inner, [refund], middleware=[GuardMiddleware(guard=llm.guard)])
+        list(agent.stream({"messages": ORDER}, stream_mode="messages" if streams else "values"))
+    assert (paid, server.refused, len(server.requests)) == ([129], [], 3)
+    assert "was not run" in json.dumps(server.requests[1])
+
+
+@every_provider
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("method", ["json_schema", "function_calling"])
+def test_a_withheld_field_is_in_no_copy_of_the_output(provider, streams, method):
+    written = {"order_id": "W-1042", "amount": 4711}
+    says = Says(json.dumps(written)) if method == "json_schema" else Says(call=("Order", written))
+    with provider(says) as server:
+        llm = guarded(server)
+        llm = GuardedChatModel(llm.inner.model_copy(update=PLAIN.get(provider, {})), guard=llm.guard)
+        chain = llm.with_structured_output(Order, method=method, include_raw=True)
+        parts = list(chain.stream(ORDER)) if streams else [chain.invoke(ORDER)]
+    assert [part["parsed"] for part in parts if "parsed" in part][-1] == Order(order_id="W-1042", amount=None)
+    assert "4711" not in repr(parts)
 
 
 def cited(reply):

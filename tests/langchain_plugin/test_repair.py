@@ -113,7 +113,8 @@ def test_a_good_reply_costs_one_request_and_comes_out_as_it_went_in(run):
 @every_way
 def test_signed_reasoning_survives_a_second_attempt(run):
     def script(messages, **_):
-        text = "Delivery is free." if carries_on(messages) else "Returns take 30 days. The fee is ZEBRA."
+        text = "Returns take 30 days. Delivery is ZEBRA."
+        text = "Delivery is free." if carries_on(messages) else text
         thinking = {"type": "thinking", "thinking": "Hmm.", "signature": f"s{len(messages)}", "index": 0}
         return [AIMessageChunk([thinking]), AIMessageChunk([{"type": "text", "text": text, "index": 1}])]
 

@@ -1,18 +1,21 @@
 """LangChain's rows of the leak table."""
 
 import asyncio
+import json
 
 from langchain.agents import create_agent
+from langchain.agents.structured_output import ProviderStrategy
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessageChunk, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from pydantic import BaseModel
 
 from langchain_halluguard import GuardCallbackHandler, GuardedChatModel, GuardMiddleware, GuardOutputParser
 from tests.langchain_fakes import Pages, Scripted, gathered, rag
-from tests.leaks.table import EVIDENCE, QUESTION, Hook, Seen
+from tests.leaks.table import ANSWER, BAD, EVIDENCE, QUESTION, SHOWN, Hook, Seen
 
 CALLS = ["invoke", "batch", "stream", "ainvoke", "abatch", "astream"]
 EVENTS = ["astream_events", "callbacks"]
@@ -34,14 +37,34 @@ class Listener(BaseCallbackHandler):
     on_chat_model_start = on_llm_new_token = on_chain_end = on_custom_event = on_llm_end
 
 
+def calling(name, **arguments):
+    call = {"name": name, "args": json.dumps(arguments), "id": f"call-{name}", "index": 0}
+    return [AIMessageChunk("", tool_call_chunks=[call])]
+
+
 def model(scene):
     def script(messages, tools=None, **_):
         if tools and not any(message.type == "tool" for message in messages):
-            call = {"name": "terms", "args": "{}", "id": "call-1", "index": 0}
-            return [AIMessageChunk("", tool_call_chunks=[call])]
+            return calling("terms")
         return scene.reply([message.text for message in messages])
 
     return Scripted(script=script)
+
+
+def extractor(scene):
+    """Gives the answer as a field, in a call or in JSON text."""
+
+    def script(messages, tools=None, response_format=None, **_):
+        reply = scene.reply([message.text for message in messages])
+        if not (tools or response_format):
+            return reply
+        return calling("Terms", text=ANSWER) if tools else json.dumps({"text": ANSWER})
+
+    return Scripted(script=script)
+
+
+class Terms(BaseModel):
+    text: str
 
 
 def chain_of(llm):
@@ -111,15 +134,51 @@ def chat_model(way, scene):
     return in_chain(way, chain_of(llm))
 
 
+def in_agent(way, scene, llm, tools=(), **options):
+    hooks = [GuardMiddleware(guard=scene.guard)]
+    agent = create_agent(llm, tools, middleware=hooks, checkpointer=InMemorySaver(), **options)
+    return consume(way, agent, ASK, last_text, THREAD) if way in CALLS + EVENTS else consume_graph(way, agent)
+
+
 def middleware(way, scene):
     @tool
     def terms() -> str:
         """Look up the terms."""
         return EVIDENCE
 
-    hooks = [GuardMiddleware(guard=scene.guard)]
-    agent = create_agent(model(scene), [terms], middleware=hooks, checkpointer=InMemorySaver())
-    return consume(way, agent, ASK, last_text, THREAD) if way in CALLS + EVENTS else consume_graph(way, agent)
+    return in_agent(way, scene, model(scene), [terms])
+
+
+def stopped_call(way, scene):
+    """The planted word is in the tool's result, so it shows wherever the call has run."""
+
+    @tool
+    def refund(order_id: str) -> str:
+        """Pay money back."""
+        return BAD
+
+    def script(messages, tools=None, **_):
+        if not tools:
+            return scene.reply([message.text for message in messages])
+        return SHOWN if messages[-1].type == "tool" else calling("refund", order_id="W-7781")
+
+    return in_agent(way, scene, Scripted(script=script), [refund], system_prompt=EVIDENCE)
+
+
+def model_field(way, scene):
+    llm = GuardedChatModel(extractor(scene), guard=scene.guard).bind(halluguard={"context": EVIDENCE})
+    seen = in_chain(way, chain_of(llm.with_structured_output(Terms)) | (lambda terms: terms.text))
+    return holding_good_text(way, seen)
+
+
+def agent_field(way, scene):
+    options = {"system_prompt": EVIDENCE, "response_format": ProviderStrategy(Terms)}
+    return holding_good_text(way, in_agent(way, scene, extractor(scene), **options))
+
+
+def holding_good_text(way, seen):
+    assert SHOWN in repr(seen) or "custom" in way
+    return Seen(seen)
 
 
 def parser(way, scene):
@@ -141,8 +200,11 @@ def callback(way, scene):
 QUIET = [way for way in WAYS if "custom" not in way]
 OWN = ["handler.stream", "handler.astream"]
 HOOKS = [
-    Hook("GuardedChatModel", QUIET, QUIET, chat_model),
     Hook("GuardMiddleware", WAYS, WAYS, middleware),
+    Hook("GuardMiddleware with a stopped call", WAYS, WAYS, stopped_call, ["drop"]),
+    Hook("GuardMiddleware with a withheld field", WAYS, WAYS, agent_field, ["drop"]),
+    Hook("GuardedChatModel", WAYS, WAYS, chat_model),
+    Hook("GuardedChatModel with a withheld field", WAYS, WAYS, model_field, ["drop"]),
     Hook("GuardOutputParser", QUIET, [*CALLS, *STATE], parser),
     Hook("GuardCallbackHandler", [*OWN, *QUIET], OWN, callback),
 ]

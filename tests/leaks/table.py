@@ -1,11 +1,13 @@
 """What the leak test needs to know about a hook, and the scene that every hook plays."""
 
+import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from halluguard import Claim, Guard
 from halluguard.detectors.base import Call, Detector, Score, Scorer
 from halluguard.models.generators import Prompt
+from halluguard.testing import ScriptedReviewer, is_review
 
 EVIDENCE = "Goods can be sent back for 30 days. We charge nothing for delivery."
 QUESTION = "What are the terms?"
@@ -33,19 +35,28 @@ class Hook:
     ways: Sequence[str]
     protects: Collection[str]
     run: Callable[[str, "Scene"], Seen]  # a plain function: use `asyncio.run` for the async ways
-    policies: Sequence[str] = ("drop", "repair")
-    calls_model: bool = True  # whether the guard can probe and rewrite through this hook
+    policies: Sequence[str] = ("drop", "repair", "review")
+    calls_model: bool = True  # whether the guard can probe, rewrite and review through this hook
 
 
 class Scene:
-    """One run: give the hook `guard`, and have the scripted model answer with `reply`."""
+    """One run: give the hook `guard`, and have the scripted model answer with `reply`.
+
+    The policy "review" drops, and has the model review every sentence.
+    """
 
     def __init__(self, policy: str) -> None:
-        self.guard = Guard(detector=_Prober(), on_flag=policy)
+        detector = _Prober()
+        detector.review_threshold = 0.0 if policy == "review" else None
+        self.guard = Guard(detector=detector, on_flag="drop" if policy == "review" else policy)
         self.calls: set[str] = set()
 
     def reply(self, texts: Sequence[str]) -> str:
         """The model's reply, given the text of each message that it was sent."""
+        if is_review(texts):
+            self.calls.add("review")
+            opinions = ScriptedReviewer(BAD).reply([{"content": texts[-1]}]).splitlines()
+            return "\n".join(json.dumps(json.loads(line) | {"reason": REPLIED}) for line in opinions)
         if any(f"{ASKED}?" in text for text in texts):
             self.calls.add("probe")
             return f"{REPLIED}, I think."
