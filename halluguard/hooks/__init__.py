@@ -9,7 +9,15 @@ from halluguard.hooks.calls import Call, as_data, out_of_retries
 from halluguard.hooks.citations import cite, moved, regrounded
 from halluguard.hooks.exchange import Exchange, Part
 from halluguard.hooks.observed import Observed
-from halluguard.hooks.options import LENGTHS, identity_of, lifted_limits, name_in, settings_for
+from halluguard.hooks.options import (
+    LENGTHS,
+    identity_of,
+    lifted_limits,
+    name_in,
+    sample_fields,
+    settings_for,
+    suits_samples,
+)
 from halluguard.hooks.parts import TOOL_CALL, Citation, Copy, Other, Released, Source, Text
 from halluguard.hooks.redaction import (
     KEY,
@@ -20,6 +28,7 @@ from halluguard.hooks.redaction import (
     redacted_verdict,
     split_fields,
 )
+from halluguard.hooks.runs import Run, Runs
 from halluguard.hooks.settings import (
     CallSettings,
     Hook,
@@ -57,6 +66,8 @@ __all__ = [
     "Part",
     "Passage",
     "Released",
+    "Run",
+    "Runs",
     "Source",
     "Teller",
     "Text",
@@ -85,8 +96,10 @@ __all__ = [
     "regrounded",
     "require_functions",
     "resumable",
+    "sample_fields",
     "settings_for",
     "split_fields",
+    "suits_samples",
     "tool_error",
     "translate",
     "with_results",

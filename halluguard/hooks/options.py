@@ -21,6 +21,12 @@ _ROOM, _ROOM_TO_REASON = 2048, 16384  # tokens
 _FORMATS = ("response_format", "text_format", "response_json_schema", "response_schema", "format")
 _HOLDS_FORMAT = ("text", "output_config")
 
+# Keywords, and then fields, for tools, for structured output, and for where and how often an answer ends.
+_SHAPES_ANSWER = re.compile(
+    r"tool|function|format|schema|mime|grammar|^(?:strict|text|stop|n|output_config)$"
+)
+_ANSWER_FIELD = re.compile(r"(?:response_)?format|response_(?:schema|mime_type)|stop(?:_sequences)?")
+
 _tokens: dict[int, object] = {}  # one for each living model that has no server to be known by
 
 
@@ -57,6 +63,19 @@ def lifted_limits(options: Options) -> dict[str, int]:
     room = _ROOM_TO_REASON if _may_reason(options) else _ROOM
     room = min(room, (options.get("profile") or {}).get("max_output_tokens") or room)
     return {name: room for name in LENGTHS if 0 < (options.get(name) or 0) < room}
+
+
+def suits_samples(keyword: str) -> bool:
+    """Whether a keyword of the application's request may go with a review, a rewrite or a probe."""
+    return keyword not in LENGTHS and not _SHAPES_ANSWER.search(keyword)
+
+
+def sample_fields(fields: Options) -> dict[str, Any]:
+    """New values for those of a model's fields that shape an answer, and would spoil a request of ours."""
+    changed: dict[str, Any] = dict.fromkeys(filter(_ANSWER_FIELD.fullmatch, fields))
+    if keywords := fields.get("model_kwargs"):
+        changed["model_kwargs"] = {key: value for key, value in keywords.items() if suits_samples(key)}
+    return changed | lifted_limits(fields)
 
 
 def answer_schema(options: Options) -> Any:

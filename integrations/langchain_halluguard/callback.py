@@ -4,7 +4,7 @@ import asyncio
 import copy
 import inspect
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
@@ -18,9 +18,9 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.config import ContextThreadPoolExecutor, merge_configs
 
 from halluguard import Report
-from halluguard.hooks import KEY, CallSettings, Hook, require_functions
+from halluguard.hooks import KEY, CallSettings, Hook, Run, Runs, require_functions
 from langchain_halluguard.messages import ObservedMessage
-from langchain_halluguard.runs import Run, RunTree, output_of
+from langchain_halluguard.runs import RunTree, output_of
 from langchain_halluguard.settings import given_in
 
 logger = logging.getLogger("halluguard")
@@ -83,20 +83,18 @@ class GuardCallbackHandler(RunTree):
 
     def _config_for(self, outlet: "_Outlet", config: RunnableConfig | None) -> RunnableConfig:
         handler = copy.copy(self)
-        handler.runs, handler._outlet = {}, outlet
+        handler.runs, handler._outlet = Runs(), outlet
         return merge_configs(ensure_config(config), {"callbacks": [handler, outlet]})
 
-    def _start_model(self, messages: Sequence[BaseMessage], **about: Any) -> Run:
-        run = super()._start_model(messages, **about)
+    def model_started(self, run: Run, about: dict[str, Any]) -> None:
         try:
             settings = CallSettings.read((about.get("metadata") or {}).get(KEY, given_in(None)))
             # A model inside a retriever writes queries, not answers.
             if not (settings.skip or any(above.retrieves for above in run.above())):
                 run.watcher = _Watcher(self, settings, about, run)
         except Exception:
-            self._end(about["run_id"])  # LangChain reports no end for a run that could not start
+            self.runs.end(about["run_id"])  # LangChain reports no end for a run that could not start
             raise
-        return run
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
         if watcher := self._watcher(run_id):
@@ -109,7 +107,7 @@ class GuardCallbackHandler(RunTree):
                 watcher.hear("events", text)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        if (run := self._end(run_id)) and run.watcher:
+        if (run := self.runs.end(run_id)) and run.watcher:
             # Of several replies, only the first can have been streamed.
             for index, generation in enumerate(response.generations[0]):
                 (run.watcher.another() if index else run.watcher).end(output_of(generation))
@@ -127,7 +125,6 @@ class _Watcher(ObservedMessage):
     def __init__(
         self, handler: GuardCallbackHandler, settings: CallSettings, about: dict[str, Any], run: Run
     ):
-        assert run.model
         self.another = partial(_Watcher, handler, settings, about, run)
         details = {"run_id": about["run_id"], "metadata": about.get("metadata") or {}}
         listeners = handler.hook.on_verdict, handler.hook.on_report, handler._on_text
@@ -135,7 +132,7 @@ class _Watcher(ObservedMessage):
         if not (any(listeners) or handler._outlet):
             on_report = partial(_warn, about["run_id"])
         hook = replace(handler.hook, on_verdict=on_verdict, on_report=on_report)
-        super().__init__(hook, run.model.messages(), settings)
+        super().__init__(hook, run.messages(), settings)
         in_tool = any(above.tool for above in run.above())  # that text is for the agent, not for the user
         self._outlet, self._channel, self._heard = None if in_tool else handler._outlet, "", 0
         self.options = about.get("invocation_params") or {}

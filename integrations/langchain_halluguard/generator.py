@@ -44,10 +44,8 @@ class LangChainGenerator(generators.Generator):
             raise InputError("`concurrency` must be a whole number, 1 or more.")
         self._config: RunnableConfig = {"configurable": dict(configurable or {})}
         self.model, self.concurrency = unguarded(model, self._config), concurrency
-        self.name, self.identity = (
-            name_of(self.model),
-            identity_of(innermost(self.model), options_of(self.model)),
-        )
+        self.name = name_of(self.model)
+        self.identity = identity_of(innermost(self.model), options_of(self.model))
 
     def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
         replies = self.call(self.model, refusals.allowed(self, prompt)).stream()

@@ -1,6 +1,5 @@
 """Reaching the model inside LangChain's bindings, retries and fallbacks. The user's objects never change."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,13 +11,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
 
-from halluguard.hooks import KEY, LENGTHS, lifted_limits, name_in
-
-# Providers' keywords for tools, for structured output, and for where and how often an answer ends.
-_SHAPES_ANSWER = re.compile(r"tool|function|format|schema|mime|grammar|^(?:strict|text|stop|n)$")
-_ANSWER_FIELD = re.compile(
-    r"(?:response_)?format|response_(?:schema|mime_type)|stop(?:_sequences)?|callbacks"
-)
+from halluguard.hooks import KEY, LENGTHS, name_in, sample_fields, suits_samples
 
 
 def innermost(model: Runnable) -> Any:
@@ -63,18 +56,11 @@ def unguarded(model: Runnable, config: RunnableConfig) -> Runnable:
 
 def for_samples(model: Runnable) -> Runnable:
     """Without what shapes an answer, the model's own listeners, or a cache, which makes samples agree."""
-    return rebuilt(model, _bare, _is_neutral, quiet=True)
+    return rebuilt(model, _bare, suits_samples, quiet=True)
 
 
 def _bare(core: Any) -> Runnable:
-    changed: dict[str, Any] = dict.fromkeys(filter(_ANSWER_FIELD.fullmatch, vars(core)))
-    if keywords := getattr(core, "model_kwargs", None):
-        changed["model_kwargs"] = {key: value for key, value in keywords.items() if _is_neutral(key)}
-    return core.model_copy(update=changed | lifted_limits(vars(core)) | {"cache": False})
-
-
-def _is_neutral(keyword: str) -> bool:
-    return keyword not in LENGTHS and not _SHAPES_ANSWER.search(keyword)
+    return core.model_copy(update=sample_fields(vars(core)) | {"cache": False, "callbacks": None})
 
 
 def tuned(model: Runnable, settings: dict[str, Any], config: RunnableConfig | None = None) -> Runnable:

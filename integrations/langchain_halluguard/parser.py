@@ -16,9 +16,9 @@ from langchain_core.tracers.context import register_configure_hook
 from pydantic import InstanceOf, PrivateAttr
 
 from halluguard import Guard
-from halluguard.hooks import KEY, CallSettings, Hook, achained, chained, off_loop
+from halluguard.hooks import KEY, CallSettings, Hook, Run, achained, chained, off_loop
 from langchain_halluguard.messages import ObservedMessage
-from langchain_halluguard.runs import ModelCall, Run, RunTree, output_of
+from langchain_halluguard.runs import RunTree, output_of
 from langchain_halluguard.settings import given_in
 
 Input = str | BaseMessage
@@ -109,7 +109,8 @@ class GuardOutputParser(BaseOutputParser[str]):
     def _exchange(
         self, first: Input, replies: Any, manager: Manager | None, config: Config
     ) -> ObservedMessage:
-        call = _recorder().call_behind(first, manager.parent_run_id if manager else None)
+        around = _recorder().runs.get(str(manager and manager.parent_run_id))
+        call = around and around.call_behind(first, _text)
         settings = CallSettings.read(given_in(config))
         return ObservedMessage(self.hook, call.messages() if call else [], settings, None, replies)
 
@@ -124,34 +125,18 @@ class _Recorder(RunTree):
         """LangChain asks this, as it would a context variable, whether to add a handler to a run."""
         return self if self.leases else None
 
-    def _start_model(self, *args: Any, **kwargs: Any) -> Run:
-        run = super()._start_model(*args, **kwargs)
-        assert run.model
+    def model_started(self, run: Run, about: dict[str, Any]) -> None:
         if not run.parent:  # no parser can be beside it
-            self._end(kwargs["run_id"])
-        for ancestor in run.above():
-            ancestor.calls.append(run.model)
-        return run
+            self.runs.end(about["run_id"])
+        self.runs.record(run)
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
-        if (run := self.runs.get(str(run_id))) and run.model and run.model.output is None:
-            run.model.output = getattr(chunk, "message", token)
+        if (run := self.runs.get(str(run_id))) and run.output is None:
+            run.output = getattr(chunk, "message", token)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        if (run := self._end(run_id)) and run.model and any(response.generations):
-            run.model.output = output_of(response.generations[0][0])
-
-    def call_behind(self, output: Input, parent_run_id: UUID | None) -> ModelCall | None:
-        """The call that gave this output, or else the only one beside the parser. In doubt there is none."""
-        if not (parent := self.runs.get(str(parent_run_id))):
-            return None
-        for run in parent.lineage():
-            calls = list(run.calls)
-            found = [call for call in calls if call.output is output]
-            found = found or [call for call in calls if output in (call.output, _text(call.output))]
-            if found := found or (calls if run is parent and len(calls) == 1 else []):
-                return found[0] if all(call.input == found[0].input for call in found) else None
-        return None
+        if (run := self.runs.end(run_id)) and any(response.generations):
+            run.output = output_of(response.generations[0][0])
 
 
 class _Lease:
