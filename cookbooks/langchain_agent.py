@@ -1,4 +1,4 @@
-"""An agent whose answers are checked against its tools' results, with verdicts streamed beside the text.
+"""An agent whose tool calls and answers are checked, with verdicts streamed beside the text.
 
 pip install ".[agents]" langchain-openai
 OPENAI_BASE_URL=http://127.0.0.1:8080/v1 OPENAI_API_KEY=none python cookbooks/langchain_agent.py

@@ -42,10 +42,10 @@ def main(questions: list[str]) -> None:
 
     for question in questions:
         print(f"\nQuestion: {question}")
-        # A callback only observes, so the chain returns what the model wrote.
-        raw = chain.invoke(question, {"callbacks": [GuardCallbackHandler(on_verdict=show)]})
+        # A callback only observes, so the chain returns what the model wrote. `generator` reviews.
+        raw = chain.invoke(question, {"callbacks": [GuardCallbackHandler(generator=llm, on_verdict=show)]})
         print(f"Raw: {raw}\nChecked: ", end="")
-        for text in GuardCallbackHandler().stream(chain, question):
+        for text in GuardCallbackHandler(generator=llm).stream(chain, question):
             print(text, end="", flush=True)
         print()
 

@@ -7,6 +7,7 @@ python cookbooks/langchain_rag.py "How long do I have to return a bicycle?"
 import sys
 
 from langchain_core.documents import Document
+from langchain_core.language_models import BaseChatModel
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnablePassthrough
@@ -34,14 +35,17 @@ class SharedWords(BaseRetriever):
         return [Document(page) for page in ranked[:2]]
 
 
-def main(questions: list[str]) -> None:
+def local_model() -> BaseChatModel:
     local = HuggingFacePipeline.from_model_id(
         MODEL,
         "text-generation",
         pipeline_kwargs={"max_new_tokens": 60, "do_sample": False, "return_full_text": False},
     )
+    return ChatHuggingFace(llm=local, tokenizer=local.pipeline.tokenizer)
+
+
+def main(questions: list[str], chat: BaseChatModel) -> None:
     reports: list[Report] = []
-    chat = ChatHuggingFace(llm=local, tokenizer=local.pipeline.tokenizer)
     llm = GuardedChatModel(chat, on_report=reports.append)  # the one new line
 
     prompt = ChatPromptTemplate([("system", "Answer from these pages.\n\n{pages}"), ("human", "{question}")])
@@ -58,4 +62,4 @@ def main(questions: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or QUESTIONS)
+    main(sys.argv[1:] or QUESTIONS, local_model())

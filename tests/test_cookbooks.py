@@ -1,4 +1,4 @@
-"""The cookbooks, run as a user would run them."""
+"""The LangChain cookbooks, with the real checker. No test hinges on what a real model writes."""
 
 import re
 import runpy
@@ -6,59 +6,67 @@ import sys
 from pathlib import Path
 
 import pytest
-from langchain_core.messages import AIMessageChunk
 
+from halluguard.testing import ScriptedReviewer
 from tests.langchain_fakes import Scripted
+from tests.providers import ChatCompletions, Says
 
 pytestmark = pytest.mark.model
 
-COOKBOOKS = Path(__file__).parents[1] / "cookbooks"
-ELSEWHERE = {"fastapi_stream.py", "llama_index_rag.py"}  # tests/llama_index_plugin runs these
+TESTS = Path(__file__).parent
+COOKBOOKS = TESTS.parent / "cookbooks"
+INVENTED = "Martin Hale paid $7,300,000 for it in 1871."
 
 
-def answers_one_question_of_two(output):
-    answerable, unanswerable = output.split("\nQuestion: ")[1:]
-    assert "[supported]" in answerable
-    assert "[flagged]" in unanswerable
-    for part in (answerable, unanswerable):
-        shown = part.split("Checked: ")[1] if "Checked: " in part else part.split("\n  [")[0]
-        assert "[unchecked]" not in part
-        assert not any(start in shown for start in re.findall(r"\[flagged\] (.{25})", part))
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run a cookbook as a user would, with a server at this URL, and give what it printed."""
 
-
-def shows_no_claim(output):
-    """The server's model is too small to call a tool, so nothing backs what it says."""
-    assert "\n  [" in output
-    assert "[supported]" not in output
-
-
-EXPECTED = {
-    "langchain_agent.py": shows_no_claim,
-    "langchain_callback.py": answers_one_question_of_two,
-    "langchain_rag.py": answers_one_question_of_two,
-}
-
-
-@pytest.mark.parametrize("name", sorted({path.name for path in COOKBOOKS.glob("*.py")} - ELSEWHERE))
-def test_a_cookbook_runs(name, request, monkeypatch, capsys):
-    if "OPENAI_BASE_URL" in (COOKBOOKS / name).read_text():
-        monkeypatch.setenv("OPENAI_BASE_URL", request.getfixturevalue("llama_url"))
+    def run(name, url=""):
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
         monkeypatch.setenv("OPENAI_API_KEY", "none")
-    monkeypatch.setattr(sys, "argv", [name])
-    runpy.run_path(str(COOKBOOKS / name), run_name="__main__")
-    EXPECTED[name](capsys.readouterr().out)
+        monkeypatch.setattr(sys, "argv", [name])
+        runpy.run_path(str(COOKBOOKS / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
 
 
-def test_the_agent_with_a_model_that_calls_its_tool(capsys):
-    def script(messages, **_):
-        if messages[-1].type == "tool":
-            return "Order 8841 arrives on Thursday. Your driver is Martin Hale."
-        call = {"name": "track_order", "args": '{"order_id": "8841"}', "id": "call-1", "index": 0}
-        return [AIMessageChunk("", tool_call_chunks=[call])]
+def test_some_test_runs_each_cookbook():
+    tests = "".join(file.read_text() for file in TESTS.rglob("test_*.py"))
+    assert [file.name for file in COOKBOOKS.glob("*.py") if file.stem not in tests] == []
 
-    cookbook = runpy.run_path(str(COOKBOOKS / "langchain_agent.py"))
-    cookbook["main"](cookbook["QUESTIONS"], Scripted(script=script))
-    output = capsys.readouterr().out
-    assert "}\nOrder 8841 arrives on Thursday.\n" in output
+
+def test_the_agent_calls_its_tool_once_it_has_the_right_order(run):
+    calls = [Says(call=("track_order", {"order_id": order})) for order in ("9917", "8841")]
+    answer = Says("Order 8841 arrives on Thursday.", INVENTED)
+    with ChatCompletions(*calls, answer, reviewer=ScriptedReviewer("Martin Hale", "9917")) as server:
+        output = run("langchain_agent.py", f"{server.url}/v1")
+    stopped, ran = re.findall(r"^Tool: (.*)", output, re.M)
+    assert stopped.startswith("Error: this call was not run.")
+    assert '"order_id": "8841"' in ran
+    assert "\nOrder 8841 arrives on Thursday.\n" in output
     assert "[flagged] (withheld)" in output
     assert "Martin" not in output
+
+
+def test_the_callback_shows_the_raw_text_and_then_the_checked_text(run):
+    with ChatCompletions(
+        Says("It is 503 metres long.", INVENTED), reviewer=ScriptedReviewer("Hale")
+    ) as server:
+        output = run("langchain_callback.py", f"{server.url}/v1")
+    assert f"[flagged] {INVENTED}" in output
+    assert output.count(f"Raw: It is 503 metres long. {INVENTED}\nChecked: It is 503 metres long.\n") == 2
+
+
+def test_the_rag_chain_prints_only_what_its_pages_support(capsys):
+    right = "Unused bicycles can be returned within 30 days of delivery."
+    cookbook = runpy.run_path(str(COOKBOOKS / "langchain_rag.py"))
+    cookbook["main"](cookbook["QUESTIONS"][:1], Scripted(script=f"{right} {INVENTED}"))
+    assert f"Answer: {right}\n  [supported] {right}\n  [flagged] {INVENTED}" in capsys.readouterr().out
+
+
+def test_the_rag_chain_answers_each_question_with_its_own_model_whatever_that_writes(run):
+    parts = run("langchain_rag.py").split("\nQuestion: ")[1:]
+    assert len(parts) == 2
+    assert all(re.search(r"\nAnswer: \s*\S.*\n  \[\w+\] ", part, re.S) for part in parts)

@@ -45,3 +45,11 @@ def test_no_module_imports_from_a_layer_above_it():
 def test_there_is_no_import_cycle():
     graph = {module: set(imported(file)) - {module} for module, file in FILES.items()}
     assert set(TopologicalSorter(graph).static_order()) >= graph.keys()  # a cycle raises, and is named
+
+
+def test_the_langchain_plugin_imports_only_public_names_and_the_hooks():
+    public = {"halluguard", "halluguard.hooks", "halluguard.models", "halluguard.models.generators"}
+    for file in (PACKAGE.parent / "integrations" / "langchain_halluguard").glob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "halluguard":
+                assert node.module in public, file.name

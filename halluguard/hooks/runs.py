@@ -77,7 +77,7 @@ class Run:
 
 
 class Runs(dict[str, Run]):
-    """The runs in progress, by their ids. A model gets the results under its nearest ancestor that has any."""
+    """The runs in progress, by their ids. A model gets the results of its nearest ancestor with any."""
 
     def start(self, run: Run, run_id: UUID, parent_run_id: UUID | None = None, **_: object) -> Run:
         if parent_run_id is not None:

@@ -47,8 +47,7 @@ class GuardMiddleware(AgentMiddleware):
 
     def __init__(self, *, ask_human: bool = False, **options: Unpack[HookOptions]) -> None:
         given = Hook(**options, stops_calls=True)  # type: ignore[arg-type]
-        sender = Hook(given.guard, given.redact, partial(send_verdict, redact=given.redact))
-        self.hook = sender.joined(given)
+        self.hook = given.joined(Hook(given.guard, on_verdict=partial(send_verdict, redact=given.redact)))
         self.guard, self._chosen, self._ask_human = self.hook.guard, options.get("guard"), ask_human
 
     def wrap_model_call(

@@ -1,12 +1,14 @@
 """The callback and the parser, which find their evidence in the run around them."""
 
 import asyncio
+import copy
 import gc
 import threading
 import weakref
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.callbacks import CallbackManager
 from langchain_core.language_models import FakeStreamingListLLM
 from langchain_core.messages import AIMessageChunk, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
@@ -17,7 +19,7 @@ from halluguard import Guard, HallucinationError, HalluguardError
 from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector
 from langchain_halluguard import GuardCallbackHandler, GuardedChatModel, GuardOutputParser
-from langchain_halluguard.parser import _recorder
+from langchain_halluguard.parser import _Recorder, _recorder
 from tests.langchain_fakes import (
     ANSWER,
     ASK,
@@ -357,3 +359,23 @@ def test_a_callback_that_nothing_listens_to_logs_a_warning_without_the_text(capl
     Scripted().invoke(ASK, {"callbacks": [handler]})
     assert "flagged at characters 22-47" in caplog.text
     assert "ZEBRA" not in caplog.text
+
+
+def test_runs_are_followed_only_while_a_parser_exists(monkeypatch):
+    def handlers():
+        gc.collect()
+        return [type(handler) for handler in CallbackManager.configure().handlers]
+
+    monkeypatch.setattr(_Recorder, "leases", weakref.WeakSet())  # without the parsers of other tests
+    assert _Recorder not in handlers()
+    parser = copy.copy(GuardOutputParser(guard=zebra()))
+    assert _Recorder in handlers()
+    del parser
+    assert _Recorder not in handlers()
+
+
+def test_a_verified_answer_is_evidence_in_a_history_that_kept_only_its_text():
+    guard = zebra()
+    chain = GuardedChatModel(Scripted(), guard=guard) | StrOutputParser()
+    chain.invoke([("system", "Be brief."), ASK[1], ("ai", chain.invoke(ASK)), ("human", "Say that again.")])
+    assert "Returns take 30 days.\nDelivery is free." in evidence_of(guard)

@@ -1,6 +1,10 @@
 """The real `ChatOpenAI` through each hook, against llama.cpp."""
 
+from typing import Literal
+
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelCallLimitMiddleware, wrap_model_call
 from langchain_core.messages import HumanMessage, SystemMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_openai import ChatOpenAI
@@ -9,7 +13,13 @@ from pydantic import BaseModel
 from halluguard import Guard, Repair
 from halluguard.models.generators import Prompt
 from halluguard.testing import ScriptedDetector
-from langchain_halluguard import GuardCallbackHandler, GuardedChatModel, GuardOutputParser, LangChainGenerator
+from langchain_halluguard import (
+    GuardCallbackHandler,
+    GuardedChatModel,
+    GuardMiddleware,
+    GuardOutputParser,
+    LangChainGenerator,
+)
 from tests.langchain_fakes import gathered, merged
 
 pytestmark = pytest.mark.model
@@ -27,8 +37,9 @@ def llm(llama_url):
     )
 
 
-async def test_every_hook_withholds_what_the_model_makes_up(llm):
-    guard, reports, chain = Guard(), [], ChatPromptTemplate(ASK) | llm
+async def test_every_hook_withholds_what_is_flagged(llm):
+    guard = Guard(detector=ScriptedDetector(lambda sentence, evidence: 1.0))
+    reports, chain = [], ChatPromptTemplate(ASK) | llm
     guarded = GuardedChatModel(llm, guard=guard, on_report=reports.append)
     replies = [guarded.invoke(ASK), merged(guarded.stream(ASK)), merged(await gathered(guarded.astream(ASK)))]
     texts = [
@@ -39,7 +50,7 @@ async def test_every_hook_withholds_what_the_model_makes_up(llm):
     for text, report in zip(texts, reports, strict=True):
         flagged = [verdict.text for verdict in report.sentences if verdict.status == "flagged"]
         assert (text, report.error) == (report.text, None)
-        assert flagged
+        assert report.sentences
         assert not any(sentence in repr([text, replies]) for sentence in flagged)
     assert all(reply.usage_metadata["output_tokens"] for reply in replies)
     assert replies[0].response_metadata["id"].startswith("chatcmpl")
@@ -74,15 +85,35 @@ def test_tokens_reach_a_detector_that_reads_them(llm):
 
 
 class Bridge(BaseModel):
-    is_long: bool
+    is_long: bool | None
 
 
 def test_structured_output_is_parsed_and_has_a_report(llm):
     result = GuardedChatModel(llm).with_structured_output(Bridge, include_raw=True).invoke(ASK)
     assert isinstance(result["parsed"], Bridge)
     report = result["raw"].response_metadata["halluguard"]
-    assert [verdict["status"] for verdict in report["sentences"]] == ["passed_through"]
+    assert "/is_long" in [verdict["path"] for verdict in report["sentences"]]
     assert isinstance(list(GuardedChatModel(llm).with_structured_output(Bridge).stream(ASK))[-1], Bridge)
+
+
+def test_a_call_runs_only_if_its_arguments_passed(llm):
+    looked_up, reports = [], []
+
+    def bridge_record(bridge_id: Literal["B-17", "B-99"]) -> str:
+        """Look up a bridge."""
+        looked_up.append(bridge_id)
+        return "It opened in 1932."
+
+    @wrap_model_call
+    def must_call(request, handler):
+        return handler(request.override(tool_choice="required"))
+
+    hooks = [ModelCallLimitMiddleware(run_limit=1), must_call, GuardMiddleware(on_report=reports.append)]
+    agent = create_agent(llm.bind(max_tokens=200), [bridge_record], middleware=hooks)
+    reply = agent.invoke({"messages": ["Look up bridge B-17."]})["messages"][1]
+    refused = reply.response_metadata["halluguard"].get("refusals", {})
+    assert looked_up == [call["args"]["bridge_id"] for call in reply.tool_calls if call["id"] not in refused]
+    assert len([verdict for verdict in reports[0].sentences if verdict.path]) == len(reply.tool_calls)
 
 
 def test_samples_keep_to_their_own_limit_and_not_to_the_response_format(llm):

@@ -202,7 +202,7 @@ OWN = ["handler.stream", "handler.astream"]
 HOOKS = [
     Hook("GuardMiddleware", WAYS, WAYS, middleware),
     Hook("GuardMiddleware with a stopped call", WAYS, WAYS, stopped_call, ["drop"]),
-    Hook("GuardMiddleware with a withheld field", WAYS, WAYS, agent_field, ["drop"]),
+    Hook("GuardMiddleware with a withheld field", WAYS, WAYS, agent_field, ["drop", "review"]),
     Hook("GuardedChatModel", WAYS, WAYS, chat_model),
     Hook("GuardedChatModel with a withheld field", WAYS, WAYS, model_field, ["drop"]),
     Hook("GuardOutputParser", QUIET, [*CALLS, *STATE], parser),
