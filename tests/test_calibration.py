@@ -94,7 +94,7 @@ def simulated(draw, answers, per_source):
     [(20, 1, 0.05, True), (150, 1, 0.02, True), (300, 6, 0.05, True), (40, 1, 0.2, False)],
 )
 def test_coverage_on_new_answers(answers, per_source, budget, lowest):
-    """Run with -s for the table in docs/thresholds.md."""
+    """Run with -s for the table in docs/results.md."""
     draw = np.random.default_rng(0)
     future = np.sort(simulated(draw, 60_000, per_source)[0])
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
 from halluguard.errors import InputError
@@ -28,14 +28,6 @@ MEASURES = {
     "balanced_accuracy": "Balanced accuracy",
     "correct_untouched": "Correct answers untouched",
 }
-_NEED_A_THRESHOLD = (
-    "bad_caught",
-    "good_lost",
-    "good_flagged",
-    "response_f1",
-    "balanced_accuracy",
-    "correct_untouched",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +106,12 @@ def measure(pairs: Sequence[Pair]) -> Figures:
     """Measure one set of labelled answers."""
     draw = Bootstrap([row.group for row, _ in pairs])
     s, a = Outcomes.of_sentences(pairs), Outcomes.of_answers(pairs)
-    figures = Figures(
+    decided = all(report.threshold is not None for _, report in pairs)
+
+    def if_decided(found: Estimate | None) -> Estimate | None:
+        return found if decided else None
+
+    return Figures(
         answers=len(a.bad),
         bad_answers=int(a.bad.sum()),
         sentences=len(s.bad),
@@ -124,18 +121,14 @@ def measure(pairs: Sequence[Pair]) -> Figures:
         resampled_by="source" if draw.by_source else "answer",
         sentence_auroc=draw.estimate(metrics.auroc(s.bad, s.risk), s.answers),
         brier_skill=draw.estimate(metrics.brier_skill(s.bad, s.risk), s.answers),
-        bad_caught=draw.share(s.flagged[s.bad], s.answers[s.bad]),
-        good_lost=draw.share(s.lost[~s.bad], s.answers[~s.bad]),
-        good_flagged=draw.share(s.flagged[~s.bad], s.answers[~s.bad]),
+        bad_caught=if_decided(draw.share(s.flagged[s.bad], s.answers[s.bad])),
+        good_lost=if_decided(draw.share(s.lost[~s.bad], s.answers[~s.bad])),
+        good_flagged=if_decided(draw.share(s.flagged[~s.bad], s.answers[~s.bad])),
         response_auroc=draw.estimate(metrics.auroc(a.bad, a.risk), a.answers),
-        response_f1=draw.estimate(metrics.f1(a.bad, a.flagged), a.answers),
-        balanced_accuracy=draw.estimate(metrics.balanced_accuracy(a.bad, a.flagged), a.answers),
-        correct_untouched=draw.share(~a.lost[~a.bad], a.answers[~a.bad]),
+        response_f1=if_decided(draw.estimate(metrics.f1(a.bad, a.flagged), a.answers)),
+        balanced_accuracy=if_decided(draw.estimate(metrics.balanced_accuracy(a.bad, a.flagged), a.answers)),
+        correct_untouched=if_decided(draw.share(~a.lost[~a.bad], a.answers[~a.bad])),
     )
-    if any(report.threshold is None for _, report in pairs):
-        unknown: dict[str, Any] = dict.fromkeys(_NEED_A_THRESHOLD)
-        return replace(figures, **unknown)
-    return figures
 
 
 def _is_case(row: Row) -> bool:

@@ -1,7 +1,7 @@
 """Metrics as functions of item weights.
 
-A bootstrap calls each a thousand times. scikit-learn would validate and sort on every call, so the
-sorting is done once here, and the tests compare the results with scikit-learn's.
+A bootstrap calls each a thousand times, so the sorting is done once. The tests compare them with
+scikit-learn's.
 """
 
 import math

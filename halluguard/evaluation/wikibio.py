@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import auc, precision_recall_curve
 
 from halluguard.detectors.focus import Focus
 from halluguard.detectors.focus.method import Method
@@ -126,8 +125,9 @@ def _auc_pr(positive: np.ndarray, score: np.ndarray) -> float | None:
     """By the trapezoid rule, as the published figures are."""
     if positive.all() or not positive.any():
         return None
-    precision, recall, _ = precision_recall_curve(positive, score)
-    return float(auc(recall, precision))
+    _, rank = np.unique(-score, return_inverse=True)
+    hits, flagged = np.bincount(rank, positive).cumsum(), np.bincount(rank).cumsum()
+    return float(np.trapezoid([1, *hits / flagged], [0, *hits / hits[-1]]))
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float | None:

@@ -35,7 +35,7 @@ _YOURS = re.compile(
 )
 _SPEAKS = re.compile(r"\b(?:I|[Mm]y|me|[Pp]lease|[Tt]hanks|[Cc](?:an|ould) you)\b")
 _BUSINESS = re.compile(
-    r"\b(?:[Cc]ustomers?|[Ss]upport|guests?|members|chatbot|desk)\b|[A-Z]\w+['’]s |You are [A-Z]"
+    r"\b(?:[Cc]ustomers?|[Ss]upport|guests?|members|chatbot|desk)\b|\b[A-Z]\w+['’]s |You are [A-Z]"
     r"|(?<!['’]s )\b(?:[Aa]ssistant|[Aa]gent|bot|concierge|advis[eo]r|questions) (?:for|at|of|about) [A-Z]"
 )
 _HEARSAY = re.compile(

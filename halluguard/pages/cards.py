@@ -43,7 +43,7 @@ class Card:
             "flagged": any(s.status == "flagged" for s in report.sentences),
             "unchecked": any(s.status == "unchecked" for s in report.sentences),
             "rewritten": any(s.action == "rewrite" for s in report.sentences),
-            "scored" if report.threshold is None else "passed": report.ok,
+            "passed" if self.is_decided else "scored": report.ok,
         }
         return [name for name, holds in found.items() if holds]
 
@@ -61,6 +61,11 @@ class Card:
         """Structured output and the arguments of a call are drawn a field to a line."""
         verdicts = self.report.sentences
         return bool(verdicts) and all(verdict.path is not None for verdict in verdicts)
+
+    @property
+    def is_decided(self) -> bool:
+        """Fields may need no detector, and so no threshold."""
+        return self.report.threshold is not None or self.is_value
 
     @property
     def badness(self) -> tuple[bool, bool, float]:

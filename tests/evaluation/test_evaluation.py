@@ -3,12 +3,16 @@ import json
 import numpy as np
 import pytest
 from sklearn import metrics as reference
+from sklearn.linear_model import LogisticRegression
 
 from halluguard import Guard
 from halluguard.errors import InputError
-from halluguard.evaluation import evaluate, metrics
+from halluguard.evaluation import evaluate, metrics, wikibio
+from halluguard.evaluation.platt import fit_platt
+from halluguard.evaluation.replay import with_drops
 from halluguard.evaluation.resampling import Bootstrap
 from halluguard.rows import parse_row
+from halluguard.rows.checking import check_rows
 from halluguard.testing import ScriptedDetector
 
 GUARD = Guard(detector=ScriptedDetector({"90": 0.9, "40": 0.4, "Rome": None}))
@@ -38,6 +42,19 @@ def test_weighted_metrics_agree_with_scikit_learn():
         (metrics.balanced_accuracy, reference.balanced_accuracy_score, risk > 0.5),
     ]:
         assert ours(bad, given)(weights) == pytest.approx(theirs(bad, given, sample_weight=weights))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_platts_map_and_the_area_under_precision_agree_with_scikit_learn(seed):
+    """The classes range from mixed to far apart, and from even to lopsided."""
+    draw = np.random.default_rng(seed)
+    bad = np.arange(300) < draw.integers(10, 290)
+    odds = (draw.normal(size=300) + bad * draw.uniform(0.5, 20) - draw.uniform(0, 13)).round(1)
+    model = LogisticRegression(tol=1e-10, max_iter=1000).fit(odds[:, None], bad)
+    assert fit_platt(odds, bad) == pytest.approx((model.coef_.item(), model.intercept_.item()), abs=1e-3)
+    precision, recall, _ = reference.precision_recall_curve(bad, odds)
+    found = wikibio.measure([bad.astype(float)], [odds], [0.0])
+    assert found.nonfact == pytest.approx(reference.auc(recall, precision))
 
 
 def test_copies_of_one_source_do_not_narrow_the_interval():
@@ -105,3 +122,17 @@ def test_what_cannot_be_measured_is_refused():
         evaluate([row], [])
     with pytest.raises(InputError, match="another answer"):
         evaluate([row], [GUARD.check("Pens are free.", context="x")])
+
+
+def test_a_row_of_messages_is_replayed_with_its_conversation():
+    call = {"id": "1", "type": "function", "function": {"name": "fees", "arguments": "{}"}}
+    messages = [
+        {"role": "system", "content": "Tickets cost 5 euros."},
+        {"role": "user", "content": "How much are tickets?"},
+        {"role": "assistant", "content": "Tickets cost 90 euros.", "tool_calls": [call]},
+    ]
+    row = parse_row({"messages": messages, "label": 1})
+    ((_, scored),) = check_rows(GUARD.replace(on_flag="report"), [row])
+    report = with_drops(row, scored)
+    assert (report.text, report.abstained) == ("", False)  # a turn that calls a tool gets no fallback
+    assert evaluate([row], [report]).overall.response_f1.value == 1

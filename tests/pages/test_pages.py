@@ -1,6 +1,7 @@
 """What goes into the pages. `test_pages_browser.py` looks at them in Chromium."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -13,7 +14,7 @@ from halluguard.evaluation.figures import measure
 from halluguard.evaluation.outcomes import Outcomes
 from halluguard.evaluation.sweep import reliability, sweep
 from halluguard.evidence.passages import Passage
-from halluguard.pages import write_check_page
+from halluguard.pages import fragment, write_check_page
 from halluguard.pages.runs import MAX_COMPARED, Run, changes, marked
 from halluguard.rows import parse_row
 from halluguard.testing import ScriptedDetector
@@ -108,3 +109,11 @@ def test_the_calibration_plot_agrees_with_scikit_learn(scored):
     shares, risks = calibration_curve(outcomes.bad, outcomes.risk, n_bins=10)
     assert [risk for risk, _ in reliability(outcomes)] == pytest.approx(risks)
     assert [bad.value for _, bad in reliability(outcomes)] == pytest.approx(shares)
+
+
+def test_a_call_that_needed_no_detector_has_passed():
+    report = Guard(detector=ScriptedDetector()).check_call(
+        "look_up", {"id": "A-1001"}, context="Order A-1001"
+    )
+    page = fragment(replace(report, threshold=None))
+    assert ("Passed" in page, "Scored" in page, "/id" in page) == (True, False, True)
