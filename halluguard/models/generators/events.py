@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+import httpx2
 import openai
 
 from halluguard.errors import ModelError
@@ -56,7 +57,7 @@ class Events:
         cause = "ended a reply before it was finished. See the server's log."
         try:
             yield
-        except openai.OpenAIError as error:
+        except (openai.OpenAIError, httpx2.TransportError) as error:  # older clients do not wrap the second
             if is_too_long(error) and not self._taken:
                 raise
             cause = cause_of(error)

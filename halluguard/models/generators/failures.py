@@ -2,6 +2,7 @@
 
 import re
 
+import httpx2
 import openai
 
 from halluguard.errors import HalluguardError, InputError, ModelError
@@ -46,9 +47,9 @@ def explain(error: Exception, url: str) -> HalluguardError:
 def cause_of(error: Exception) -> str:
     if isinstance(error, BadReply):
         return str(error)
-    if isinstance(error, openai.APITimeoutError):
+    if isinstance(error, openai.APITimeoutError | httpx2.TimeoutException):
         return "did not answer in time. Try again, or raise `timeout`."
-    if isinstance(error, openai.APIConnectionError):
+    if isinstance(error, openai.APIConnectionError | httpx2.TransportError):
         return "cannot be reached, or dropped the connection. Check the URL, and that the server is running."
     if not isinstance(error, openai.APIStatusError):
         return "failed while it was answering. See the server's log."
