@@ -7,6 +7,14 @@ from halluguard.text.words import stems
 
 pytest_plugins = ["tests.servers"]
 
+SLOW = ("tests/cluster/", "tests/pages/test_pages_browser.py")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture
 def embed():
