@@ -102,7 +102,9 @@ def measure_calls(guard: Guard, tasks: Sequence[dict[str, Any]], show: bool) -> 
 def measure_data(guard: Guard, cases: Sequence[dict[str, Any]], show: bool) -> Tally:
     tally: Tally = defaultdict(list)
     for case in cases:
-        report = guard.check_data(case["value"], **{key: case[key] for key in ("context", "prompt", "schema")})
+        report = guard.check_data(
+            case["value"], **{key: case[key] for key in ("context", "prompt", "schema")}
+        )
         flagged = {verdict.path for verdict in report.sentences if not verdict.ok}
         tally["wrong fields caught"] += [path in flagged for path in case["bad"]]
         if not case["bad"]:
@@ -160,7 +162,9 @@ def main() -> None:
     detector = RememberingSupport(options.folder) if options.folder else ScriptedDetector()
     reviewers = {"alone": False} | ({"reviewed": reviewer} if options.review else {})
     try:
-        found = [measure(Guard(detector=detector, reviewer=r), rows, options.show) for r in reviewers.values()]
+        found = [
+            measure(Guard(detector=detector, reviewer=r), rows, options.show) for r in reviewers.values()
+        ]
     finally:
         if options.folder:
             detector.save()

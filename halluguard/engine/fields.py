@@ -49,7 +49,10 @@ class FieldJudge:
     def verdicts(self, block: Sentence, review: Review) -> Steps[tuple[Verdict, tuple[Verdict, ...]]]:
         """The verdict on a value as a whole, which is a rewrite if it was mended, and those on its fields."""
         evidence, schema, tool = review.evidence, self._structure.schema, self._structure.tool
-        fields, sources = read_fields(block.text, schema), Sources(evidence, schema)
+        fields, sources = (
+            read_fields(block.text, schema),
+            Sources(evidence, schema, whole_chat=tool is not None),
+        )
         rules = Extraction(fields, sources) if tool is None else Arguments(tool, fields, sources)
         items = {field: self._items(block, field, rules.rule(field), sources) for field in fields}
         every = [item for group in items.values() for item in group]

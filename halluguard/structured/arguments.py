@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 
@@ -69,7 +70,14 @@ class Arguments:
             return Ruling("flagged", NOT_GIVEN, final=kinds.IDENTIFYING.search(field.key) is not None)
         if self._is_misplaced(field, places):
             return Ruling("flagged", WRONG_RECORD)
-        return Ruling("flagged", NOT_AGREED) if self._is_not_agreed(field) else self._found(places)
+        if not self._is_not_agreed(field):
+            return self._found(places)
+        # Of a list, the talk may well name only some items.
+        return (
+            Ruling("flagged", NOT_AGREED)
+            if field.path.count("/") == 1
+            else replace(self._found(places), doubt=True)
+        )
 
     def _moment(self, field: Field) -> Ruling:
         places: list[Place] = []
@@ -147,7 +155,8 @@ class Arguments:
             elif value.kind in ("money", "number") and abs(value.value) > _LARGEST_COUNT:
                 known = self._sources.find_identifier(field.wording[slice(*value.numeral)])
                 is_formula = not stems(re.sub(r"\d", "", field.wording))
-                if (is_formula or value.unit) and not known and not self._follows(field, value.value):
+                is_told = not self._acts and self._is_told(value.value)
+                if (is_formula or value.unit) and not (known or is_told or self._follows(field, value.value)):
                     return True
         return False
 
@@ -251,32 +260,33 @@ class Arguments:
         proposal = " ".join(turn.text for turn in turns[-2:]).lower()
         named = {same_value(word) for word in re.findall(r"#?\w[\w-]*\d[\w-]*", proposal) if len(word) > 4}
         keys = {key for _, key in self._records.holding(value.value)}
-        others = named - {cell.value for cell in self._cells}
+        calls = (turn for turn in self._sources.evidence.turns if turn.role == "call")
+        done = " ".join(
+            str(call.arguments) for call in calls if not _READS.search(words_of(call.tool))
+        ).lower()
+        others = {other for other in named - {cell.value for cell in self._cells} if other not in done}
         return any(
-            _shape(other) == _shape(value.value) and key in keys
+            len(other) == len(value.value) and key in keys
             for other in others
             for _, key in self._records.holding(other)
         )
 
     def _follows(self, field: Field, amount: float) -> bool:
         """An amount may also be one share of a total: a payment that is split between two cards."""
-        turns = self._sources.evidence.turns
         shares = [
             float(other.wording)
             for other in self._fields
             if other.key == field.key and other is not field and self._kinds[other] == "number"
         ]
-        told = any(
-            abs(quantity.value) == abs(amount)
-            for turn in turns
-            if turn.role == "assistant"
-            for quantity in find_quantities(turn.text)
-        )
         scale = 100 if re.search(r"\b(?:cents|pence)$", field.key) else 1
         totals = {amount, amount / scale, amount + sum(shares)}
-        return any(follows(total, self._operands, told=told) for total in totals) or bool(
+        return any(follows(total, self._operands, told=self._is_told(amount)) for total in totals) or bool(
             shares and self._places_of(f"{amount + sum(shares):.15g}")
         )
+
+    def _is_told(self, amount: float) -> bool:
+        said = (turn.text for turn in self._sources.evidence.turns if turn.role == "assistant")
+        return any(abs(quantity.value) == abs(amount) for text in said for quantity in find_quantities(text))
 
     @cached_property
     def _operands(self) -> Operands:
@@ -313,7 +323,3 @@ class Arguments:
                 with suppress(ValueError):
                     if math.isfinite(amount := float(cell.value.replace(",", ""))):
                         yield amount
-
-
-def _shape(identifier: str) -> str:
-    return re.sub(r"\w", "x", identifier)

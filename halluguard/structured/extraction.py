@@ -4,14 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import cached_property
 from heapq import nlargest
 
 from halluguard.structured import kinds
 from halluguard.structured.fields import Field, Record, Value
+from halluguard.structured.moments import days_meant, today_in
 from halluguard.structured.ruling import FREE, Ruling
 from halluguard.structured.sources import Sources
 from halluguard.text.words import is_name, stems
+from halluguard.values.arithmetic import Operand, derive
+from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
 from halluguard.values.units import is_currency, unit_named
 
@@ -20,7 +24,11 @@ _LARGEST_COUNT = 12  # a smaller number may be a count of things, or stand for "
 _MOST_RIVALS = 4
 _MOST_LINES = 20  # of those that hold one value
 _NEGATION = re.compile(r"\b(?:no|not|never|none|without|denie[sd]|negative|non)\b|n['’]t\b", re.I)
-_NAME = re.compile(r"\b[A-Z][^\W\d_]+(?:[ -][A-Z][^\W\d_]+)*")
+_NAME = re.compile(r"\b[A-Z][^\W\d_]++(?:[ -][A-Z][^\W\d_]++(?!:))*+(?!:)")  # and no label
+_WORD = re.compile(r"\w+(?:[-/]\w+)*")
+_SUMMED = re.compile(r"\b(?:total|sum|daily|net|gross|average|mean|change|difference|area|volume|remaining)\b")
+_MOST_SIBLINGS = 100
+_REASONED = ("number", "percent", "duration", "time")  # values that the model may well arrive at by itself
 
 
 class Extraction:
@@ -38,13 +46,18 @@ class Extraction:
             return FREE
         if kinds.CITATION.search(field.key) and re.fullmatch(r"\[?\d{1,3}\]?", field.wording):
             return self._citation(field)
-        if kind == "prose" or (kinds.MESSAGE.search(field.key) and kind == "phrase"):
+        if kind == "prose" or (kind == "phrase" and self._is_said(field)):
             return self._prose(field)
         if not self._extracts and not self._states_fact(field):
             return FREE
         if kind in ("choice", "code"):
             return self._choice(field)
         return self._found(field) if self._lines(field) else self._missing(field)
+
+    def _is_said(self, field: Field) -> bool:
+        """Whether a few words are a sentence without its full stop."""
+        is_clause = len(field.wording.split()) > 2 and self._answers and not kinds.CITATION.search(field.key)
+        return bool(kinds.MESSAGE.search(field.key) or (is_clause and not self._lines(field)))
 
     def _is_judgement(self, field: Field) -> bool:
         """A score or a label is the model's own, unless a source gives one: "pain 7/10", "Priority: P2"."""
@@ -97,13 +110,9 @@ class Extraction:
         """Whether a number is of a kind that the sources have, or has no decision beside it."""
         if not self._documents:
             return False
-        decides = any(
-            kind in ("choice", "code") or kinds.JUDGEMENT.search(other.key)
-            for other, kind in self._kinds.items()
-        )
         unit = unit_named(field.key.rpartition(" ")[2])
         quantities = (q for text in self._documents for q in find_quantities(text))
-        return not decides or any(
+        return not self._decides or any(
             (unit and unit.dimension == q.dimension != "time") or q.noun in field.key.split()
             for q in quantities
         )
@@ -116,30 +125,40 @@ class Extraction:
 
     def _prose(self, field: Field) -> Ruling:
         """The grounds for a decision are the model's own too. Only the values in them must be real."""
-        decides = any(
-            kind == "choice" or kinds.JUDGEMENT.search(other.key) for other, kind in self._kinds.items()
-        )
-        if not (kinds.REASONING.search(field.key) or (decides and kinds.EXPLANATION.search(field.key))):
+        explains = self._decides and not self._answers and kinds.EXPLANATION.search(field.key)
+        if not (explains or kinds.REASONING.search(field.key)):
             return Ruling("prose")
         findings = self._sources.findings(field.wording) if self._documents else []
         faults = [
-            f.reason for f in findings if f.decisive and f.kind not in ("number", "percent", "duration")
+            finding.reason for finding in findings if finding.decisive and finding.kind not in _REASONED
         ]
         return Ruling("flagged", "; ".join(faults)) if faults else FREE
 
+    @cached_property
+    def _decides(self) -> bool:
+        return any(
+            kind in ("choice", "code") or kinds.JUDGEMENT.search(f.key) for f, kind in self._kinds.items()
+        )
+
+    @cached_property
+    def _answers(self) -> bool:
+        """Whether the object holds an answer, so that the words beside it are said to the user too."""
+        return any(kinds.ANSWER.search(field.key) for field in self._fields)
+
     def _choice(self, field: Field) -> Ruling:
         """A choice is wrong only where the sources support another."""
-        options = [not field.value] if isinstance(field.value, bool) else field.schema.choices
-        others = [option for option in options if option != field.value]
-        named = [option for option in others if self._names(option)]
         if is_currency(unit_named(field.wording)) and "currenc" in field.key:
             return self._currency(field)
-        lines = self._nearest(field) if isinstance(field.value, bool) else self._lines(field)
-        if others and not named and lines and not isinstance(field.value, bool):
-            return Ruling("supported", evidence=self._excerpts(lines), doubt=True)
-        if not others:
-            return Ruling("supported" if lines else "no_claim", evidence=self._excerpts(lines), doubt=True)
-        rivals = [*named, *(option for option in others if option not in named)][:_MOST_RIVALS]
+        if isinstance(field.value, bool):
+            return self._presumed(field, self._nearest(field), [not field.value])
+        lines, others = self._lines(field), [each for each in field.schema.choices if each != field.value]
+        if not others and lines:
+            return self._found(field)
+        named = [option for option in others if self._names(option)]
+        if not others:  # a country's code need not be in the sources, unless they use such codes
+            rivals = self._rivals(field, self._home(field) or self._nearest(field))
+            return self._presumed(field, [], rivals) if rivals else Ruling("no_claim", doubt=True)
+        rivals = named if lines or named else others
         return self._presumed(field, lines, rivals, unattested=field.schema.allows_null and not lines)
 
     def _names(self, option: object) -> bool:
@@ -155,39 +174,70 @@ class Extraction:
         return Ruling("flagged", f"{code}: the source says {', '.join(sorted(signs))}")
 
     def _missing(self, field: Field) -> Ruling:
+        """A value that the sources do not spell out may still follow from them."""
         kind, findings = self._kinds[field], self._sources.findings(field.statement)
-        if kind in ("number", "moment") and findings and findings[-1].status == "derived":
-            lines = [span[0] for span in findings[-1].sources]
-            return Ruling("supported", evidence=self._excerpts(lines), doubt=True)
+        own = [finding for finding in findings if finding.end > field.statement.rfind(": ")]
+        # Twice a dose is no dose, so a measure is worked out only where its key says so.
+        may_follow = _SUMMED.search(field.key) or not any(finding.kind == "measure" for finding in own)
+        accepted = ("same", "derived") if may_follow else ("same",)
+        if kind != "phrase" and own and all(finding.status in accepted for finding in own):
+            return self._presumed(field, [span[0] for span in own[0].sources], [])
+        if may_follow and self._follows(field):
+            return Ruling("supported", doubt=True)
+        conflicts = [finding.reason for finding in own if finding.status == "conflict"]
         is_count = kind == "number" and float(field.wording) in range(_LARGEST_COUNT + 1)
-        if kind == "phrase" or (is_count and not any(f.status == "conflict" for f in findings)):
-            words = field.wording.split()
-            names = [w for w in words if w.isalpha() and is_name(w.title()) and not w.islower()]
-            if not any(f.decisive for f in findings if kind == "phrase") and all(map(self._names, names)):
-                return Ruling("ask", doubt=True, subject=self._subject_statement(field))
-        conflicts = [finding.reason for finding in findings if finding.status == "conflict"]
-        return Ruling("flagged", "; ".join(conflicts) or f"{field.wording}: not in the sources")
+        if kind == "phrase":
+            names = [word for word in field.wording.split() if is_name(word.title()) and not word.islower()]
+            is_open = all(map(self._names, names)) and not any(finding.decisive for finding in own)
+        else:
+            is_open = not conflicts and (is_count or (kind == "moment" and not any(f.decisive for f in own)))
+        if not is_open:
+            return Ruling("flagged", "; ".join(conflicts) or f"{field.wording}: not in the sources")
+        if is_count and self._labels and not stems(field.key).keys() & self._document_stems:
+            return Ruling("no_claim", doubt=True)  # one more score among the labels
+        return Ruling("ask", doubt=True, subject=self._subject_statement(field))
+
+    @cached_property
+    def _labels(self) -> bool:
+        return sum(self._is_judgement(field) for field in self._fields) > 1
+
+    def _follows(self, field: Field) -> bool:
+        """Whether it is a day that the sources give in other words, or is worked out from its neighbours."""
+        if not (quantities := find_quantities(field.statement)):
+            return False
+        if self._kinds[field] == "moment":
+            return len(quantities) == 1 and as_date(quantities[0]) in self._days_meant
+        beside = [f.statement for f in field.record.fields if self._kinds[f] == "number" and self._lines(f)]
+        row = [self._sources.lines[line].text for line in self._home(field)[:1]]
+        pools = [
+            [Operand(q, "") for text in texts[:_MOST_LINES] for q in find_quantities(text)]
+            for texts in (beside, row)
+        ]
+        return self._kinds[field] == "number" and derive(quantities[-1], [], pools, strict=True) is not None
+
+    @cached_property
+    def _days_meant(self) -> set[date]:
+        """A document's "tomorrow" counts from its own date."""
+        texts = [*self._documents, self._sources.evidence.prompt]
+        return days_meant("\n".join(texts), today_in(texts), ())
 
     def _found(self, field: Field) -> Ruling:
         """A value that the sources hold may still be another record's, or another attribute's."""
-        lines, subject = self._lines(field), self._subject(field.record)
-        home = set(self._lines(subject)) if subject and subject is not field else set()
-        if home and home.isdisjoint(lines) and (rival := self._of_own_record(field, home)):
-            return Ruling("flagged", f"{field.wording}: for this record the source says {rival}")
-        nearest = self._nearest(field)
+        lines, home, nearest = self._lines(field), self._home(field), self._nearest(field)
+        is_subject = self._subject(field.record) is field
+        rivals = [] if is_subject else self._rivals(field, home or nearest or lines)
+        if home and rivals and self._is_copied(field, home):
+            return Ruling("flagged", f"{field.wording}: for this record the source says {rivals[0]}")
         agreeing = [line for line in lines if line in home] or [line for line in lines if line in nearest]
         shown = agreeing or lines
         negated = self._kinds[field] == "phrase" and all(
             _NEGATION.search(self._sources.lines[line].text) for line in shown
         )
-        rivals = [r for r in self._rivals(field, sorted(home) or nearest) if not self._is_taken(field, r)]
-        if (agreeing or subject is field) and not negated and not rivals:
-            return Ruling("supported", evidence=self._excerpts(shown), doubt=True)
-        is_count = self._kinds[field] == "number" and not agreeing
-        return self._presumed(field, shown, rivals[:_MOST_RIVALS], unattested=negated or is_count)
+        is_astray = not agreeing and (bool(rivals and (home or nearest)) or self._is_shared(field))
+        return self._presumed(field, shown, rivals, unattested=negated or is_astray)
 
     def _presumed(
-        self, field: Field, lines: Sequence[int], rivals: Sequence[Value], *, unattested: bool
+        self, field: Field, lines: Sequence[int], rivals: Sequence[Value], *, unattested: bool = False
     ) -> Ruling:
         if not rivals and not unattested:
             return Ruling("supported", evidence=self._excerpts(lines), doubt=True)
@@ -196,15 +246,26 @@ class Extraction:
             evidence=self._excerpts(lines),
             doubt=True,
             subject=self._subject_statement(field),
-            rivals=tuple(replace(field, value=rival).statement for rival in rivals),
+            rivals=tuple(replace(field, value=rival).statement for rival in rivals[:_MOST_RIVALS]),
             unattested=unattested,
         )
 
-    def _of_own_record(self, field: Field, home: set[int]) -> str | None:
-        """What its record's line has instead, if the value stands only in the lines of other records."""
-        if not set(self._lines(field)) <= self._homes[field.record.label]:
-            return None
-        return next((r for r in self._rivals(field, sorted(home)) if not self._is_taken(field, r)), None)
+    def _home(self, field: Field) -> list[int]:
+        """The lines about its record, if that is an item of a list."""
+        subject = self._subject(field.record)
+        return self._lines(subject) if subject and subject is not field else []
+
+    def _is_shared(self, field: Field) -> bool:
+        """Whether a number or a date fills more fields of its record than the sources have lines for."""
+        return self._kinds[field] in ("number", "moment") and self._uses_in_record(field) > len(
+            self._lines(field)
+        )
+
+    def _is_copied(self, field: Field, home: Sequence[int]) -> bool:
+        """Whether another record has this value too, and it stands only in the lines of other records."""
+        lines = set(self._lines(field))
+        is_elsewhere = lines.isdisjoint(home) and lines <= self._homes[field.record.label]
+        return is_elsewhere and self._uses[field.key, field.value] > 1
 
     @cached_property
     def _homes(self) -> dict[str, set[int]]:
@@ -238,25 +299,33 @@ class Extraction:
         subject = self._subject(field.record)
         return subject.statement if subject and subject is not field else ""
 
-    def _rivals(self, field: Field, lines: Sequence[int]) -> Iterator[str]:
-        """The other values of its kind in some lines."""
-        kind = self._kinds[field]
-        own = find_quantities(field.statement)[-1:] if kind in ("number", "moment") else []
-        for text in (self._sources.lines[line].text for line in lines[:_MOST_RIVALS]):
-            if kind == "phrase" and _NAME.fullmatch(field.wording):
-                yield from (name for name in _NAME.findall(text) if any(map(is_name, name.split())))
-            for quantity in find_quantities(text) if own else ():
-                if _could_replace(own[0], quantity):
-                    yield (
-                        text[slice(*quantity.numeral)]
-                        if kind == "number"
-                        else text[quantity.start : quantity.end]
-                    )
+    def _rivals(self, field: Field, lines: Sequence[int]) -> list[str]:
+        """The other values of its kind in some lines, but for those that a sibling of another kind has."""
+        texts = [self._sources.lines[line].text for line in lines[:_MOST_RIVALS]]
+        found = dict.fromkeys(rival for text in texts for rival in self._alike(field, text))
+        alone = self._uses_in_record(field) == 1 and set(self._lines(field)) & set(lines)
+        taken = [
+            _gist(other.statement) for other in (field.record.fields[:_MOST_SIBLINGS] if alone else [field])
+        ]
+        return [rival for rival in found if not any(_gist(rival) <= gist for gist in taken)]
 
-    def _is_taken(self, field: Field, rival: str) -> bool:
-        """Whether a rival is the value itself, or that of a sibling."""
-        wanted = _gist(rival)
-        return any(wanted <= _gist(other.statement) for other in field.record.fields[:100])
+    def _uses_in_record(self, field: Field) -> int:
+        return sum(other.value == field.value for other in field.record.fields[:_MOST_SIBLINGS])
+
+    def _alike(self, field: Field, text: str) -> Iterator[str]:
+        kind = self._kinds[field]
+        if kind in ("identifier", "code"):
+            yield from (
+                word for word in _WORD.findall(text) if kinds.shape_of(word) == kinds.shape_of(field.wording)
+            )
+        elif kind == "phrase" and _NAME.fullmatch(field.wording):
+            yield from _NAME.findall(text)
+        elif kind != "phrase" and (own := find_quantities(field.statement)[-1:]):
+            for other in (other for other in find_quantities(text) if _could_replace(own[0], other)):
+                if kind == "moment":
+                    yield text[other.start : other.end]
+                elif (value := _in_unit_of(own[0], other)) != abs(own[0].value):
+                    yield f"{value:.15g}"
 
     def _nearest(self, field: Field) -> list[int]:
         """The lines that have the most of the key's words."""
@@ -295,7 +364,13 @@ class Extraction:
 def _could_replace(own: Quantity, other: Quantity) -> bool:
     if own.kind in ("date", "time") or other.kind in ("date", "time"):
         return own.kind == other.kind
+    if (own.kind == "year") != (other.kind == "year") or (other.worded and not other.unit):
+        return False
     return not own.unit or not other.unit or own.dimension == other.dimension
+
+
+def _in_unit_of(own: Quantity, other: Quantity) -> float:
+    return round(abs(other.amount / own.unit.factor if own.unit and other.unit else other.value), 6)
 
 
 def _gist(text: str) -> set[object]:

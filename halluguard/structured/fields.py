@@ -15,6 +15,8 @@ from halluguard.structured.schema import Schema
 
 MAX_FIELDS = 10_000
 
+_SCALE = re.compile(r" (?:in )?(thousand|million|billion)s?\b")
+
 Value = str | int | float | bool | None
 
 
@@ -56,6 +58,8 @@ class Field:
         key, value = self.key, self.wording
         if not isinstance(self.value, str):
             key, value = spoken(key, value)
+            if scale := _SCALE.search(key):
+                key, value = _SCALE.sub("", key), f"{value} {scale[1]}"
         elif re.fullmatch(r"[a-z]+(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+", value):
             value = value.lower().replace("_", " ")
         return f"{key}: {value}" if key else value

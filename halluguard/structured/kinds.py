@@ -34,7 +34,7 @@ _SOURCE_CODE = _last_word("code sql script command cmd program patch diff snippe
 _OWN_NOTE = _last_word("thought thinking scratchpad reflection todo idempotency_key nonce slug")
 _SETTING = re.compile(
     r"^(?:(?:max|min|num|n|top) (?:\w+ )?(?:tokens|results|retries|items|rows|pages|docs|depth|k|n|p)|"
-    r"limit|offset|page(?: size| number)?|per page|k|n|seed|timeout\b.*|.*threshold)$"
+    r"limit|offset|page(?: size| number)?|per page|k|seed|timeout\b.*|.*threshold)$"
 )
 _PLACEHOLDER = re.compile(
     r"|n/?a|none|null|unknown|not (?:stated|specified|provided|given|mentioned|available|applicable|found)"
@@ -45,7 +45,7 @@ _CONSTANT = re.compile(r"[A-Z]{1,4}|[a-z]{2}(?:[-_][A-Z]{2})?|[a-z]+(?:_[a-z]+)+
 _TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[\w/]+")
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d{0,3}|\d+\.\d+)")
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.]+ ?(?:Z|[-+][\d:]+)?)?|\d\d:\d\d(?::\d\d)?")
-_PHONE = re.compile(r"\+?[\d(][\d ().-]{6,20}\d")
+_PHONE = re.compile(r"(?!.* - )\+?[\d(][\d ().-]{6,20}\d")
 _SENTENCE_END = re.compile(
     r"[^\W\d_]{2}\S*\s.*(?:[a-z]{4}\.|[^.\w]\w{0,3}[a-z\d]\.|\W\.|[!?])(?:\s|$)|。", re.S
 )
@@ -67,9 +67,12 @@ JUDGEMENT = re.compile(
         verdict queue action next next_step recommendation"""
     ).pattern
     + r"|^(?:should|escalat|(?:needs|requires) (?:human|review|escalation|follow|retrieval|clarif))"
-    + r"|^(?:confidence|risk|priority|urgency|severity) (?:level|rating)$"
+    + r"|^(?:(?:confidence|risk|priority|urgency|severity) (?:level|rating)|(?:detected )?lang(?:uage)?)$"
 )
-EXPLANATION = _last_word("reason rationale justification explanation analysis why")
+EXPLANATION = _last_word(
+    "reason rationale justification explanation analysis why feedback critique instruction task step"
+)
+ANSWER = _last_word("answer response reply")
 REASONING = _last_word("reasoning plan")
 CITATION = _last_word("source citation (?:source|passage|document|doc|chunk)_(?:id|number|index|indices)")
 
@@ -88,9 +91,13 @@ def kind_of(field: Field) -> Kind:
 
 
 def is_money(key: str) -> bool:
-    """By any word of the key: "refund amount", "price eur"."""
-    words = key.split()
-    return any(MONEY_KEY.search(word) for word in words[-1:] + words[-2:-1] * (len(words[-1:] or "") < 4))
+    """By either of its last two words: "refund amount", "price eur"."""
+    return any(map(MONEY_KEY.search, key.split()[-2:]))
+
+
+def shape_of(identifier: str) -> str:
+    """The same for identifiers of one series."""
+    return re.sub(r"\d", "0", re.sub("[A-Z]", "A", re.sub("[a-z]+", "a", identifier)))
 
 
 def _identifies(key: str) -> bool:

@@ -10,7 +10,7 @@ from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
 from halluguard.values.units import DAY
 
-_NOW = re.compile(r"\b(?:today|now|current (?:date|time|day)|the date|date:)", re.I)
+_NOW = re.compile(r"\b(?:today|now|current (?:date|time|day)|the date|date:|sent:)", re.I)
 _FROM_TODAY = {
     r"today|tonight|now|this (?:morning|afternoon|evening)|asap": 0,
     r"(?<!after )tomorrow": 1,

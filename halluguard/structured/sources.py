@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from halluguard.detectors.exact import Facts, Finding
-from halluguard.evidence.passages import Evidence, Passage
+from halluguard.evidence.passages import Evidence, Passage, Turn
 from halluguard.evidence.records import passage_snippets
 from halluguard.report import Excerpt
 from halluguard.structured.feedback import is_tool_error
@@ -21,13 +21,20 @@ from halluguard.values.references import find_references, squash
 
 _SHORTEST_RECORD = 200  # characters; a shorter result may only repeat its arguments: "No order 123."
 _BEFORE = r"(?:(?<![^\W_])|(?<=\\[nrt]))"  # a value may follow an escaped line break
-_AFTER = r"(?![^\W_]|_\w|[-.@]\d|@)"
+_AFTER = r"(?![^\W_]|_\w|[-.]\d)"
 _MOST_EXCERPTS = 3
+
+Role = Literal["user", "tool", "given"]  # "given" is a document, a system prompt or the schema
+_ROLES: dict[str, Role] = {
+    "user": "user",
+    "tool": "tool",
+    "assistant": "tool",
+}  # a verified answer retells one
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Source:
-    role: Literal["user", "tool", "given"]  # "given" is a document, a system prompt or the schema
+    role: Role
     text: str
     passage: int | None = None  # whose text this is
     arguments: Mapping[str, Any] = field(default_factory=dict)  # of the call that it answers
@@ -58,16 +65,18 @@ class Line(NamedTuple):
 class Sources:
     """One check's sources. Identifiers are found in the raw text, and all else is indexed on first use."""
 
-    def __init__(self, evidence: Evidence, schema: Schema) -> None:
+    def __init__(self, evidence: Evidence, schema: Schema, *, whole_chat: bool = False) -> None:
+        """With `whole_chat`, the messages count even where a `context` has taken their place."""
         self.evidence = evidence
-        users = {turn.passage for turn in evidence.turns if turn.role == "user"}
+        roles = {turn.passage: turn.role for turn in evidence.turns}
         self.all = [
             source
             for number, passage in enumerate(evidence.passages)
-            for source in _of_passage(number, passage, by_user=number in users)
+            for source in _of_passage(number, passage, roles.get(number, ""))
             if not is_tool_error(source.text)
         ]
         self.all += [Source("user", evidence.prompt)] if evidence.prompt.strip() else []
+        self.all += _unlisted(evidence.turns) if whole_chat else []
         self.empty = not self.all
         self.all += [Source("given", schema.text)] if schema.root else []
 
@@ -151,15 +160,22 @@ class Sources:
         return [Place(source, *match.span()) for source, match in found if match]
 
 
-def _of_passage(number: int, passage: Passage, *, by_user: bool) -> Iterator[Source]:
+def _of_passage(number: int, passage: Passage, role: str) -> Iterator[Source]:
     about = passage.metadata
     if "tool" in about:
         arguments = about["arguments"] if isinstance(about.get("arguments"), Mapping) else {}
         yield Source("tool", passage.text, number, arguments, about.get("status") == "failed")
     elif not passage.blank:
-        yield Source("user" if by_user else "given", passage.text, number)
+        yield Source(_ROLES.get(role, "given"), passage.text, number)
         if about:
             yield Source("given", passage.about)
+
+
+def _unlisted(turns: Iterable[Turn]) -> Iterator[Source]:
+    for turn in turns:
+        is_new = turn.passage is None and turn.text != turn.words and not is_tool_error(turn.text)
+        if is_new and turn.role not in ("assistant", "call"):
+            yield Source(_ROLES.get(turn.role, "given"), turn.text, None, turn.arguments, turn.failed)
 
 
 def _spellings(value: str) -> Iterator[re.Pattern[str]]:
