@@ -1,150 +1,157 @@
 """Giving each field of a JSON value its verdict: by the exact rules, then the detector, then the reviewer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 
 from halluguard.detectors.base import Score, Steps
 from halluguard.engine.editor import Editor, annotated
 from halluguard.engine.inputs import Structure
-from halluguard.engine.judge import NO_EVIDENCE, Judge
+from halluguard.engine.judge import NO_EVIDENCE, Judge, standing_in
 from halluguard.engine.ledger import dropped
 from halluguard.evidence.passages import Evidence, Passage
 from halluguard.meter import Meter
 from halluguard.policy import OnFlag
-from halluguard.report import Excerpt, Verdict
+from halluguard.report import Claim, Report, Verdict
 from halluguard.review import Review
 from halluguard.structured.arguments import Arguments
 from halluguard.structured.extraction import Extraction
-from halluguard.structured.fields import Field, read_fields
+from halluguard.structured.fields import Field, Value, read_fields
 from halluguard.structured.mending import mended
 from halluguard.structured.ruling import Ruling
 from halluguard.structured.sources import Sources
+from halluguard.structured.written import tool_called
 from halluguard.text.sentence import Sentence
-from halluguard.text.split.splitter import Piece, Splitter
+from halluguard.text.split.splitter import Piece, Splitter, split
 
-_SURE = 0.9  # the risk at which the detector's word is enough, though it supports no other value
+AskAgain = Callable[[Evidence, Report, Judge], Steps[str]]
+
+_SURE = 0.9  # the risk at which the detector's word is enough, though it prefers no other value
+_MARGIN = 0.35  # by how much less risky another value must be, to count as preferred
 
 
 @dataclass(slots=True)
 class _Item:
     """A field, or a piece of a field that is prose."""
 
-    field: Field
     ruling: Ruling
     verdict: Verdict | None  # None for layout
-    piece: Piece | None = None
     question: Sentence | None = None  # for the detector
+    piece: Piece | None = None
+    offsets: Sequence[int] = ()  # of the characters of a piece's sentence, in the answer
     score: Score | None = None
+
+
+_Judged = dict[Field, list[_Item]]
 
 
 class FieldJudge:
     """Judges the JSON values of one answer. The detector is started only when a field needs it."""
 
     def __init__(self, judge: Judge, on_flag: OnFlag, structure: Structure, meter: Meter) -> None:
-        self.judge, self._on_flag, self._structure, self._meter = judge, on_flag, structure, meter
+        self.judge, self._on_flag, self._meter = judge, on_flag, meter
+        self._schema, self._tool = structure.schema, structure.tool
         self._started_on: Evidence | None = None
-        self._places = count()  # the judge tells sentences apart by where they start
 
-    def verdicts(self, block: Sentence, review: Review) -> Steps[tuple[Verdict, tuple[Verdict, ...]]]:
+    def verdicts(
+        self, block: Sentence, review: Review, ask_again: AskAgain | None
+    ) -> Steps[tuple[Verdict, tuple[Verdict, ...]]]:
         """The verdict on a value as a whole, which is a rewrite if it was mended, and those on its fields."""
-        evidence, schema, tool = review.evidence, self._structure.schema, self._structure.tool
-        fields, sources = (
-            read_fields(block.text, schema),
-            Sources(evidence, schema, whole_chat=tool is not None),
-        )
-        rules = Extraction(fields, sources) if tool is None else Arguments(tool, fields, sources)
-        items = {field: self._items(block, field, rules.rule(field), sources) for field in fields}
-        every = [item for group in items.values() for item in group]
-        yield from self._meter.watch(self._score([item for item in every if item.question], evidence))
-        yield from self._review(every, block, review)
-        faulty = [field for field, group in items.items() if any(_fails(item) for item in group)]
+        judged = yield from self._judged(block, review)
         whole = Verdict(block.start, block.end, block.text, "passed_through")
-        if faulty:
-            worst = next(item.verdict for item in every if item.verdict and _fails(item))
-            whole = replace(whole, status=worst.status, cause=worst.cause, reason=worst.reason)
-        if faulty and tool is None and self._on_flag in ("drop", "repair", "mark"):
-            changes = {field: self._edit(items[field], evidence.prompt) for field in faulty}
-            if text := mended(block.text, changes, schema):
+        if faulty := {field: items for field, items in judged.items() if _faults(items)}:
+            first = _faults(next(iter(faulty.values())))[0]
+            whole = replace(whole, status=first.status, cause=first.cause, reason=first.reason)
+        if faulty and self._tool is None and self._on_flag in ("drop", "repair", "mark"):
+            new = (yield from self._corrections(block, faulty, review, ask_again)) if ask_again else {}
+            prompt = review.evidence.prompt
+            changes = {f: new[f] if f in new else self._edit(items, prompt) for f, items in faulty.items()}
+            if text := mended(block.text, changes, self._schema):
                 whole = replace(whole, action="rewrite", rewrites=(Verdict(0, len(text), text, "supported"),))
-        return whole, tuple(item.verdict for item in every if item.verdict)
+        return whole, tuple(item.verdict for items in judged.values() for item in items if item.verdict)
 
-    def _items(self, block: Sentence, field: Field, ruling: Ruling, sources: Sources) -> list[_Item]:
-        if ruling.outcome == "prose":
-            splitter, offsets = Splitter(), field.offsets(block.text)
-            pieces = splitter.feed(field.wording) + splitter.close()
-            return [self._piece(block, field, piece, offsets) for piece in pieces]
-        verdict = _blank(block, field, field.start, field.end)
-        verdict = replace(verdict, evidence=ruling.evidence, reason=ruling.reason)
-        if ruling.outcome in ("ask", "presumed"):
-            return [_Item(field, ruling, verdict, question=self._statement(field.statement, ruling))]
-        if ruling.outcome != "flagged":
-            return [_Item(field, ruling, replace(verdict, status=ruling.outcome))]
-        if sources.empty:
-            return [_Item(field, ruling, replace(verdict, cause="no_evidence", reason=NO_EVIDENCE))]
-        return [_Item(field, ruling, replace(verdict, status="flagged", cause="unsupported", risk=1.0))]
+    def _judged(self, block: Sentence, review: Review) -> Steps[_Judged]:
+        evidence, fields = review.evidence, read_fields(block.text, self._schema)
+        tool = tool_called(block, fields) if self._tool is None else self._tool
+        sources = Sources(evidence, self._schema, whole_chat=tool is not None)
+        rules = Extraction(fields, sources) if tool is None else Arguments(tool, fields, sources)
+        judged = {field: _items(block, field, rules.rule(field), sources) for field in fields}
+        every = [item for items in judged.values() for item in items]
+        if asked := [item for item in every if item.question]:
+            self._start(evidence, is_call=tool is not None)
+            yield from self._meter.watch(self._score(asked, len(evidence.passages)))
+        shown = block.text if tool is None else f"A call of the tool {tool}, not yet run: {block.text}"
+        shown += f"\n\nIts schema: {self._schema.text}" if self._schema.root else ""
+        yield from _review([item for item in every if _is_doubtful(item, review)], review, shown, block.start)
+        return judged
 
-    def _piece(self, block: Sentence, field: Field, piece: Piece, offsets: Sequence[int]) -> _Item:
-        if not (sentence := piece.sentence):
-            return _Item(field, Ruling("prose"), None, piece)
-        if sentence.block not in (None, "code"):  # inside a string, a tag or a brace exempts nothing
-            sentence = replace(sentence, kind="prose", block=None)
-        verdict = _blank(block, field, offsets[sentence.start], offsets[sentence.end])
-        return _Item(field, Ruling("prose"), verdict, piece, self._placed(sentence))
+    def _start(self, evidence: Evidence, *, is_call: bool) -> None:
+        """The user's words are a source for a call, and for an output that has no other."""
+        if self._started_on is evidence:
+            return
+        self._started_on = evidence
+        if is_call or not evidence.has_content:
+            unlisted = (turn for turn in evidence.turns if turn.passage is None and not turn.failed)
+            said = [
+                turn.text for turn in unlisted if turn.role == "user" or (is_call and turn.role == "tool")
+            ]
+            evidence = replace(
+                evidence, passages=(*evidence.passages, *map(Passage, said or [evidence.prompt]))
+            )
+        self.judge.start(evidence)
 
-    def _statement(self, text: str, ruling: Ruling) -> Sentence:
-        return self._placed(Sentence(0, len(text), text, "item", ruling.subject))
-
-    def _placed(self, sentence: Sentence) -> Sentence:
-        return replace(sentence, start=(start := next(self._places)), end=start + len(sentence.text))
-
-    def _score(self, items: Sequence[_Item], evidence: Evidence) -> Steps[None]:
-        if items and self._started_on is not evidence:
-            self._started_on = evidence
-            self.judge.start(self._with_request(evidence))
+    def _score(self, items: Sequence[_Item], passages: int) -> Steps[None]:
+        """Excerpts are kept only from the caller's own `passages`."""
         self.judge.expect(item.question for item in items if item.question)
         for item in items:
             assert item.question and item.verdict
             found, item.score = yield from self.judge.verdict(item.question)
             self.judge.accept(item.question, found)
             if item.ruling.outcome == "presumed" and found.cause != "failure":
-                found = yield from self._weighed(found, item.ruling)
+                found = yield from self._weighed(found, item.ruling, item.question)
             item.verdict = replace(
                 item.verdict,
                 status=found.status,
                 risk=found.risk,
                 reason=found.reason,
                 cause=found.cause,
-                evidence=item.ruling.evidence or _within(found, evidence),
+                evidence=item.ruling.evidence or tuple(e for e in found.evidence if e.passage < passages),
+                claims=tuple(_claims(item, found.claims)),
             )
 
-    def _with_request(self, evidence: Evidence) -> Evidence:
-        """The user's words are a source for a call, and for an output that has no other."""
-        if self._structure.tool is None and evidence.has_content:
-            return evidence
-        said = [turn.text for turn in evidence.turns if turn.role == "user" and turn.passage is None]
-        return replace(evidence, passages=(*evidence.passages, *map(Passage, said or [evidence.prompt])))
-
-    def _weighed(self, found: Verdict, ruling: Ruling) -> Steps[Verdict]:
+    def _weighed(self, found: Verdict, ruling: Ruling, question: Sentence) -> Steps[Verdict]:
         """The detector reads a bare key and value badly, so it must also prefer another value."""
-        if found.status == "flagged":
-            if ruling.unattested and (found.risk or 0) >= _SURE:
+        if found.status == "flagged" and found.risk:
+            if ruling.unattested and found.risk >= _SURE:
                 return found
-            rivals = [self._statement(rival, ruling) for rival in ruling.rivals]
+            rivals = [standing_in(question, rival) for rival in ruling.rivals]
             tried = (yield from self.judge.try_out(rivals)) if rivals else []
-            if better := next((rival for rival in tried if rival.status == "supported"), None):
-                return replace(found, reason=f"the sources say {better.text}")
-        risk = found.risk if found.ok else None
-        return replace(found, status="supported", cause=None, reason="", risk=risk)
+            risks = {rival.text: rival.risk for rival in tried if rival.risk is not None}
+            if risks and min(risks.values()) <= found.risk - _MARGIN:
+                return replace(found, reason=f"the sources point to {min(risks, key=risks.__getitem__)}")
+        return replace(
+            found, status="supported", cause=None, reason="", risk=found.risk if found.ok else None
+        )
 
-    def _review(self, items: Sequence[_Item], block: Sentence, review: Review) -> Steps[None]:
-        doubtful = [item for item in items if _is_doubtful(item, review)]
-        tool, schema = self._structure.tool, self._structure.schema.text
-        shown = block.text if tool is None else f"A call of the tool {tool}, not yet run: {block.text}"
-        shown += f"\n\nIts schema: {schema}" if schema else ""
-        if asked := [_moved(item.verdict, -block.start) for item in doubtful if item.verdict]:
-            for item, verdict in zip(doubtful, (yield from review.decide(asked, shown)), strict=True):
-                item.verdict = replace(_moved(verdict, block.start), rewrites=())
+    def _corrections(
+        self, block: Sentence, faulty: _Judged, review: Review, ask_again: AskAgain
+    ) -> Steps[dict[Field, Value]]:
+        """The values that the model gives for the faulty fields when it is asked again, if those pass."""
+        faults = tuple(fault for items in faulty.values() for fault in _faults(items))
+        request = Report("", faults, "", None, answer=block.text)
+        reply = yield from self._meter.watch(ask_again(review.evidence, request, self.judge))
+        blocks = [sentence.text for sentence in split(reply) if sentence.block == "json"]
+        given = {field.path: field.value for text in blocks[-1:] for field in read_fields(text, self._schema)}
+        new = {
+            field: given[field.path] for field in faulty if given.get(field.path) not in (None, field.value)
+        }
+        if not (text := new and mended(block.text, new, self._schema)):
+            return {}
+        second = yield from self._judged(standing_in(block, text), review)
+        passed = {field.path: field for field, items in second.items() if not _faults(items)}
+        for field in (field for field in new if field.path in passed):
+            written = text[passed[field.path].start : passed[field.path].end]
+            _replace(faulty[field], Verdict(0, len(written), written, "supported", path=field.path))
+        return {field: value for field, value in new.items() if field.path in passed}
 
     def _edit(self, items: Sequence[_Item], prompt: str) -> str | None:
         """What is left of a field. Each item that goes is noted as dropped."""
@@ -159,7 +166,7 @@ class FieldJudge:
         for (item, _), edit in zip(pieces, edits, strict=True):
             if item.verdict and not edit.kept:
                 item.verdict = dropped(item.verdict, edit.cause)
-        kept = [i.verdict for i, _ in pieces if i.verdict and i.verdict.action == "keep"]
+        kept = [item.verdict for item, _ in pieces if item.verdict and item.verdict.action == "keep"]
         if any(verdict.status != "no_claim" for verdict in kept):
             return "".join(edit.text for edit in edits).strip()
         for item in items:
@@ -168,25 +175,72 @@ class FieldJudge:
         return None
 
 
-def _blank(block: Sentence, field: Field, start: int, end: int) -> Verdict:
+def _items(block: Sentence, field: Field, ruling: Ruling, sources: Sources) -> list[_Item]:
+    if ruling.outcome == "prose":
+        splitter, offsets = Splitter(), [block.start + offset for offset in field.offsets(block.text)]
+        pieces = splitter.feed(field.wording) + splitter.close()
+        return [_piece(block, field, piece, offsets) for piece in pieces]
+    verdict = _open(block, field, block.start + field.start, block.start + field.end)
+    verdict = replace(verdict, evidence=ruling.evidence, reason=ruling.reason)
+    if ruling.outcome in ("ask", "presumed"):
+        item = Sentence(verdict.start, verdict.end, verdict.text, "item", ruling.subject)
+        return [_Item(ruling, verdict, standing_in(item, field.statement))]
+    if ruling.outcome != "flagged":
+        return [_Item(ruling, replace(verdict, status=ruling.outcome))]
+    if sources.empty:
+        return [_Item(ruling, replace(verdict, cause="no_evidence", reason=NO_EVIDENCE))]
+    return [_Item(ruling, replace(verdict, status="flagged", cause="unsupported", risk=1.0))]
+
+
+def _piece(block: Sentence, field: Field, piece: Piece, offsets: Sequence[int]) -> _Item:
+    if not (sentence := piece.sentence):
+        return _Item(Ruling("prose"), None, piece=piece)
+    if sentence.block not in (None, "code"):  # inside a string, a tag or a brace exempts nothing
+        sentence = replace(sentence, kind="prose", block=None)
+    offsets = offsets[sentence.start : sentence.end + 1]
+    question = replace(sentence, start=offsets[0], end=offsets[0] + len(sentence.text))
+    return _Item(Ruling("prose"), _open(block, field, offsets[0], offsets[-1]), question, piece, offsets)
+
+
+def _open(block: Sentence, field: Field, start: int, end: int) -> Verdict:
     return Verdict(
-        block.start + start, block.start + end, block.text[start:end], "unchecked", path=field.path
+        start, end, block.text[start - block.start : end - block.start], "unchecked", path=field.path
     )
 
 
-def _moved(verdict: Verdict, by: int) -> Verdict:
-    return replace(verdict, start=verdict.start + by, end=verdict.end + by)
-
-
-def _within(found: Verdict, evidence: Evidence) -> tuple[Excerpt, ...]:
-    """Its excerpts, without those from the user's words, which are none of the caller's passages."""
-    return tuple(excerpt for excerpt in found.evidence if excerpt.passage < len(evidence.passages))
-
-
-def _fails(item: _Item) -> bool:
-    return item.verdict is not None and not item.verdict.ok
+def _claims(item: _Item, claims: Iterable[Claim]) -> Iterator[Claim]:
+    """The detector's claims in a sentence, at their places in the escaped text."""
+    assert item.verdict
+    first = item.verdict.start
+    for claim in claims:
+        if offsets := item.offsets[claim.start - first : claim.end - first + 1]:
+            text = item.verdict.text[offsets[0] - first : offsets[-1] - first]
+            yield replace(claim, start=offsets[0], end=offsets[-1], text=text)
 
 
 def _is_doubtful(item: _Item, review: Review) -> bool:
     score = Score(None, doubt=True) if item.ruling.doubt else item.score
     return item.verdict is not None and not item.ruling.final and review.doubts(item.verdict, score)
+
+
+def _review(items: Sequence[_Item], review: Review, shown: str, start: int) -> Steps[None]:
+    """The reviewer is `shown` the value alone, which stands at `start` in the answer."""
+    verdicts = [item.verdict for item in items if item.verdict]
+    moved = [replace(verdict, start=verdict.start - start, end=verdict.end - start) for verdict in verdicts]
+    opinions = (yield from review.opinions(moved, shown)) if items else []
+    for item, verdict, opinion in zip(items, verdicts, opinions, strict=True):
+        item.verdict = replace(review.applied(verdict, opinion), rewrites=())
+
+
+def _faults(items: Iterable[_Item]) -> list[Verdict]:
+    return [item.verdict for item in items if item.verdict and not item.verdict.ok]
+
+
+def _replace(items: Sequence[_Item], rewrite: Verdict) -> None:
+    """Note that a whole field was written anew. Its first fault holds the rewrite."""
+    first = _faults(items)[0]
+    for item in items:
+        if item.verdict is first:
+            item.verdict = replace(first, action="rewrite", rewrites=(rewrite,))
+        elif item.verdict:
+            item.verdict = dropped(item.verdict, "withdrawn")

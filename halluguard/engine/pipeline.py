@@ -20,6 +20,7 @@ from halluguard.meter import Meter
 from halluguard.policy import FALLBACK, Policy
 from halluguard.report import Report, Stop, Verdict
 from halluguard.review import Review
+from halluguard.structured.written import is_snippet
 from halluguard.text.fallbacks import fallbacks_for
 from halluguard.text.sentence import Sentence
 from halluguard.text.split.splitter import Piece
@@ -32,6 +33,9 @@ class RewriteStep(Protocol):
 
     def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, prompt: str) -> Steps[Verdict]:
         """The verdict on a flagged sentence, after an attempt to save what is true in it."""
+
+    def ask_again(self, evidence: Evidence, faults: Report, judge: Judge) -> Steps[str]:
+        """The model's reply when it is told which fields of its JSON were wrong."""
 
     def accept(self, sentence: Sentence, verdict: Verdict | None) -> None:
         """Note a sentence that the answer goes on from."""
@@ -108,8 +112,10 @@ class Pipeline:
         if not piece.sentence:
             return Scored(piece)
         verdict, score = yield from self.meter.watch(self.judge.verdict(piece.sentence))
-        if piece.sentence.block == "json":
-            verdict, fields = yield from self._fields.verdicts(piece.sentence, self.review)
+        if piece.sentence.block == "json" and not is_snippet(piece):
+            block = replace(piece.sentence, lead_in=piece.place.lead_in)
+            ask_again = self._rewriter.ask_again if self._rewriter and self.policy.rewrites else None
+            verdict, fields = yield from self._fields.verdicts(block, self.review, ask_again)
             return Scored(piece, verdict, fields=fields)
         return Scored(piece, verdict, self.review.doubts(verdict, score))
 
@@ -174,7 +180,8 @@ class Pipeline:
             line_breaks = self.text[len(self.text.rstrip()) :].count("\n") if self.text.strip() else 2
             yield from self._show("\n" * (2 - line_breaks) + fallback, None)
         report = self.report()
-        self.policy.verified.add(self.evidence, report)
+        if not self.inputs.structure:
+            self.policy.verified.add(self.evidence, report)
         yield Finished(report)
 
     def report(self) -> Report:

@@ -73,6 +73,8 @@ def _verified_spans(answer: str, verdicts: Iterable[object]) -> _Spans:
     spans, end = [], 0
     for verdict in verdicts:
         match verdict:
+            case {"path": str()}:  # a field or an argument, which says nothing without the others
+                pass
             case {"action": "keep", "reviewed": True, "evidence": []}:  # it needed no source, as a poem does
                 pass
             case {"status": "supported", "action": "keep", "text": str(text)} | {

@@ -189,7 +189,7 @@ class Generation:
         if scored.doubtful and scored.verdict:
             scored.verdict = yield from self._reviewed(scored.verdict)
         entry = yield from self._pipeline.record(scored)
-        if self._repairs and sentence and (verdict := entry.verdict):
+        if self._repairs and sentence and not entry.fields and (verdict := entry.verdict):
             if verdict.status == "supported" or verdict.action == "rewrite":
                 return (yield from self._consider_verified(entry, sentence, verdict))
             if not verdict.ok:

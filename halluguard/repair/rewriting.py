@@ -8,11 +8,12 @@ from halluguard.claims.fact import mentions
 from halluguard.detectors.base import Call, Steps
 from halluguard.engine.judge import Judge, standing_in
 from halluguard.engine.ledger import dropped
+from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator, Prompt
 from halluguard.policy import Repair
-from halluguard.repair.prompting import composing, correcting
+from halluguard.repair.prompting import composing, correcting, retrying
 from halluguard.repair.repeats import SentenceHistory
-from halluguard.report import Claim, Verdict
+from halluguard.report import Claim, Report, Verdict
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import is_bare_answer, makes_no_claim
 from halluguard.text.split.splitter import Piece, Splitter
@@ -51,6 +52,16 @@ class Rewriter:
         if may_repeat and self.history.repeats(sentence, verdict, reworded=True):
             return dropped(verdict, "repeated")
         return verdict
+
+    def ask_again(self, evidence: Evidence, faults: Report, judge: Judge) -> Steps[str]:
+        if not self._generator or judge.error:
+            return ""
+        try:
+            (reply,) = yield [Call(self._generator.sample, retrying(evidence, faults))]
+        except Exception as error:
+            judge.failed(error, "Rewriting")
+            return ""
+        return reply.text
 
     def accept(self, sentence: Sentence, verdict: Verdict | None) -> None:
         self.history.keep(sentence, verdict)

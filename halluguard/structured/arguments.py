@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import date
 from functools import cached_property
 
+from halluguard.detectors.exact.actions import only_reads
 from halluguard.structured import kinds
 from halluguard.structured.feedback import HOLDS_INVENTED, NOT_AGREED, NOT_DERIVED, NOT_GIVEN, WRONG_RECORD
 from halluguard.structured.fields import Field, Record, words_of
@@ -20,13 +21,15 @@ from halluguard.text.words import is_name, stems
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
 
-_READS = re.compile(
-    r"\b(?:get|list|search|find|look ?up|read|fetch|query|retrieve|check|view|show|calculate|browse)\b"
-)
 _SEARCHES = re.compile(r"\b(?:search|query|retrieve|retriever|browse|wikipedia|google)\b")
 _SENDS = re.compile(r"\b(?:send|reply|respond|post|publish|notify|e?mail|sms|message|tweet|comment|draft)\b")
-_WRITES_FILE = re.compile(r"\b(?:file|code|python|shell|bash|terminal|sql|think|todos?|plan|memory)\b")
+_WRITES_FILE = re.compile(r"\b(?:(?<= )file|code|python|shell|bash|terminal|sql|think|todos?|memory)\b")
 _FILE = re.compile(r"\b(?:path|file|file ?name|dir|directory|folder|branch)$")
+_PLACE = re.compile(r"\b(?:city|location|place|origin|destination|country|region|state)$")
+_THING = re.compile(
+    r"\b(?:restaurant|hotel|venue|store|merchant|doctor|drug|medication|product|item|service|project|repo"
+    r"|repository|channel|host|cluster|database|plan)s?$"
+)
 _LARGEST_COUNT = 12
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _USUAL_MINUTES = (15, 30, 45, 60, 90, 120)  # from a start that was given to an end that was not
@@ -39,10 +42,14 @@ class Arguments:
     def __init__(self, tool: str, fields: Sequence[Field], sources: Sources) -> None:
         self._tool, self._fields, self._sources = words_of(tool).replace(".", " "), fields, sources
         self._kinds = {field: kinds.kind_of(field) for field in fields}
-        self._acts = not _READS.search(self._tool)
+        self._acts = not only_reads(tool)
 
     def rule(self, field: Field) -> Ruling:
         kind = self._kinds[field]
+        if kind == "free" and self._acts and re.fullmatch("limit|.*threshold", field.key):
+            kind = "number" if isinstance(field.value, int | float) else kind  # a card's, not a search's
+        if kind == "number" and re.search(r"\w ids?$", field.key):
+            kind = "identifier"
         if kind in ("empty", "free", "choice") or _FILE.search(field.key):
             return FREE
         if kind == "identifier":
@@ -97,21 +104,40 @@ class Arguments:
     def _number(self, field: Field) -> Ruling:
         amount = float(field.wording)
         is_money = kinds.is_money(field.key)
-        if amount == 0 or kinds.JUDGEMENT.search(field.key) or (amount == 1 and not is_money):
+        is_measure = any(quantity.kind == "measure" for quantity in find_quantities(field.statement))
+        if amount == 0 or kinds.JUDGEMENT.search(field.key) or (amount == 1 and not (is_money or is_measure)):
             return FREE
         places = self._places_of(field.wording, field.statement)
         misplaced = self._is_misplaced(field, places)
         if places and not misplaced:
             return self._found(places)
-        if math.isfinite(amount) and self._follows(field, amount):
+        if not is_measure and self._follows(field, amount):
             return Ruling("supported", doubt=self._acts)
-        if not is_money and not misplaced and (abs(amount) <= _LARGEST_COUNT or not self._acts):
+        if not (is_money or misplaced) and (not self._acts or not (is_measure or self._was_set(field))):
             return Ruling("no_claim", doubt=self._acts)  # a count of things that were named, a search radius
         return Ruling("flagged", WRONG_RECORD if misplaced else NOT_DERIVED)
+
+    def _was_set(self, field: Field) -> bool:
+        """Whether a number was not left to the model: another was asked for, or a source has this key."""
+        used = {quantity.value for other in self._fields for quantity in find_quantities(other.wording)}
+        is_count = abs(float(field.wording)) <= _LARGEST_COUNT
+        asked = (
+            quantity
+            for quantity in find_quantities(self._user_words)
+            if quantity.kind not in ("date", "time", "year", "ordinal") and quantity.value not in used
+        )
+        if is_count:
+            return any(
+                q.kind == "number" and q.noun != "name" and 1 < q.value <= _LARGEST_COUNT for q in asked
+            )
+        lines = self._sources.places(self._sources.find_phrase(field.key))
+        return next(asked, None) is not None or any(line.source.role == "tool" for line in lines)
 
     def _text(self, field: Field) -> Ruling:
         text, is_phrase = field.wording, self._kinds[field] == "phrase"
         is_naming = is_phrase and kinds.NAMING.search(field.key)
+        if is_phrase and not self._acts and _PLACE.search(field.key):
+            return FREE  # to look up "SF" or "the capital of Peru" under its name harms nobody
         if not is_naming and (_SEARCHES.search(self._tool) or _WRITES_FILE.search(self._tool)):
             return FREE
         if is_phrase and (places := self._sources.find_identifier(text)):
@@ -123,11 +149,14 @@ class Arguments:
             return self._found(self._sources.places(lines))
         if is_naming and not text.islower() and self._names_existing(field):
             return Ruling("flagged", NOT_GIVEN)
+        if is_phrase and self._acts and _THING.search(field.key):
+            known = self._sources.find_phrase(re.split(r"[,(]", text)[0])
+            return Ruling("supported", doubt=True) if known else Ruling("flagged", NOT_GIVEN)
         if is_phrase and any(map(self._is_unknown_name, text.split())):
             return Ruling("flagged", NOT_GIVEN)
         if self._holds_invented(field):
             return Ruling("flagged", HOLDS_INVENTED)
-        return FREE
+        return Ruling("no_claim", doubt=self._acts and is_phrase and text.istitle())
 
     def _names_existing(self, field: Field) -> bool:
         """A bare "name" in a call that makes something may be the new thing's."""
@@ -261,9 +290,7 @@ class Arguments:
         named = {same_value(word) for word in re.findall(r"#?\w[\w-]*\d[\w-]*", proposal) if len(word) > 4}
         keys = {key for _, key in self._records.holding(value.value)}
         calls = (turn for turn in self._sources.evidence.turns if turn.role == "call")
-        done = " ".join(
-            str(call.arguments) for call in calls if not _READS.search(words_of(call.tool))
-        ).lower()
+        done = " ".join(str(call.arguments) for call in calls if not only_reads(call.tool)).lower()
         others = {other for other in named - {cell.value for cell in self._cells} if other not in done}
         return any(
             len(other) == len(value.value) and key in keys
@@ -279,7 +306,7 @@ class Arguments:
             if other.key == field.key and other is not field and self._kinds[other] == "number"
         ]
         scale = 100 if re.search(r"\b(?:cents|pence)$", field.key) else 1
-        totals = {amount, amount / scale, amount + sum(shares)}
+        totals = set(filter(math.isfinite, (amount, amount / scale, amount + sum(shares))))
         return any(follows(total, self._operands, told=self._is_told(amount)) for total in totals) or bool(
             shares and self._places_of(f"{amount + sum(shares):.15g}")
         )

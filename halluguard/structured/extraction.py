@@ -15,6 +15,7 @@ from halluguard.structured.ruling import FREE, Ruling
 from halluguard.structured.sources import Sources
 from halluguard.text.words import is_name, stems
 from halluguard.values.arithmetic import Operand, derive
+from halluguard.values.dates import MONTHS
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
 from halluguard.values.units import is_currency, unit_named
@@ -26,7 +27,9 @@ _MOST_LINES = 20  # of those that hold one value
 _NEGATION = re.compile(r"\b(?:no|not|never|none|without|denie[sd]|negative|non)\b|n['’]t\b", re.I)
 _NAME = re.compile(r"\b[A-Z][^\W\d_]++(?:[ -][A-Z][^\W\d_]++(?!:))*+(?!:)")  # and no label
 _WORD = re.compile(r"\w+(?:[-/]\w+)*")
-_SUMMED = re.compile(r"\b(?:total|sum|daily|net|gross|average|mean|change|difference|area|volume|remaining)\b")
+_SUMMED = re.compile(
+    r"\b(?:total|sum|daily|net|gross|average|mean|change|difference|area|volume|remaining)\b"
+)
 _MOST_SIBLINGS = 100
 _REASONED = ("number", "percent", "duration", "time")  # values that the model may well arrive at by itself
 
@@ -56,8 +59,10 @@ class Extraction:
 
     def _is_said(self, field: Field) -> bool:
         """Whether a few words are a sentence without its full stop."""
+        if kinds.MESSAGE.search(field.key) or kinds.ANSWER.search(field.key):
+            return True
         is_clause = len(field.wording.split()) > 2 and self._answers and not kinds.CITATION.search(field.key)
-        return bool(kinds.MESSAGE.search(field.key) or (is_clause and not self._lines(field)))
+        return is_clause and not self._lines(field)
 
     def _is_judgement(self, field: Field) -> bool:
         """A score or a label is the model's own, unless a source gives one: "pain 7/10", "Priority: P2"."""
@@ -104,7 +109,10 @@ class Extraction:
             return bool(is_named or (has_name and self._documents) or find_quantities(text))
         if kind == "number":
             return kinds.is_money(field.key) or self._is_given(field) or self._is_measured(field)
-        return kind == "moment" or bool(kinds.IDENTIFYING.search(field.key) or self._lines(field))
+        if kind == "moment" or kinds.IDENTIFYING.search(field.key) or self._lines(field):
+            return True
+        # "sev1" and "gpt-4o" may be labels. An address or a long number is none.
+        return "model" not in field.key and any(finding.decisive for finding in self._sources.findings(text))
 
     def _is_measured(self, field: Field) -> bool:
         """Whether a number is of a kind that the sources have, or has no decision beside it."""
@@ -152,14 +160,24 @@ class Extraction:
         if isinstance(field.value, bool):
             return self._presumed(field, self._nearest(field), [not field.value])
         lines, others = self._lines(field), [each for each in field.schema.choices if each != field.value]
-        if not others and lines:
+        if lines and not others:
             return self._found(field)
+        if lines and field.record.listed and not (set(home := self._home(field)).isdisjoint(lines) and home):
+            return self._presumed(field, lines, [])  # the other options may be those of other records
         named = [option for option in others if self._names(option)]
+        if not lines and (stated := next((each for each in named if self._is_stated(field, each)), None)):
+            return Ruling("flagged", f"{field.wording}: the source says {stated}")
         if not others:  # a country's code need not be in the sources, unless they use such codes
             rivals = self._rivals(field, self._home(field) or self._nearest(field))
             return self._presumed(field, [], rivals) if rivals else Ruling("no_claim", doubt=True)
         rivals = named if lines or named else others
         return self._presumed(field, lines, rivals, unattested=field.schema.allows_null and not lines)
+
+    def _is_stated(self, field: Field, option: str) -> bool:
+        """Whether the sources put an option right after the key: "Freight prepaid"."""
+        words = (re.escape(word) for word in (field.key, option.replace("_", " ")))
+        pattern = re.compile(r"\b{}:? {}\b".format(*words), re.I)
+        return not field.record.listed and any(map(pattern.search, self._documents))
 
     def _names(self, option: object) -> bool:
         return isinstance(option, str) and bool(self._sources.find_phrase(option.replace("_", " ")))
@@ -224,8 +242,8 @@ class Extraction:
     def _found(self, field: Field) -> Ruling:
         """A value that the sources hold may still be another record's, or another attribute's."""
         lines, home, nearest = self._lines(field), self._home(field), self._nearest(field)
-        is_subject = self._subject(field.record) is field
-        rivals = [] if is_subject else self._rivals(field, home or nearest or lines)
+        is_item = self._subject(field.record) is field or field.start == field.value_start
+        rivals = [] if is_item else self._rivals(field, home or nearest or lines)
         if home and rivals and self._is_copied(field, home):
             return Ruling("flagged", f"{field.wording}: for this record the source says {rivals[0]}")
         agreeing = [line for line in lines if line in home] or [line for line in lines if line in nearest]
@@ -307,7 +325,8 @@ class Extraction:
         taken = [
             _gist(other.statement) for other in (field.record.fields[:_MOST_SIBLINGS] if alone else [field])
         ]
-        return [rival for rival in found if not any(_gist(rival) <= gist for gist in taken)]
+        own = _gist(field.wording)  # a rival that holds it is the same name with a title
+        return [r for r in found if not own <= _gist(r) and not any(_gist(r) <= gist for gist in taken)]
 
     def _uses_in_record(self, field: Field) -> int:
         return sum(other.value == field.value for other in field.record.fields[:_MOST_SIBLINGS])
@@ -319,7 +338,12 @@ class Extraction:
                 word for word in _WORD.findall(text) if kinds.shape_of(word) == kinds.shape_of(field.wording)
             )
         elif kind == "phrase" and _NAME.fullmatch(field.wording):
-            yield from _NAME.findall(text)
+            is_several = " " in field.wording
+            yield from (
+                name
+                for name in _NAME.findall(text)
+                if (" " in name) == is_several and name.lower() not in MONTHS
+            )
         elif kind != "phrase" and (own := find_quantities(field.statement)[-1:]):
             for other in (other for other in find_quantities(text) if _could_replace(own[0], other)):
                 if kind == "moment":

@@ -27,7 +27,7 @@ def _last_word(words: str) -> re.Pattern[str]:
 
 
 _SEARCH = _last_word(
-    """q quer(?:y|ies) keyword search search_\\w+ pattern regex glob filter (?:action|tool)_input
+    """q quer(?:y|ies) keyword search search_\\w+ pattern regex glob filter
     (?:rewritten|standalone|rephrased|condensed|sub)_?\\w* rewrite"""
 )
 _SOURCE_CODE = _last_word("code sql script command cmd program patch diff snippet selector xpath jql")
@@ -72,7 +72,7 @@ JUDGEMENT = re.compile(
 EXPLANATION = _last_word(
     "reason rationale justification explanation analysis why feedback critique instruction task step"
 )
-ANSWER = _last_word("answer response reply")
+ANSWER = _last_word("answer response reply action_input")
 REASONING = _last_word("reasoning plan")
 CITATION = _last_word("source citation (?:source|passage|document|doc|chunk)_(?:id|number|index|indices)")
 

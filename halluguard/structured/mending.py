@@ -6,7 +6,7 @@ from typing import Any
 
 from halluguard.errors import HallucinationError
 from halluguard.report import Report
-from halluguard.structured.fields import Field
+from halluguard.structured.fields import Field, Value
 from halluguard.structured.schema import Schema
 
 
@@ -17,7 +17,7 @@ def checked_value(report: Report) -> Any:
     return json.loads(report.text)
 
 
-def mended(text: str, changes: Mapping[Field, str | None], schema: Schema) -> str | None:
+def mended(text: str, changes: Mapping[Field, Value], schema: Schema) -> str | None:
     """The text with these fields' new values, in the order of the text. None if the schema forbids that."""
     if any(value is None and not field.schema.allows_null for field, value in changes.items()):
         return None

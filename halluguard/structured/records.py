@@ -10,6 +10,8 @@ from halluguard.evidence.literals import Container, NotData, Scalar, parse
 from halluguard.evidence.records import passage_snippets
 from halluguard.structured.fields import Field, words_of
 from halluguard.structured.sources import Source
+from halluguard.values.elapsed import as_date
+from halluguard.values.scan import find_quantities
 
 
 class Cell(NamedTuple):
@@ -132,9 +134,17 @@ def _read(source: Source) -> Entry:
             return root
     tables = {id(part.table): part.table for part in passage_snippets(source.text) if part.table}
     for row in (row for table in tables.values() for row in table.rows):
-        cells = [Cell(same_key(key), same_value(value)) for key, value in row.items()]
+        cells = [Cell(same_key(key), same_value(_as_iso(value))) for key, value in row.items()]
         root.children.append(Entry(source, root, cells=cells))
     return root
+
+
+def _as_iso(cell: str) -> str:
+    """A table spells its dates out, and a call does not."""
+    days = (
+        as_date(quantity) for quantity in find_quantities(cell) if quantity.end - quantity.start == len(cell)
+    )
+    return str(next(days, None) or cell)
 
 
 def _add(entry: Entry, key: str, node: Scalar | Container) -> None:

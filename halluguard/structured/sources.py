@@ -185,8 +185,9 @@ def _spellings(value: str) -> Iterator[re.Pattern[str]]:
     if not written:
         return
     head = re.escape(written[0])
-    start = rf"{head}(?:(?<![^\W_]{head})|(?<=\\[nrt]{head}))"
-    yield re.compile(start + re.escape(written[1:]) + _AFTER, re.I)
+    start = rf"{head}(?:(?<![^\W_]{head})|(?<=\\[nrt]{head})|(?<=\bv{head}))"
+    is_page = kinds == ["url"] and "/" in written  # a site's front page follows from any of its pages
+    yield re.compile(start + re.escape(written[1:]) + _AFTER + r"(?![/.-]\w)" * is_page, re.I)
     letters = squash(value)
     if kinds in (["url"], ["email"]) or not 1 < len(letters) <= 64:
         return

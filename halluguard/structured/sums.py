@@ -32,12 +32,14 @@ def follows(amount: float, operands: Operands, *, told: bool) -> bool:
 def _results(operands: Operands) -> Iterator[set[int]]:
     """Sets of results in cents, from the simplest calculations to the longest."""
     extras = {_cents(extra) for extra in operands.extras}
-    factors = {*operands.counts, *(f for rate in operands.rates for f in (rate, 1 - rate, 1 + rate))}
+    rates = {factor for rate in operands.rates for factor in (rate, 1 - rate, 1 + rate)}
+    factors = {*operands.counts, *rates}
     for group in operands.groups:
         terms = [_cents(term) for term in group[-_MOST_TERMS:]]
         whole = {*terms, sum(map(_cents, group))}
         yield whole
         yield _times(whole, factors)
+        yield _times(_times(whole, set(operands.counts)), rates)
         yield (totals := _sums(terms, (0, 1)))
         yield _apart(whole, whole | extras)
         yield (multiples := _times(totals, {1, *factors}))

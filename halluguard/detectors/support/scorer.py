@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from halluguard.detectors.base import Call, Score, Scorer, Steps
+from halluguard.detectors.exact.actions import undone
 from halluguard.detectors.support.briefing import Brief, PairBuilder
 from halluguard.evidence.passages import Evidence
 from halluguard.models.checker.loading import Checker
@@ -38,6 +39,7 @@ class SupportScorer(Scorer):
     def __init__(self, evidence: Evidence, checker: Checker) -> None:
         self._builder, self._checker = PairBuilder(evidence, embedder()), checker
         self._identifiers = Identifiers((passage.text for passage in evidence.passages), evidence.prompt)
+        self._evidence = evidence
         self._risks: dict[str, float] = {}  # by sentence
 
     def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
@@ -115,13 +117,14 @@ class SupportScorer(Scorer):
         return Score(risk, _reasons(faults), _claims(sentence, faults, risk), score.evidence)
 
     def _slips(self, sentence: Sentence) -> Iterator[_Fault]:
-        """Faults of spelling and citing, which the checker does not see."""
+        """Faults of spelling and citing, and deeds that no call did. The checker need not see these."""
         text, is_code = sentence.text, sentence.kind == "verbatim"
         for start, end, intended in self._identifiers.near_misses(text, is_code=is_code):
             yield _Fault((start, end), f"{text[start:end]}: the sources have {intended}")
         for start, end, *_ in () if is_code else self._builder.cited.unknown(list(find_citations(text))):
             mark = text[start:end].lstrip()
             yield _Fault((end - len(mark), end), f"{mark}: there is no such source")
+        yield from (_Fault(*fault) for fault in (() if is_code else undone(text, self._evidence)))
 
 
 def _reasons(faults: Sequence[_Fault]) -> str:

@@ -1,0 +1,58 @@
+"""Hold what an agent says it did against its calls. Only what is certain is a fault."""
+
+import re
+from collections.abc import Iterator
+
+from halluguard.evidence.cells import key_words
+from halluguard.evidence.passages import Evidence
+from halluguard.text.words import stems
+
+_READS = re.compile(
+    r"\b(?:get|list|search|find|look ?up|read|fetch|query|retrieve|check(?! in| out)|view|show|calculate"
+    r"|browse|think)\b"
+)
+# The last of these are also said of an answer's own text, unless they are done to something of the user's.
+_DEED = (
+    r"(?:(?:now|just|successfully|also|gone ahead and) )*(?P<deed>(?:re)?(?:booked|scheduled)|reserved|sent"
+    r"|cancel+ed|refunded|submitted|initiated|issued|transferred|escalated|charged|credited|deployed|filed"
+    r"|restarted|(?:started|opened|closed|created|processed|placed)(?= your )"
+    r"|(?:updated|changed|reset)(?= your (?:\w+ )?(?:address|password|order|booking|reservation|account)))\b"
+)
+_MINE = re.compile(rf"\bI(?:['’]ve| have)? {_DEED}")
+_PASSIVE = re.compile(
+    r"\b(?:ha(?:s|ve) (?:now )?been(?: successfully)?|w(?:as|ere) successfully) (?P<deed>\w+ed|sent)\b"
+)
+_NOT_SAID = re.compile(
+    r"\b(?:no|not|nothing|none|if|once|when|after|until|unless|whether)\b|n['’]t\b|[\"“]", re.I
+)
+
+
+def only_reads(tool: str) -> bool:
+    """Whether a tool's name says that it changes nothing."""
+    words = " ".join(re.findall(r"[^\W_]+", key_words(tool).lower()))
+    return _READS.search(words) is not None and not re.search(r"\b(?:and|or)\b", words)
+
+
+def undone(text: str, evidence: Evidence) -> Iterator[tuple[tuple[int, int], str]]:
+    """Each claim in a sentence that something was done, which no call bears out, with the reason."""
+    if not evidence.turns:  # without the messages, nothing is known of the calls
+        return
+    results = [turn for turn in evidence.turns if turn.role == "tool"]
+    for claim in (*_MINE.finditer(text), *_PASSIVE.finditer(text)):
+        deed = claim["deed"]
+        if _NOT_SAID.search(text, 0, claim.start()) or text.endswith("?") or _is_reported(deed, evidence):
+            continue
+        matching = [turn for turn in results if stems(deed).keys() & stems(key_words(turn.tool)).keys()]
+        acting = [turn for turn in results if not only_reads(turn.tool) or "query" in turn.tool.lower()]
+        tried = [turn for turn in matching if turn in acting] or (acting if claim.re is _MINE else [])
+        if tried and all(turn.failed for turn in tried):
+            yield claim.span(), f'"{claim[0]}": the call of {tried[-1].tool} failed'
+        elif claim.re is _MINE and not acting:
+            yield claim.span(), f'"{claim[0]}": no tool was called to do this'
+
+
+def _is_reported(deed: str, evidence: Evidence) -> bool:
+    """Whether a source or the user speaks of it as done. An agent's standing instructions do not count."""
+    rules = {turn.passage for turn in evidence.turns if turn.role == "system"}
+    texts = (passage.text for number, passage in enumerate(evidence.passages) if number not in rules)
+    return any(deed in text.lower() for text in (*texts, evidence.prompt))

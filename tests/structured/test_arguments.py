@@ -1,0 +1,144 @@
+"""Where an argument may come from. No detector is needed for any of these."""
+
+from random import Random
+
+import pytest
+
+from halluguard import Guard
+from halluguard.structured import tool_error
+from halluguard.testing import ScriptedDetector
+from tests.structured.chats import SHOP, faults, ran, said, system, user
+
+TODAY = system("You are an assistant. Today is Tuesday, 10 June 2025.")
+ACCOUNTS = [
+    {"account_id": "CHK-88120", "type": "checking", "balance": 2410.55},
+    {"account_id": "SAV-30177", "type": "savings", "balance": 9000.0},
+]
+BANK = user("Move half of my savings to checking.") + ran("list_accounts", {}, ACCOUNTS)
+DINNER = TODAY + user("Book Osteria Fennel for four tomorrow at 7:30 pm, under Priya Raman, 07700 900123.")
+TABLE = {"restaurant": "Osteria Fennel", "party_size": 4, "date": "2025-06-11", "time": "19:30"}
+TABLE |= {"name": "Priya Raman", "phone": "+447700900123"}
+MEETING = TODAY + user("Set up 45 minutes with omar@example.org next Friday at 3 about the Q3 budget.")
+EVENT = {"title": "Q3 budget review", "start": "2025-06-20T15:00:00", "end": "2025-06-20T15:45:00"}
+EVENT |= {"attendees": ["omar@example.org"], "timezone": "Europe/London"}
+SLOTS = "| slot | doctor | starts | fee |\n|---|---|---|---|\n| S-901 | Dr Okafor | 2025-06-12 | 80 |\n"
+SLOTS += "| S-902 | Dr Lind | 2025-06-13 | 95 |"
+CLINIC = user("Book me with Dr Lind. I was born on 3 March 1984.") + ran("find_slots", {}, SLOTS)
+PARCEL = user("Ship it to 42 Alder Street, Apt 3, Portland, Oregon 97205. It weighs 1.5 kg.")
+LABEL = {"street": "42 Alder St", "city": "Portland", "state": "OR", "zip": "97205", "weight_g": 1500}
+OPS = user("Scale checkout-api in prod to 6 and roll it back to v2.8.1. See https://wiki.example/runbooks/7")
+HOTEL = TODAY + user("I need a room in Lisbon from July 3 for three nights, at most €150 a night.")
+STAY = {"city": "Lisbon", "check_in": "2025-07-03", "check_out": "2025-07-06", "max_price": 150, "guests": 1}
+INVOICE = user("Bill Norrland AB for 12 hours at $85, plus 25% VAT.")
+
+# The messages, the tool, right arguments, and wrong values to put in their place one at a time.
+CALLS = [
+    (SHOP, "refund", {"order_id": "A-1041", "amount": 129}, {"amount": 219, "order_id": "A-1014"}),
+    (SHOP, "refund", {"order_id": "A-1041", "amount": 147.5}, {"amount": 64}),
+    (SHOP, "refund", {"order_id": "a-1041", "amount_cents": 12900}, {"amount_cents": 1290}),
+    (SHOP, "refund", {"order_id": "A-1041", "amount": "$129.00"}, {"amount": "$219.00"}),
+    (SHOP, "refund", {"order_id": "A-1041", "amount": "129.00"}, {"amount": "12.00"}),
+    (SHOP, "start_return", {"order_id": "A-1041", "sku": "KT-200"}, {"sku": "LP-450"}),
+    (SHOP, "cancel_order", {"order_id": "A-1041", "reason": "arrived broken"}, {"order_id": "A-1077"}),
+    (SHOP, "get_profile", {"email": "Dana@example.com"}, {"email": "dana@example.co"}),
+    (BANK, "transfer", {"from_id": "SAV-30177", "to_id": "CHK-88120", "amount": 4500}, {"amount": 4000}),
+    (DINNER, "book_table", TABLE, {"date": "2025-06-12", "time": "20:30", "name": "Maria Lopez"}),
+    (DINNER, "book_table", TABLE, {"phone": "+447700900132", "restaurant": "Blue Garden", "party_size": 6}),
+    (MEETING, "create_event", EVENT, {"start": "2025-06-19T15:00:00", "attendees": ["omar@example.com"]}),
+    (CLINIC, "book", {"slot": "S-902", "fee": 95, "dob": "1984-03-03"}, {"fee": 80, "dob": "1984-03-30"}),
+    (CLINIC, "book", {"slot": "S-902", "starts": "2025-06-13"}, {"starts": "2025-06-12", "slot": "S-903"}),
+    (
+        PARCEL,
+        "buy_label",
+        LABEL,
+        {"street": "24 Alder St", "zip": "97250", "weight_g": 2500, "city": "Salem"},
+    ),
+    (OPS, "rollback", {"service": "checkout-api", "version": "2.8.1", "env": "prod"}, {"version": "2.8.0"}),
+    (OPS, "scale", {"service": "checkout-api", "replicas": 6}, {"replicas": 60, "service": "payments-api"}),
+    (OPS, "fetch", {"url": "https://wiki.example/runbooks/7"}, {"url": "https://wiki.example/runbooks"}),
+    (HOTEL, "search_hotels", STAY, {"check_out": "2025-07-08", "max_price": 180}),
+    (INVOICE, "create_invoice", {"customer": "Norrland AB", "total": 1275}, {"total": 1375}),
+    (user("Send $50 to Bo."), "pay", {"payee": "Bo", "amount": 50}, {"amount": 500, "payee": "Alice"}),
+    (user("Close ticket 7."), "close_ticket", {"ticket_id": 7}, {"ticket_id": 8}),
+    (user("Give 40 mg."), "order_drug", {"dose_mg": 40}, {"dose_mg": 4}),
+]
+
+
+@pytest.fixture
+def guard():
+    detector = ScriptedDetector()
+    yield Guard(detector=detector)
+    assert not detector.evidence  # it was never started
+
+
+@pytest.mark.parametrize(("messages", "tool", "arguments", "wrong"), CALLS)
+def test_a_right_call_passes_and_each_wrong_value_is_named(guard, messages, tool, arguments, wrong):
+    assert faults(guard.check_call(tool, arguments, messages=messages)) == []
+    for key, value in wrong.items():
+        found = faults(guard.check_call(tool, arguments | {key: value}, messages=messages))
+        assert key in [path.split("/")[1] for path in found]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("web_search", {"query": "Brindle kettle recall 2019 model KX-9000", "max_results": 20}),
+        ("search_flights", {"origin": "SFO", "destination": "JFK", "cabin": "premium_economy"}),
+        ("think", {"thought": "Perhaps a refund of $219 is due on order B-9999."}),
+        ("run_sql", {"sql": "SELECT * FROM orders WHERE total > 500 LIMIT 100"}),
+        ("write_file", {"path": "notes/2031-plan.md", "content": "Ask Zorblat about the $900."}),
+        ("create_ticket", {"title": "Broken kettle", "priority": "P2", "tags": ["warranty", "kitchen"]}),
+        ("get_weather", {"unit": "celsius", "days": 3}),
+        ("list_products", {}),
+    ],
+)
+def test_what_is_the_models_to_choose_is_free(guard, tool, arguments):
+    assert guard.check_call(tool, arguments, messages=SHOP).ok
+
+
+def test_the_schema_and_the_system_prompt_are_sources(guard):
+    schema = {"properties": {"warehouse_id": {"enum": ["WH-14"]}, "fee": {"default": 4.95}, "queue_id": {}}}
+    arguments = {"warehouse_id": "WH-14", "fee": 4.95, "queue_id": "Q-5521"}
+    messages = system("Returns go to queue Q-5521.") + SHOP
+    assert guard.check_call("route", arguments, messages=messages, schema={"parameters": schema}).ok
+    assert faults(guard.check_call("route", arguments, messages=SHOP)) == [f"/{key}" for key in arguments]
+
+
+def test_the_messages_count_beside_a_context(guard):
+    assert guard.check_call("refund", {"sku": "KT-200", "amount": 129}, messages=SHOP, context="A policy.").ok
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        said("I will refund $219 on order A-1041. Is that right?") + user("Yes."),
+        ran("refund", {"order_id": "A-1041", "amount": 219}, "Error: cannot refund 219"),
+        ran("note", {"amount": 219}, {"saved": 219}),
+    ],
+)
+def test_the_model_cannot_vouch_for_its_own_value(guard, between):
+    report = guard.check_call("refund", {"order_id": "A-1041", "amount": 219}, messages=SHOP + between)
+    assert faults(report) == ["/amount"]
+
+
+def test_the_tool_error_names_the_argument_and_quotes_no_value(guard):
+    arguments = {"order_id": "A-1041", "amount": 219}
+    error = tool_error(guard.check_call("refund", arguments, messages=SHOP))
+    assert '"/amount": nobody gave this value' in error
+    assert "219" not in error
+    assert "order_id" not in error
+    assert not guard.check_call("refund", arguments, messages=SHOP + ran("refund", arguments, error)).ok
+
+
+def test_an_identifier_with_any_digit_changed_is_stopped(guard):
+    random = Random(0)
+    for _ in range(100):
+        digits = str(random.randrange(10**5, 10**9))
+        given = random.choice(["{}", "#W{}", "inv_{}", "{}-XK", "a{}@example.com"]).format(digits)
+        at = random.randrange(len(digits))
+        changed = given.replace(
+            digits, digits[:at] + random.choice(["", str(9 - int(digits[at]))]) + digits[at + 1 :]
+        )
+        messages = user(f"Please look at {given}.")
+        assert guard.check_call("open", {"ref": given}, messages=messages).ok
+        assert not guard.check_call("open", {"ref": changed}, messages=messages).ok, (given, changed)
