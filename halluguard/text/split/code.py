@@ -21,7 +21,7 @@ _STRING_OR_COMMENT = re.compile(
     r"|(?<!\S)(?:#[#! ]|//|-- |%+ |;+ |REM |echo ).*"
     r"|<(?P<tag>h\d|p|a|li|t[dh]|div|span|button|label|title|option|[A-Z]\w+)\b[^<\n]*</(?P=tag)>"
 )
-_STRAY_FENCE = re.compile(r"[`~]{3,}[a-z]*")
+_STRAY_MARKER = re.compile(r"[`~]{3,}[a-z]*|</?(?:think|thinking|reasoning|tool_call|execute)>")
 _DECORATION = re.compile(r"</?[a-z][\w-]*(?: [^<>]*)?>|\*\*|【[^【】]*】| \[[^\[\]]*\](?=\.)")
 _MARGIN = re.compile(r"(?:[\s>*+•#_\"“(-]|\d+[.)] )*")
 _WORD = r"[$€£]?[^\W_][\w'’%-]*+(?:[.,:/]\d++)*+"
@@ -57,12 +57,12 @@ def is_language(label: str) -> bool:
 
 
 def is_code(text: str, *, labelled: bool) -> bool:
-    """Whether all of this is code. Sentences may stand only in its strings and comments."""
-    bare = _STRING_OR_COMMENT.sub(_blanked, _STRAY_FENCE.sub(" ", text))
+    """Whether all of this is code. Sentences and markers may stand only in its strings and comments."""
+    bare = _STRING_OR_COMMENT.sub(_blanked, _STRAY_MARKER.sub("\0", text))
     lines = [line[:_LONGEST_LINE] for whole in bare.splitlines() if (line := whole.strip()) not in ("", '""')]
     # "name: Install the tools" is a setting among others, and on its own a statement.
     has_settings = sum(bool(_SETTING.match(line.lstrip("- ") + " ")) for line in lines) > 1
-    if not lines or any(_is_prose(line, has_settings=has_settings) for line in lines):
+    if not lines or "\0" in bare or any(_is_prose(line, has_settings=has_settings) for line in lines):
         return False
     if labelled:
         return any(line[0].islower() or _CODE.match(line) for line in lines)
