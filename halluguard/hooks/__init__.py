@@ -7,6 +7,7 @@ from halluguard.evidence.passages import Evidence, Passage, read_evidence
 from halluguard.hooks.attempts import achained, aresumable, chained, first_prompt, resumable
 from halluguard.hooks.calls import Call, as_data, out_of_retries
 from halluguard.hooks.citations import cite, moved, regrounded
+from halluguard.hooks.closing import aclosing_all, closing_all
 from halluguard.hooks.exchange import Exchange, Part
 from halluguard.hooks.observed import Observed
 from halluguard.hooks.options import (
@@ -27,6 +28,7 @@ from halluguard.hooks.redaction import (
     redacted,
     redacted_verdict,
     split_fields,
+    without_text,
 )
 from halluguard.hooks.runs import Run, Runs
 from halluguard.hooks.settings import (
@@ -39,7 +41,8 @@ from halluguard.hooks.settings import (
     or_default,
     require_functions,
 )
-from halluguard.hooks.teller import Teller
+from halluguard.hooks.values import joined
+from halluguard.hooks.vouching import summary, without_marked
 from halluguard.models.generators import refusals
 from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
 from halluguard.structured import tool_error
@@ -69,18 +72,20 @@ __all__ = [
     "Run",
     "Runs",
     "Source",
-    "Teller",
     "Text",
     "TokenReader",
     "achained",
+    "aclosing_all",
     "aresumable",
     "as_data",
     "as_event",
     "as_metadata",
     "chained",
     "cite",
+    "closing_all",
     "first_prompt",
     "identity_of",
+    "joined",
     "kept_context",
     "lifted_limits",
     "moved",
@@ -100,7 +105,10 @@ __all__ = [
     "settings_for",
     "split_fields",
     "suits_samples",
+    "summary",
     "tool_error",
     "translate",
     "with_results",
+    "without_marked",
+    "without_text",
 ]

@@ -1,14 +1,11 @@
 """A framework's model stream on its way to the guard: begun by the hook, closed early, or cut midway."""
 
-from abc import abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from typing import Any, TypeVar
 
-from halluguard.engine.streams import AsyncStream, Stream
 from halluguard.errors import HalluguardError
 from halluguard.guard import Guard
-from halluguard.models import generators
 from halluguard.models.generators import Chunk, Interrupted, Prompt
 
 T = TypeVar("T")
@@ -18,44 +15,6 @@ def first_prompt(guard: Guard, messages: Sequence[Any]) -> Prompt:
     """What the guard would ask for, if it began the answer itself."""
     limit = guard.repair.max_tokens if guard.on_flag == "repair" else None
     return Prompt(messages, max_tokens=limit, logprobs=guard.detector.needs_logprobs)
-
-
-class Attempts(generators.Generator):
-    """One caller's request, as a generator. Its first stream is the attempt that the hook has begun."""
-
-    _begun: Any = None
-
-    @abstractmethod
-    def attempt(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        """Send the request."""
-
-    @abstractmethod
-    def aattempt(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        """`attempt`, for `async for`."""
-
-    def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        begun, self._begun = self._begun, None
-        return resumable(begun or self.attempt(prompt))
-
-    def astream(self, prompt: Prompt) -> Any:
-        begun, self._begun = self._begun, None
-        return begun if isinstance(begun, Iterable) else aresumable(begun or self.aattempt(prompt))
-
-    def guarded(self, guard: Guard, prompt: Prompt, begun: Iterable[Chunk], **options: Any) -> Stream:
-        """The checked text. Only a guard that repairs makes further attempts."""
-        if guard.on_flag != "repair":
-            return guard.stream(begun, generator=self, **options)
-        self._begun = begun
-        return guard.generate(prompt.messages, generator=self, **options)
-
-    def aguarded(
-        self, guard: Guard, prompt: Prompt, begun: AsyncIterable[Chunk] | Iterable[Chunk], **options: Any
-    ) -> AsyncStream:
-        """`guarded`, for `async for`."""
-        if guard.on_flag != "repair":
-            return guard.astream(begun, generator=self, **options)
-        self._begun = begun
-        return guard.agenerate(prompt.messages, generator=self, **options)
 
 
 def _same(item: Any) -> Any:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import BaseModel
+
 from halluguard.evidence.chat import translate
 from halluguard.guard import Guard
 from halluguard.structured import is_tool_error
@@ -61,6 +63,8 @@ def swapped(data: Any, old: Any, new: str) -> Any:
     """Plain data with the JSON `new` wherever it held `old`. Providers keep arguments in several places."""
     if as_data(data) == old:
         return new if isinstance(data, str) else json.loads(new)
+    if isinstance(data, BaseModel):
+        return data.model_copy(update=swapped(dict(data), old, new))
     if isinstance(data, dict):
         return {key: swapped(item, old, new) for key, item in data.items()}
     return type(data)(swapped(item, old, new) for item in data) if type(data) in (list, tuple) else data

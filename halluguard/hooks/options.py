@@ -95,6 +95,8 @@ def tool_named(name: str, options: Options) -> Mapping[str, Any] | None:
     """The description of one of the request's tools, in whichever provider's form."""
     waiting = [options.get("tools"), options.get("functions")]
     for each in waiting:
+        if hasattr(each, "model_dump"):  # Gemini's
+            waiting.append(each.model_dump(mode="json", exclude_none=True))
         if isinstance(each, Mapping) and each.get("name") == name:
             return each.get("inputSchema", {}).get("json", each)  # Bedrock's
         if isinstance(each, Mapping | list | tuple):

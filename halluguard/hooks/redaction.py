@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from pydantic import BaseModel
+
 from halluguard.report import Report, Verdict
 
 KEY = "halluguard"  # of the report in a message's metadata, and of a call's settings
@@ -34,6 +36,25 @@ def _is_text_free(name: object, value: object) -> bool:
     if isinstance(value, Mapping) and all(_is_text_free(*field) for field in value.items()):
         return True
     return isinstance(value, int | float | None) or TEXT_FREE.search(str(name)) is not None
+
+
+def without_text(value: Any) -> Any:
+    """A copy of the same shape and types, with usage, ids, reasoning and tool calls, and no other text."""
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=without_text(dict(value)))
+    if isinstance(value, Mapping):
+        return {name: _field_without_text(str(name), item) for name, item in value.items()}
+    if isinstance(value, list | tuple):  # a list of numbers may be the text, as tokens or bytes
+        return [without_text(item) for item in value if isinstance(item, BaseModel | Mapping)]
+    if isinstance(value, str):
+        return ""
+    return value if isinstance(value, int | float) else None
+
+
+def _field_without_text(name: str, value: Any) -> Any:
+    if "logprob" in name:
+        return None
+    return value if TEXT_FREE.search(name) else without_text(value)
 
 
 def as_event(verdict: Verdict, *, redact: bool = True) -> dict[str, Any]:

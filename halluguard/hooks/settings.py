@@ -1,14 +1,13 @@
 """What a hook was given, and what one call says about itself."""
 
 import inspect
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict
 
-from halluguard.engine.events import Event, Finished, Settled, Shown
+from halluguard.engine.events import Event, Finished, Settled
 from halluguard.errors import InputError
 from halluguard.evidence.chat import read_chat
-from halluguard.evidence.messages import Message, read_messages
 from halluguard.evidence.passages import Evidence
 from halluguard.guard import Guard
 from halluguard.hooks.redaction import KEY
@@ -67,19 +66,18 @@ class Hook:
             stops_calls=self.stops_calls or other.stops_calls,
         )
 
+    def tell_all(self, report: Report) -> None:
+        """`tell`, for an answer that was checked in one go."""
+        for verdict in report.sentences:
+            self.tell(Settled(verdict))
+        self.tell(Finished(report))
+
     def tell(self, event: Event) -> None:
         """Hand a verdict or a report to the application's function for it."""
         if isinstance(event, Settled) and self.on_verdict:
             self.on_verdict(event.verdict)
         elif isinstance(event, Finished) and self.on_report:
             self.on_report(event.report)
-
-    def shown(self, events: Iterable[Event]) -> Generator[str, None, None]:
-        """The text among these events, each piece after its verdict was told."""
-        for event in events:
-            self.tell(event)
-            if isinstance(event, Shown):
-                yield event.text
 
 
 def _both(first: Any, second: Any) -> Any:
@@ -135,7 +133,3 @@ class CallSettings:
     def or_context(self, context: object) -> Self:
         """With the hook's own context, unless the call names one."""
         return replace(self, context=context) if self.context is None else self
-
-    def evidence(self, messages: list[Message]) -> Evidence | None:
-        """What a reply to these messages is checked against, or None if the call skips the guard."""
-        return None if self.skip else read_messages(messages, self.context, self.prompt)

@@ -101,9 +101,9 @@ class Values:
     def added_to(self, report: Report) -> Report:
         """One report on the whole reply. Each value is a further line of its `answer`."""
         for output in self._outputs:
-            report = _joined(report, output.report, output.report.text)
+            report = joined(report, output.report, output.report.text)
         for call in self._calls:
-            report = _joined(report, call, "")
+            report = joined(report, call, "")
         return report
 
     def _data(self, value: Any, schema: Any) -> Report:
@@ -121,11 +121,12 @@ def unfenced(text: str) -> str:
     return _FENCE.sub("", text).strip()
 
 
-def _joined(report: Report, more: Report, shown: str) -> Report:
-    before = report.answer and f"{report.answer}\n"
+def joined(report: Report, more: Report, shown: str, label: str = "") -> Report:
+    """One report on two answers. The second follows its `label`, or else is on a line of its own."""
+    before = report.answer + (label or "\n" * bool(report.answer))
     return replace(
         report,
-        text="\n".join(filter(None, [report.text, shown])),
+        text=report.text + label + shown if label else "\n".join(filter(None, [report.text, shown])),
         answer=before + more.answer,
         sentences=(*report.sentences, *(_shifted(verdict, len(before)) for verdict in more.sentences)),
         error=report.error or more.error,

@@ -1,167 +1,149 @@
-"""One guarded call of a model, in its four forms: whole or streamed, sync or async."""
+"""One guarded call of a model: the exchange, in LlamaIndex's terms."""
 
-from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import ExitStack, aclosing, closing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from halluguard import Report
-from halluguard.engine.drivers import off_loop
-from halluguard.evidence.passages import Evidence
-from halluguard.hooks import OnReport
-from halluguard.hooks.attempts import Attempts, achained, chained, first_prompt
-from halluguard.models.generators import Chunk, Prompt
+from llama_index.core.base.llms.types import CitationBlock, TextBlock
+from llama_index.core.llms import LLM, ChatResponse
+from llama_index.core.llms.function_calling import FunctionCallingLLM
+
+from halluguard import HallucinationError, Report, hooks
+from halluguard.hooks import KEY, TOOL_CALL, Call, CallSettings, Hook, Other, Part, Released, Text
+from halluguard.models.generators import Prompt
+from llama_index_halluguard.caller import Caller
 from llama_index_halluguard.generator import LlamaIndexGenerator, Reader, Reply, turns
-from llama_index_halluguard.history import summary
-from llama_index_halluguard.messages import Request, as_messages
-from llama_index_halluguard.react import Steps
-from llama_index_halluguard.relay import Relay
-from llama_index_halluguard.settings import Hook
+from llama_index_halluguard.messages import Request, as_messages, translate
+from llama_index_halluguard.react import Steps, is_react, tools_in
+from llama_index_halluguard.rebuilding import THINKING, Rebuilder
+from llama_index_halluguard.stopping import stopped
 
 
-class Requests(Attempts, LlamaIndexGenerator):
-    """The caller's request, as a generator that SHARS can send back. Samples get none of its keywords."""
+class ModelCall(hooks.Exchange[Reply]):
+    """`streams` and `kwargs` say how the caller asked. A further attempt asks in the same way."""
 
-    def __init__(self, llm: Any, request: Request, kwargs: dict[str, Any], *, streaming: bool, react: bool):
-        super().__init__(llm)
-        self.request, self.kwargs = request, kwargs
-        self.relay = Relay(chat=not isinstance(request, str), streaming=streaming)
-        self.steps = Steps() if react else None  # of the first attempt; later ones only add to its answer
-        self._streaming = streaming
-        self._sent = False
+    model: LlamaIndexGenerator
 
-    def calls_tool(self) -> bool:
-        return self.relay.calls_tool or (self.steps is not None and self.steps.calls_tool)
+    def __init__(
+        self,
+        hook: Hook,
+        llm: LLM,
+        request: Request,
+        kwargs: dict[str, Any],
+        caller: Caller,
+        settings: CallSettings,
+        streams: bool,
+    ) -> None:
+        super().__init__(hook, translate(request, caller), settings, LlamaIndexGenerator(llm))
+        self._request, self._kwargs, self._streams = request, kwargs, streams
+        self._turns, self.options = as_messages(request), kwargs
+        self._steps = Steps() if is_react(caller, self._turns) else None  # of the latest attempt
+        chat = not isinstance(request, str)
+        self._rebuilder = Rebuilder(chat=chat, streams=streams, one_block=bool(self._steps))
+        self._reader, self._newest, self._answering = Reader(), self._rebuilder.latest, False
+        self._thoughts, self._thoughts_shown = "", 0  # of the first; later ones only add to its answer
+        self._runs_calls = any(method.endswith("predict_and_call") for method in caller.methods)
+        if self._steps:
+            self.options = {"tools": list(tools_in(self._turns[0].content or ""))}
+        self.may_call_tool = bool(self.options.keys() - {"formatted"})  # tools come as keywords
+        # Gemini sends what it found in files and maps only after the text.
+        own_tool = getattr(self.model.llm, "built_in_tool", None)
+        self.waits_for_end = any(getattr(own_tool, name, None) for name in ("file_search", "google_maps"))
+        if caller.output_cls:
+            self.schema = schema = caller.output_cls
+            self.outputs = {schema.model_json_schema()["title"]: schema}
 
-    def attempt(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        read, end = self._reading()
+    def send(self, prompt: Prompt) -> Iterator[Reply]:
         sent = self._send(prompt, "")
-        yield from chained([], sent if self._streaming else [sent], read)
-        yield from end()
+        yield from hooks.closing_all(sent) if self._streams else [sent]
 
-    async def aattempt(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        read, end = self._reading()
+    async def asend(self, prompt: Prompt) -> AsyncGenerator[Reply, None]:
         sent = await self._send(prompt, "a")
-        if self._streaming:
-            async with aclosing(achained([], sent, read)) as chunks:
-                async for chunk in chunks:
-                    yield chunk
-        else:
-            yield read(sent)
-        for chunk in end():
-            yield chunk
-
-    def _reading(self) -> tuple[Callable[[Reply], Chunk], Callable[[], list[Chunk]]]:
-        """How to get the answer's text from one attempt's parts, and what is left of it at the end."""
-        reader, steps = Reader(), self.steps and (Steps() if self._sent else self.steps)
-        self._sent = True
-
-        def read(reply: Reply) -> Chunk:
-            self.relay.take(reply)
-            chunk = reader.read(reply, whole=not self._streaming)
-            if steps and (answer := steps.feed(chunk.text)) != chunk.text:
-                return replace(chunk, text=answer, tokens=())
-            return chunk
-
-        return read, lambda: [Chunk(rest)] if steps and (rest := steps.close()) else []
+        if not self._streams:
+            yield sent
+            return
+        async with aclosing(hooks.aclosing_all(sent)) as replies:
+            async for reply in replies:
+                yield reply
 
     def _send(self, prompt: Prompt, a: str) -> Any:
         """Call the method that the caller called. `a` is the prefix of its async form."""
-        llm, kwargs = self.model_for(prompt), dict(self.kwargs)
-        name = f"{a}stream_" if self._streaming else a
-        if isinstance(self.request, str) and not (prompt.prefix and llm.metadata.is_chat_model):
-            text = self.request
+        self._reader, self._steps = Reader(), self._steps and Steps()
+        llm, kwargs = self.model.model_for(prompt), dict(self._kwargs)
+        name = f"{a}stream_" if self._streams else a
+        if isinstance(text := self._request, str) and not (self.attempt and llm.metadata.is_chat_model):
             if prompt.prefix:  # a model of plain text carries on by itself
                 if llm.completion_to_prompt and not kwargs["formatted"]:
                     text = llm.completion_to_prompt(text)
                 text, kwargs["formatted"] = text + prompt.prefix, True
             return getattr(llm, f"{name}complete")(text, **kwargs)
         kwargs.pop("formatted", None)
-        if self.steps and prompt.prefix:
-            prompt = replace(prompt, prefix=self.steps.text + prompt.prefix)
-        return getattr(llm, f"{name}chat")(turns(prompt), **kwargs)
+        prompt = replace(prompt, prefix=prompt.prefix and self._thoughts + prompt.prefix)
+        added = turns(prompt.as_turns()[len(self.messages) :])
+        return getattr(llm, f"{name}chat")([*self._turns, *added], **kwargs)
 
+    def read(self, reply: Reply) -> Iterator[Part]:
+        self._newest = reply
+        chunk = self._reader.read(reply if self._streams else reply.model_copy(update={"delta": None}))
+        text = self._steps.feed(chunk.text) if self._steps else chunk.text
+        yield replace(chunk, text="", tokens=chunk.tokens if text == chunk.text else ())
+        if self._steps and not self.attempt:
+            self._thoughts = self._steps.thoughts
+        if self.attempt and self.outputs:  # the first reply stays, and is given the mended output
+            yield Text(text)
+            return
+        yield from self._rebuilder.read(reply, text)
+        self._answering |= bool(text)
+        if (thinking := reply.additional_kwargs.get(THINKING)) or not self._answering:
+            yield Other(thinking)
+        yield from (Other(None, kind) for kind in self._kinds(reply) if kind not in self.untouched)
 
-class Call:
-    """Lets reasoning and tool calls flow until the answer begins, and guards the rest."""
+    def read_end(self) -> Iterator[Part]:
+        return self._rebuilder.read(self._newest, self._steps.close()) if self._steps else iter(())
 
-    def __init__(
-        self, hook: Hook, attempts: Requests, evidence: Evidence, remember: OnReport | None = None
-    ) -> None:
-        self._hook, self._guard, self._teller = hook, hook.guard, hook.teller()
-        self._attempts, self._evidence, self._remember = attempts, evidence, remember
-        self._repairs = hook.guard.on_flag == "repair"
-        self._prompt = first_prompt(hook.guard, as_messages(attempts.request))
-        self._steps_shown = 0
+    def _kinds(self, reply: Reply) -> Iterator[str]:
+        """Of the content that is not text. Older clients keep their calls among the message's fields."""
+        if isinstance(reply, ChatResponse):
+            blocks, fields = reply.message.blocks, reply.message.additional_kwargs
+            yield from (b.block_type for b in blocks if not isinstance(b, TextBlock | CitationBlock))
+            if (
+                fields.get("tool_calls")
+                or fields.get("function_call")
+                or (self._steps and self._steps.action)
+            ):
+                yield TOOL_CALL
 
-    def reply(self) -> Reply:
-        whole = Chunk.joined(self._attempts.attempt(self._prompt))
-        if not self._repairs:
-            return self._checked(whole)
-        stream = self._attempts.guarded(self._guard, self._prompt, [whole], **self._options())
-        text = "".join(self._teller.follow(stream))
-        return self._finish(stream.report, text)
+    def calls(self) -> list[Call]:
+        """Numbered in order, as some providers give their calls no ids."""
+        llm, reply = self.model.llm, self._newest
+        if self._steps:
+            return self._steps.calls()
+        if not (
+            self.calls_tool() and isinstance(llm, FunctionCallingLLM) and isinstance(reply, ChatResponse)
+        ):
+            return []
+        found = llm.get_tool_calls_from_response(reply, error_on_no_tool_call=False)
+        return [Call(str(number), call.tool_name, call.tool_kwargs) for number, call in enumerate(found)]
 
-    async def areply(self) -> Reply:
-        whole = Chunk.joined([chunk async for chunk in self._attempts.aattempt(self._prompt)])
-        if not self._repairs:
-            return await off_loop(lambda: self._checked(whole))
-        stream = self._attempts.aguarded(self._guard, self._prompt, [whole], **self._options())
-        text = "".join([text async for text in self._teller.afollow(stream)])
-        return self._finish(stream.report, text)
+    def release(self, parts: list[Released]) -> Reply:
+        return self._rebuilder.release([*self._new_thoughts(), *parts])
 
-    def stream(self) -> Generator[Reply, None, None]:
-        with ExitStack() as until_text:
-            chunks, first = until_text.enter_context(closing(self._attempts.attempt(self._prompt))), Chunk("")
-            for chunk in chunks:
-                if (first := Chunk.joined([first, chunk])).text:
-                    break
-                yield self._release("")
-            until_text.pop_all()  # the guard reads the rest in its own thread, and closes it there
-        stream = self._attempts.guarded(
-            self._guard, self._prompt, chained([first], chunks), **self._options()
-        )
-        with closing(self._teller.follow(stream)) as texts:
-            yield from map(self._release, texts)
-        yield self._finish(stream.report)
+    def finish(self, parts: list[Released], report: Report) -> Reply:
+        if self.refusals and self._runs_calls:  # no agent is there to tell the model
+            raise HallucinationError(report)
+        action = self._steps.action if self._steps else ""
+        for call in self.calls() if action and self.refusals else ():
+            action = action.replace(f" {call.name}", f" {stopped(call.name, self.refusals[call.id])}", 1)
+        parts = [*self._new_thoughts(), *parts, Text(action)]
+        last = self._rebuilder.finish(parts, changed=self.changed or bool(action))
+        last.additional_kwargs |= self.metadata(report)
+        if isinstance(last, ChatResponse):
+            last.message.additional_kwargs[KEY] = hooks.summary(report)
+            if self.outputs and self.changed:
+                last.raw, last.message = None, self.edited(last.message)
+        return last
 
-    async def astream(self) -> AsyncGenerator[Reply, None]:
-        async with aclosing(self._attempts.aattempt(self._prompt)) as chunks:
-            first = Chunk("")
-            async for chunk in chunks:
-                if (first := Chunk.joined([first, chunk])).text:
-                    break
-                yield self._release("")
-            begun = achained([first], chunks)
-            stream = self._attempts.aguarded(self._guard, self._prompt, begun, **self._options())
-            async with aclosing(self._teller.afollow(stream)) as texts:
-                async for text in texts:
-                    yield self._release(text)
-        yield self._finish(stream.report)
-
-    def _checked(self, whole: Chunk) -> Reply:
-        options = self._options() | {"generator": self._attempts, "tool_call": self._attempts.calls_tool()}
-        report = self._teller.check(self._guard, whole, **options)
-        return self._finish(report, report.text)
-
-    def _options(self) -> dict[str, Any]:
-        # While a tool call may yet come, SHARS reads a rejected attempt to its end. Tools come as keywords.
-        attempts = self._attempts
-        may_call = attempts.kwargs.keys() - {"formatted"} or attempts.steps or attempts.calls_tool()
-        tool_call = attempts.calls_tool if may_call or not self._repairs else False
-        return {"context": self._evidence, "tool_call": tool_call}
-
-    def _release(self, text: str) -> Reply:
-        return self._attempts.relay.release(self._new_steps() + text)
-
-    def _finish(self, report: Report, text: str = "") -> Reply:
-        if self._remember:
-            self._remember(report)
-        relay = self._attempts.relay
-        metadata = self._hook.metadata(report, relay.untouched)
-        return relay.finish(self._new_steps() + text, metadata, summary(report))
-
-    def _new_steps(self) -> str:
-        steps = self._attempts.steps.text if self._attempts.steps else ""
-        new, self._steps_shown = steps[self._steps_shown :], len(steps)
-        return new
+    def _new_thoughts(self) -> list[Text]:
+        new, self._thoughts_shown = self._thoughts[self._thoughts_shown :], len(self._thoughts)
+        return [Text(new)]

@@ -1,30 +1,35 @@
-"""Telling an answer from a call that LlamaIndex makes for its own use, by who makes it.
+"""Who is calling a model, and with which settings. This is the one place that reads the stack.
 
-A prompt cannot tell them apart: applications replace the templates, and users and documents can imitate
-any wording. The stack is beyond their reach. Whatever is not known here to be an inner call is an answer.
+One model serves a user's answer and LlamaIndex's own steps, such as routing, and no argument says which a
+call is. A prompt cannot: applications replace the templates, and users and documents can imitate any wording.
+Spans cannot: they need a handler for the whole process, and are over before a stream's call is made.
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from llama_index.core.agent.utils import generate_structured_response
 from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.base.base_selector import BaseSelector
 from llama_index.core.evaluation import BaseEvaluator
 from llama_index.core.indices.base import BaseIndex
 from llama_index.core.indices.query.query_transform.base import BaseQueryTransform
-from llama_index.core.llms import LLM
+from llama_index.core.instrumentation.dispatcher import active_instrument_tags
+from llama_index.core.llms import LLM, ChatMessage, callbacks
 from llama_index.core.memory import BaseMemory, BaseMemoryBlock
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.prompts import BasePromptTemplate, PromptType
 from llama_index.core.question_gen.types import BaseQuestionGenerator
-from llama_index.core.response_synthesizers.refine import DefaultRefineProgram, StructuredRefineResponse
+from llama_index.core.response_synthesizers.refine import DefaultRefineProgram
 from llama_index.core.schema import TransformComponent
 from llama_index.core.types import BasePydanticProgram
 
-# What these get from a model is a choice, a query, a score, a record or a node, and never the answer.
+from halluguard.hooks import KEY, CallSettings
+
+# What these get from a model is a choice, a query, a score or a node, and never the answer.
 _INNER_COMPONENTS = (
     BaseSelector,
     BaseQuestionGenerator,
@@ -36,7 +41,6 @@ _INNER_COMPONENTS = (
     BaseMemory,
     BaseMemoryBlock,
     BaseEvaluator,
-    BasePydanticProgram,
 )
 _INNER_METHODS = ("_condense_question", "_acondense_question")
 # For engines that write a query and then an answer in one method.
@@ -47,64 +51,83 @@ _INNER_PROMPTS = (
     PromptType.PANDAS,
     PromptType.TREE_INSERT,
 )
+_OURS = tuple(f"{__package__}.{name}" for name in ("call", "generator", "structured"))  # these ask a model
 _TEMPLATE_METHODS = ("predict", "apredict", "stream", "astream")
 _PLUMBING = ("llama_index_halluguard", "llama_index_instrumentation", "llama_index.core.llms.", "wrapt")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Caller:
     """The origin of one call of a model."""
 
     component: object = None  # the object whose method made the call
-    method: str = ""
+    methods: list[str] = field(default_factory=list)  # from the model's own method up to that one
     inner: bool = False  # the reply is for the framework, and not for the user
-    llm: LLM | None = None  # these three are known where the call came through `predict` or `stream`
+    nested: bool = False  # it serves another call of a model, as `chat` may serve `complete`
+    llm: LLM | None = None  # these three are known where the call came with a template
     template: BasePromptTemplate | None = None
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    output_cls: Any = None  # of a program that asks for structured output
+    history: Sequence[ChatMessage] = ()  # what an agent has flattened into one message, to ask for that
 
-    @property
-    def filters_answers(self) -> bool:
-        """Refine with `structured_answer_filtering`, where the answer is a field of a structured reply."""
-        return self.inner and getattr(self.component, "_output_cls", None) is StructuredRefineResponse
+
+def call_settings(keyword: object = None) -> CallSettings:
+    """The keyword `halluguard=`, or else the tag of that name, which reaches calls that take no keywords."""
+    return CallSettings.read(active_instrument_tags.get().get(KEY) if keyword is None else keyword)
 
 
 def find_caller() -> Caller:
-    """Who is calling now. Ask before any `await` or hand-over to a thread."""
-    llm = template = None
-    arguments: Mapping[str, Any] = {}
-    for frame in frames():
-        module, names = module_of(frame), frame.f_locals
+    """Ask before any `await` or hand-over to a thread. Whatever is not known to be inner is an answer."""
+    stack = list(_frames())
+    modules = list(map(_module, stack))
+    caller = Caller(nested=modules.count(callbacks.__name__) > 1 or not set(_OURS).isdisjoint(modules))
+    for frame, module in zip(stack, modules, strict=True):
+        names, method = frame.f_locals, frame.f_code.co_name
         owner = names.get("self")
-        if module == LLM.__module__ and frame.f_code.co_name in _TEMPLATE_METHODS:
-            llm, template = owner, names["prompt"]
-            arguments = {**template.kwargs, **names["prompt_args"]}
+        caller.methods.append(method)
+        if module == LLM.__module__ and method in _TEMPLATE_METHODS:
+            caller.llm, caller.template = owner, names["prompt"]
+            caller.arguments = {**names["prompt"].kwargs, **names["prompt_args"]}
+        elif frame.f_code is generate_structured_response.__code__:
+            caller.history = names["messages"]
+        elif isinstance(owner, BasePydanticProgram) and not isinstance(owner, DefaultRefineProgram):
+            caller.output_cls = owner.output_cls
         elif not module.startswith(_PLUMBING) and not isinstance(owner, LLM):
-            inner = (
-                (isinstance(owner, _INNER_COMPONENTS) and not isinstance(owner, DefaultRefineProgram))
-                or frame.f_code.co_name in _INNER_METHODS
-                or (template is not None and template.metadata.get("prompt_type") in _INNER_PROMPTS)
-                or _judging()
-            )
-            return Caller(owner, frame.f_code.co_name, inner, llm, template, arguments)
-    return Caller(None, "", False, llm, template, arguments)
+            caller.component = owner
+            break
+    caller.inner = (
+        _does_inner_job(caller.component, stack)
+        or caller.methods[-1] in _INNER_METHODS
+        or (caller.template is not None and caller.template.metadata.get("prompt_type") in _INNER_PROMPTS)
+        # Evaluators get their YES or NO through a query engine, so they may be far up the stack.
+        or any(
+            module.startswith("llama_index.core.evaluation.") and _is_judge(frame)
+            for frame, module in zip(stack, modules, strict=True)
+        )
+    )
+    return caller
 
 
-def frames() -> Iterator[FrameType]:
+def _does_inner_job(component: object, stack: list[FrameType]) -> bool:
+    """An application's subclass does so only within a method that LlamaIndex defines, such as `retrieve`."""
+    if not isinstance(component, _INNER_COMPONENTS):
+        return False
+    bases = [kind for kind in type(component).__mro__ if kind.__module__.startswith("llama_index.")]
+    own = (frame for frame in stack if frame.f_locals.get("self") is component)
+    return any(_module(f).startswith("llama_index.") or hasattr(bases[0], f.f_code.co_name) for f in own)
+
+
+def _is_judge(frame: FrameType) -> bool:
+    return isinstance(frame.f_locals.get("self"), BaseEvaluator)
+
+
+def _frames() -> Iterator[FrameType]:
     """The stack, innermost first, as far as the event loop: what lies beyond it started another task."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not module_of(frame).startswith("asyncio."):
+    frame: FrameType | None = sys._getframe(2)
+    while frame and not _module(frame).startswith("asyncio."):
         yield frame
         frame = frame.f_back
 
 
-def module_of(frame: FrameType) -> str:
+def _module(frame: FrameType) -> str:
     return frame.f_globals.get("__name__", "")
-
-
-def _judging() -> bool:
-    """LlamaIndex's evaluators get their YES or NO through a query engine, so they may be far up the stack."""
-    return any(
-        module_of(frame).startswith("llama_index.core.evaluation.")
-        and isinstance(frame.f_locals.get("self"), BaseEvaluator)
-        for frame in frames()
-    )

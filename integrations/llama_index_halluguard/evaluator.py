@@ -11,22 +11,19 @@ from llama_index.core.prompts.mixin import PromptDictType
 from llama_index.core.schema import MetadataMode
 
 from halluguard import Guard, InputError, Report
-from halluguard.engine.drivers import off_loop
-from halluguard.hooks import CallSettings, or_default
+from halluguard.hooks import CallSettings, Hook, off_loop, or_default
 from llama_index_halluguard.responses import Answer, Checker
-from llama_index_halluguard.settings import Hook
 
 
 class GuardEvaluator(BaseEvaluator):
     """Scores faithfulness with no judge model. `passing` is `report.ok`, and `score` is 1 - `report.risk`.
 
-    An answer that could not be checked does not pass, has no score, and is an `invalid_result`. HalluSE
-    probes `llm`.
+    An answer that could not be checked does not pass, has no score, and is an `invalid_result`. `llm`
+    reviews doubtful sentences, and answers HalluSE's probes.
     """
 
     def __init__(self, *, guard: Guard | None = None, llm: LLM | None = None) -> None:
-        hook = Hook(or_default(guard).replace(on_flag="report"))
-        self._checker = Checker(hook, None, llm)
+        self._checker = Checker(Hook(or_default(guard).replace(on_flag="report")), None, llm)
 
     async def aevaluate(
         self,
@@ -65,9 +62,8 @@ class GuardEvaluator(BaseEvaluator):
     ) -> EvaluationResult:
         answer = Answer(self._checker, settings, query or "", response)
         report = await off_loop(lambda: answer.report(response.response or ""))
-        unchecked = report.error or next(
-            (s.reason for s in report.sentences if s.status == "unchecked"), None
-        )
+        reasons = (sentence.reason for sentence in report.sentences if sentence.status == "unchecked")
+        unchecked = report.error or next(reasons, None)
         return EvaluationResult(
             query=query,
             contexts=contexts,

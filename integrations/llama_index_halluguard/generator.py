@@ -1,64 +1,100 @@
-"""`LlamaIndexGenerator`: a LlamaIndex model as a generator, for SHARS and for HalluSE's probes."""
+"""`LlamaIndexGenerator`: a LlamaIndex model as a generator, for reviews, repair and probes."""
 
-from collections.abc import AsyncGenerator, Iterator, Mapping
+import re
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from functools import lru_cache, partial
 from typing import Any
 
+from llama_index.core.callbacks import CallbackManager
+from llama_index.core.instrumentation.dispatcher import instrument_tags
 from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse
 
-from halluguard.errors import InputError
-from halluguard.hooks.attempts import achained, aresumable, chained, resumable
+from halluguard import InputError, hooks
+from halluguard.hooks import KEY, LENGTHS, refusals
 from halluguard.models.generators import Chunk, Generator, Prompt
-from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
 
 Reply = ChatResponse | CompletionResponse
+
+# Options that are for the application's answers, and would spoil the reply to a request of ours.
+_FOR_ANSWERS = re.compile(
+    r"(?:built_in_)?tools?|tool_c\w+|mcp_servers|instructions|cached_content|json_mode|stop(?:_sequences)?"
+    r"|response_(?:format|schema|mime_type)|modalities|audio_config|_?(?:track_)?previous_response\w+"
+)
 
 
 class LlamaIndexGenerator(Generator):
     """Writes with a LlamaIndex LLM. `guard.generate(question, generator=llm)` makes one by itself."""
 
     def __init__(self, llm: LLM) -> None:
-        while (inner := getattr(llm, "unguarded", None)) is not None:  # rewrites and probes are not answers
+        while (inner := getattr(llm, "unguarded", None)) is not None:  # reviews and probes are not answers
             llm = inner
         if not isinstance(llm, LLM):
             raise InputError(f"The model is of type {type(llm).__name__}. Pass a LlamaIndex LLM.")
         self.llm, self.name = llm, llm.metadata.model_name
-        self._copies = lru_cache(maxsize=8)(partial(_with_settings, llm))  # a copy may open its own client
+        self._options = {"deployment_name": getattr(llm, "engine", None), **vars(llm)}
+        self._options |= {k: v for extra in _extras(llm).values() for k, v in extra.items() if v is not None}
+        self.identity = hooks.identity_of(llm, self._options)
+        self._copies = lru_cache(maxsize=8)(partial(_copy, llm))  # a copy may open its own client
 
-    def model_for(self, prompt: Prompt) -> LLM:
-        return self._copies(prompt.temperature, prompt.max_tokens, prompt.logprobs)
+    def model_for(self, prompt: Prompt, *, sample: bool = False) -> LLM:
+        """With the prompt's settings, as far as the model takes them."""
+        settings = hooks.lifted_limits(self._options) if sample else {}
+        settings |= hooks.settings_for(prompt, self._options)
+        return self._copies(sample, **settings) if settings or sample else self.llm
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
-        yield from resumable(chained([], self.model_for(prompt).stream_chat(turns(prompt)), Reader().read))
+        replies = self.model_for(refusals.allowed(self, prompt)).stream_chat(turns(prompt.as_turns()))
+        yield from hooks.resumable(hooks.chained([], hooks.closing_all(replies), Reader().read))
 
     async def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        replies = await self.model_for(prompt).astream_chat(turns(prompt))
-        async with aclosing(aresumable(achained([], replies, Reader().read))) as chunks:
-            async for chunk in chunks:
+        replies = await self.model_for(refusals.allowed(self, prompt)).astream_chat(turns(prompt.as_turns()))
+        chunks = hooks.achained([], hooks.aclosing_all(replies), Reader().read)
+        async with aclosing(hooks.aresumable(chunks)) as resumable:
+            async for chunk in resumable:
                 yield chunk
 
     def _reply(self, prompt: Prompt) -> Chunk:
+        return refusals.sample(self, self._sample, prompt)
+
+    def _sample(self, prompt: Prompt) -> Chunk:
         """Not every model can stream, and a sample need not."""
-        return Reader().read(self.model_for(prompt).chat(turns(prompt)), whole=True)
+        with instrument_tags({KEY: {"skip": True}}):
+            reply = self.model_for(prompt, sample=True).chat(turns(prompt.as_turns()))
+        return Reader().read(reply.model_copy(update={"delta": None}))
 
 
-def turns(prompt: Prompt) -> list[ChatMessage]:
-    """LlamaIndex has no way to leave a reply open, so the model is asked to carry on."""
-    return [ChatMessage(**turn) if isinstance(turn, Mapping) else turn for turn in prompt.as_turns()]
+def turns(messages: Iterable[Any]) -> list[ChatMessage]:
+    return [ChatMessage(**turn) if isinstance(turn, Mapping) else turn for turn in messages]
 
 
-def _with_settings(llm: LLM, temperature: float | None, max_tokens: int | None, logprobs: bool) -> LLM:
-    """Models share no keywords for these, and most have fields. The user's own object stays as it is."""
-    wanted: dict[str, Any] = {
-        "temperature": temperature,
-        "max_tokens": max_tokens,
-        "max_new_tokens": max_tokens,
-    }
-    if logprobs and hasattr(llm, "top_logprobs"):
-        wanted.update(logprobs=True, top_logprobs=TOP_LOGPROBS)
-    known = {k: v for k, v in wanted.items() if v is not None and getattr(llm, k, v) != v}
-    return llm.model_copy(update=known) if known else llm
+def _extras(llm: LLM) -> dict[str, dict[str, Any]]:
+    """Where a client keeps settings that win over its fields. Gemini's reads them from nowhere else."""
+    found = {name: getattr(llm, name, None) for name in ("additional_kwargs", "_generation_config")}
+    return {name: extra for name, extra in found.items() if isinstance(extra, dict)}
+
+
+def _copy(llm: LLM, sample: bool, **settings: Any) -> LLM:
+    """Models share no keywords for the settings. A sample's copy is out of the application's callbacks."""
+    if "max_tokens" in settings:
+        settings |= dict.fromkeys(LENGTHS, settings["max_tokens"])
+    fields = {name: value for name, value in settings.items() if name in vars(llm)}
+    for name, extra in _extras(llm).items():
+        kept = {key: value for key, value in extra.items() if not (sample and _FOR_ANSWERS.fullmatch(key))}
+        kept |= (
+            {"num_predict": None} if llm.class_name() == "Ollama_llm" and "num_predict" not in kept else {}
+        )
+        fields[name] = {key: settings.get(key, value) for key, value in kept.items()}
+    if sample:
+        fields |= dict.fromkeys(
+            filter(_FOR_ANSWERS.fullmatch, [*vars(llm), *(llm.__pydantic_private__ or ())])
+        )
+        fields["callback_manager"] = CallbackManager()
+        fields["callback_manager"].set_handlers([])  # it starts with the global ones
+    copy = llm.model_copy()
+    for name, value in fields.items():
+        setattr(copy, name, value)
+    return copy
 
 
 def text_of(reply: Reply) -> str:
@@ -70,15 +106,15 @@ class Reader:
     """Turns the parts of one reply, whose text and counts are running totals, into chunks."""
 
     def __init__(self) -> None:
-        self._text = ""
+        self._length = 0
+        self._has_deltas = False  # some models give only the text so far
         self._counts = (0, 0)
-        self._tokens = TokenReader()
+        self._tokens = hooks.TokenReader()
 
-    def read(self, reply: Reply, *, whole: bool = False) -> Chunk:
-        text = "" if whole else reply.delta or ""
-        if not text and text_of(reply).startswith(self._text):  # some models give no `delta`
-            text = text_of(reply)[len(self._text) :]
-        self._text += text
+    def read(self, reply: Reply) -> Chunk:
+        self._has_deltas |= bool(reply.delta)
+        text = (reply.delta or "") if self._has_deltas else text_of(reply)[self._length :]
+        self._length += len(text)
         before = self._counts
         self._counts = (
             reply.additional_kwargs.get("prompt_tokens") or before[0],

@@ -4,22 +4,19 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any
 
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.events import BaseEvent
 from llama_index.core.instrumentation.events.llm import LLMChatEndEvent, LLMCompletionEndEvent
-from llama_index.core.llms import LLM, callbacks
+from llama_index.core.llms import LLM
 from pydantic import PrivateAttr
 
 from halluguard import Guard, Report
-from halluguard.hooks import KEY, or_default, require_functions
-from llama_index_halluguard import call, generator
-from llama_index_halluguard.caller import Caller, find_caller, frames, module_of
+from halluguard.hooks import KEY, Hook, Observed, or_default, require_functions
+from llama_index_halluguard.caller import Caller, call_settings, find_caller
 from llama_index_halluguard.generator import LlamaIndexGenerator, text_of
 from llama_index_halluguard.messages import Request, as_messages, translate
-from llama_index_halluguard.react import answer_in, is_react
-from llama_index_halluguard.settings import call_settings
+from llama_index_halluguard.react import Steps, is_react
 
 logger = logging.getLogger("halluguard")
 
@@ -31,12 +28,12 @@ class GuardEventHandler(BaseEventHandler):
 
         get_dispatcher().add_event_handler(GuardEventHandler(on_report=lambda report, event: ...))
 
-    The event has the answer's `span_id` and `tags`. HalluSE probes `llm`.
+    The event has the answer's `span_id` and `tags`. `llm` reviews, and answers HalluSE's probes.
     """
 
     _guard: Guard = PrivateAttr()
     _on_report: Callable[[Report, BaseEvent], object] = PrivateAttr()
-    _generator: LlamaIndexGenerator | None = PrivateAttr()
+    _llm: LlamaIndexGenerator | None = PrivateAttr()
     _worker: ThreadPoolExecutor = PrivateAttr()
 
     def __init__(
@@ -49,23 +46,21 @@ class GuardEventHandler(BaseEventHandler):
         super().__init__()
         require_functions(on_report=on_report)
         self._guard, self._on_report = or_default(guard).replace(on_flag="report"), on_report
-        self._generator = None if llm is None else LlamaIndexGenerator(llm)
+        self._llm = None if llm is None else LlamaIndexGenerator(llm)
         self._worker = ThreadPoolExecutor(1, thread_name_prefix="halluguard-observer")
 
     @classmethod
     def class_name(cls) -> str:
         return "GuardEventHandler"
 
-    def handle(self, event: BaseEvent, **kwargs: Any) -> None:
+    def handle(self, event: BaseEvent, **kwargs: object) -> None:
         if not isinstance(event, Ended) or event.response is None or KEY in event.response.additional_kwargs:
             return
-        caller = find_caller()
-        if not caller.inner and not _is_part_of_another_call():
+        if not ((caller := find_caller()).inner or caller.nested):
             # Now, since the application may go on to edit the messages and the reply.
             request = event.prompt if isinstance(event, LLMCompletionEndEvent) else list(event.messages)
-            self._worker.submit(
-                copy_context().run, self._check, event, request, text_of(event.response), caller
-            )
+            text = text_of(event.response)
+            self._worker.submit(copy_context().run, self._check, event, request, text, caller)
 
     def wait(self) -> None:
         """Block until every answer so far has been reported."""
@@ -73,15 +68,10 @@ class GuardEventHandler(BaseEventHandler):
 
     def _check(self, event: Ended, request: Request, text: str, caller: Caller) -> None:
         try:
-            settings = call_settings(caller.arguments.get(KEY))
-            answer = answer_in(text) if is_react(caller, as_messages(request)) else text
-            if answer and (evidence := settings.evidence(translate(request, caller))) is not None:
-                self._on_report(self._guard.check(answer, context=evidence, generator=self._generator), event)
+            steps, hook = Steps(), Hook(self._guard, on_report=lambda report: self._on_report(report, event))
+            answer = steps.feed(text) + steps.close() if is_react(caller, as_messages(request)) else text
+            settings, model = call_settings(caller.arguments.get(KEY)), self._llm
+            if answer:
+                Observed(hook, translate(request, caller), settings, model, [answer]).run()
         except Exception as error:  # nobody waits for this thread. A message may quote the text.
             logger.warning("GuardEventHandler could not report an answer: %s.", type(error).__name__)
-
-
-def _is_part_of_another_call() -> bool:
-    """The guard's own calls, and a model's `complete` that serves its `chat`, or the other way round."""
-    modules = [module_of(frame) for frame in frames()]
-    return modules.count(callbacks.__name__) > 1 or generator.__name__ in modules or call.__name__ in modules

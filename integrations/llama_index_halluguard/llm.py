@@ -1,6 +1,7 @@
-"""`GuardedLLM`: a model whose answers are checked before anyone sees them."""
+"""`GuardedLLM`: a model whose answers and tool calls are checked before anyone sees them."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Generator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,19 +9,17 @@ from llama_index.core.base.llms import types
 from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, LLMMetadata
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
 from llama_index.core.llms.function_calling import FunctionCallingLLM
+from llama_index.core.response_synthesizers.refine import StructuredRefineResponse
 from llama_index.core.tools import BaseTool, ToolSelection
 from pydantic import PrivateAttr
 
-from halluguard import Guard, HalluguardError, InputError
-from halluguard.engine.drivers import off_loop
-from halluguard.evidence.messages import read_messages
-from halluguard.hooks import KEY, CallSettings, OnReport, OnVerdict, or_default
-from llama_index_halluguard.call import Call, Requests
-from llama_index_halluguard.caller import Caller, find_caller
-from llama_index_halluguard.history import RecentAnswers
-from llama_index_halluguard.messages import Request, as_messages, translate, without_reports
-from llama_index_halluguard.react import is_react
-from llama_index_halluguard.settings import Hook, call_settings
+from halluguard import HalluguardError, InputError
+from halluguard.hooks import KEY, CallSettings, Hook, off_loop
+from llama_index_halluguard.call import ModelCall
+from llama_index_halluguard.caller import Caller, call_settings, find_caller
+from llama_index_halluguard.messages import Request, as_messages
+from llama_index_halluguard.stopping import stopped
+from llama_index_halluguard.structured import Prediction, from_json
 
 # `predict` and `stream` build their prompts from these.
 _PROMPT_FIELDS = (
@@ -39,28 +38,20 @@ class GuardedLLM(FunctionCallingLLM):
         llm = GuardedLLM(llm)
         report = llm.chat(messages).additional_kwargs["halluguard"]
 
-    That report holds no withheld text unless `redact=False`. `on_verdict` and `on_report` get all of it,
-    also where the caller keeps only the text. LlamaIndex's inner calls, such as routing, are not checked.
+    It takes `guard`, `redact`, `on_verdict`, `on_report` and `exempt`. That report holds no withheld text
+    unless `redact=False`. The two functions get all of it, also where the caller keeps only the text.
     """
 
     _inner: Any = PrivateAttr()
     _hook: Hook = PrivateAttr()
-    _recent: RecentAnswers = PrivateAttr(default_factory=RecentAnswers)
 
-    def __init__(
-        self,
-        inner: LLM,
-        *,
-        guard: Guard | None = None,
-        redact: bool = True,
-        on_verdict: OnVerdict | None = None,
-        on_report: OnReport | None = None,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, inner: LLM, **options: Any) -> None:
         if not isinstance(inner, LLM):
             raise InputError(f"The model is of type {type(inner).__name__}. Pass a LlamaIndex LLM.")
-        super().__init__(**{**{name: getattr(inner, name) for name in _PROMPT_FIELDS}, **kwargs})
-        self._inner, self._hook = inner, Hook(or_default(guard), redact, on_verdict, on_report)
+        hook = Hook.taken_from(options)
+        super().__init__(**{name: getattr(inner, name) for name in _PROMPT_FIELDS} | options)
+        # A hand-off only tells another of the workflow's agents why it is asked.
+        self._inner, self._hook = inner, replace(hook, stops_calls=True, exempt={*hook.exempt, "handoff"})
 
     @classmethod
     def class_name(cls) -> str:
@@ -88,9 +79,7 @@ class GuardedLLM(FunctionCallingLLM):
         return await self._arun("achat", messages, kwargs)
 
     @llm_chat_callback()
-    async def astream_chat(
-        self, messages: Sequence[ChatMessage], **kwargs: Any
-    ) -> types.ChatResponseAsyncGen:
+    async def astream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> Any:
         return await self._arun("astream_chat", messages, kwargs)
 
     @llm_completion_callback()
@@ -98,9 +87,7 @@ class GuardedLLM(FunctionCallingLLM):
         return self._run("complete", prompt, {**kwargs, "formatted": formatted})
 
     @llm_completion_callback()
-    def stream_complete(
-        self, prompt: str, formatted: bool = False, **kwargs: Any
-    ) -> types.CompletionResponseGen:
+    def stream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> Any:
         return self._run("stream_complete", prompt, {**kwargs, "formatted": formatted})
 
     @llm_completion_callback()
@@ -108,41 +95,25 @@ class GuardedLLM(FunctionCallingLLM):
         return await self._arun("acomplete", prompt, {**kwargs, "formatted": formatted})
 
     @llm_completion_callback()
-    async def astream_complete(
-        self, prompt: str, formatted: bool = False, **kwargs: Any
-    ) -> types.CompletionResponseAsyncGen:
+    async def astream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> Any:
         return await self._arun("astream_complete", prompt, {**kwargs, "formatted": formatted})
 
     def _run(self, method: str, request: Request, kwargs: dict[str, Any]) -> Any:
-        caller, settings = _origin(kwargs)
-        if caller.inner or settings.skip:
-            return getattr(self._inner, method)(without_reports(request), **kwargs)
-        call = self._prepare(request, kwargs, caller, settings, "stream" in method)
-        return call.stream() if "stream" in method else call.reply()
+        if not (origin := _origin(kwargs)):
+            return self._unchecked(method, request, kwargs)
+        call = ModelCall(self._hook, self._inner, request, kwargs, *origin, "stream" in method)
+        return call.stream() if "stream" in method else call.run()
 
     async def _arun(self, method: str, request: Request, kwargs: dict[str, Any]) -> Any:
-        caller, settings = _origin(kwargs)
-        if caller.inner or settings.skip:
-            return await getattr(self._inner, method)(without_reports(request), **kwargs)
-        call = await off_loop(lambda: self._prepare(request, kwargs, caller, settings, "stream" in method))
-        return call.astream() if "stream" in method else await call.areply()
+        if not (origin := _origin(kwargs)):
+            return await self._unchecked(method, request, kwargs)
+        make = partial(ModelCall, self._hook, self._inner, request, kwargs, *origin, "stream" in method)
+        call = await off_loop(make)
+        return call.astream() if "stream" in method else await call.arun()
 
-    def _prepare(
-        self,
-        request: Request,
-        kwargs: dict[str, Any],
-        caller: Caller,
-        settings: CallSettings,
-        streaming: bool,
-    ) -> Call:
-        messages, react = translate(request, caller, self._recent), is_react(caller, as_messages(request))
-        evidence = read_messages(messages, settings.context, settings.prompt)
-        attempts = Requests(self._inner, without_reports(request), kwargs, streaming=streaming, react=react)
-        if not (react or caller.template):
-            return Call(self._hook, attempts, evidence)
-        # These callers keep the answer's text, and lose its report.
-        question = next((message.text for message in reversed(messages) if message.role == "user"), "")
-        return Call(self._hook, attempts, evidence, remember=partial(self._recent.add, question))
+    def _unchecked(self, method: str, request: Request, kwargs: dict[str, Any]) -> Any:
+        sent = request if isinstance(request, str) else as_messages(request)
+        return getattr(self._inner, method)(sent, **kwargs)
 
     # The inner model formats tools and reads their calls, and the guard stays outermost.
 
@@ -150,42 +121,64 @@ class GuardedLLM(FunctionCallingLLM):
         self, tools: Sequence[BaseTool], tool_required: bool = False, **kwargs: Any
     ) -> dict[str, Any]:
         ours = {KEY: kwargs.pop(KEY)} if KEY in kwargs else {}
-        if not isinstance(self._inner, FunctionCallingLLM):
-            raise InputError(f"{self._inner.class_name()} cannot call tools. Use it in a ReActAgent.")
-        return (
-            self._inner._prepare_chat_with_tools_compat(tools, tool_required=tool_required, **kwargs) | ours
-        )
+        if not isinstance(inner := self._inner, FunctionCallingLLM):
+            raise InputError(f"{inner.class_name()} cannot call tools. Use it in a ReActAgent.")
+        return inner._prepare_chat_with_tools_compat(tools, tool_required=tool_required, **kwargs) | ours
 
     def _validate_chat_with_tools_response(self, *args: Any, **kwargs: Any) -> ChatResponse:
         return self._inner._validate_chat_with_tools_response(*args, **kwargs)
 
-    def get_tool_calls_from_response(self, *args: Any, **kwargs: Any) -> list[ToolSelection]:
+    def get_tool_calls_from_response(self, response: Any, *args: Any, **kwargs: Any) -> list[ToolSelection]:
         if not isinstance(self._inner, FunctionCallingLLM):  # CodeActAgent asks any model of our class
             return []
-        return self._inner.get_tool_calls_from_response(*args, **kwargs)
+        calls = self._inner.get_tool_calls_from_response(response, *args, **kwargs)
+        for number, error in response.additional_kwargs.get(KEY, {}).get("refusals", {}).items():
+            for call in calls[int(number) : int(number) + 1]:  # a model may keep only its first call
+                call.tool_name = stopped(call.tool_name, error)
+        return calls
 
-    # Structured output is never edited, and the inner model may have its own way to get it.
+    # No value is released before its verdict, so a structured stream has one part.
 
-    def structured_predict(self, *args: Any, **kwargs: Any) -> Any:
-        return self._inner.structured_predict(*args, **kwargs)
+    def structured_predict(self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **args: Any) -> Any:
+        asked, prediction = self._prediction(output_cls, prompt, llm_kwargs, args)
+        if not prediction:
+            return self._inner.structured_predict(**asked)
+        return from_json(prediction.run(), prediction.output)
 
-    def stream_structured_predict(self, *args: Any, **kwargs: Any) -> Any:
-        return self._inner.stream_structured_predict(*args, **kwargs)
+    async def astructured_predict(
+        self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **args: Any
+    ) -> Any:
+        asked, prediction = self._prediction(output_cls, prompt, llm_kwargs, args)
+        if not prediction:
+            return await self._inner.astructured_predict(**asked)
+        return from_json(await prediction.arun(), prediction.output)
 
-    async def astructured_predict(self, *args: Any, **kwargs: Any) -> Any:
-        return await self._inner.astructured_predict(*args, **kwargs)
+    def stream_structured_predict(self, *args: Any, **kwargs: Any) -> Generator[Any, None, None]:
+        return (output for output in [self.structured_predict(*args, **kwargs)])
 
-    async def astream_structured_predict(self, *args: Any, **kwargs: Any) -> Any:
-        return await self._inner.astream_structured_predict(*args, **kwargs)
+    async def astream_structured_predict(self, *args: Any, **kwargs: Any) -> AsyncGenerator[Any, None]:
+        async def only(output: Any) -> AsyncGenerator[Any, None]:
+            yield output
+
+        return only(await self.astructured_predict(*args, **kwargs))
+
+    def _prediction(
+        self, output_cls: Any, prompt: Any, llm_kwargs: Any, args: dict[str, Any]
+    ) -> tuple[dict[str, Any], Prediction | None]:
+        asked = {"output_cls": output_cls, "prompt": prompt, "llm_kwargs": dict(llm_kwargs or {}), **args}
+        origin = _origin(asked if KEY in asked else asked["llm_kwargs"])
+        return asked, origin and Prediction(self._hook, self._inner, asked, *origin)
 
 
-def _origin(kwargs: dict[str, Any]) -> tuple[Caller, CallSettings]:
-    """Who is calling, and with which settings, which are taken out of the keywords."""
+def _origin(kwargs: dict[str, Any]) -> tuple[Caller, CallSettings] | None:
+    """Who is calling, and the settings, which are taken out of the keywords. None if it is not checked."""
     caller = find_caller()
     settings = call_settings(kwargs.pop(KEY, caller.arguments.get(KEY)))
-    if caller.filters_answers and not settings.skip:
+    if caller.inner or settings.skip:
+        return None
+    if caller.output_cls is StructuredRefineResponse:
         raise HalluguardError(  # not an InputError: refine would swallow a ValueError
-            "With `structured_answer_filtering` the answer is a field of a structured reply, which "
-            "GuardedLLM does not edit. Give the engine the plain model, and use GuardedQueryEngine."
+            "With `structured_answer_filtering` the answer is inside a reply that is LlamaIndex's own. "
+            "Give the engine the plain model, and use GuardedQueryEngine."
         )
     return caller, settings

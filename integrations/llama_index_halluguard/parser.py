@@ -3,12 +3,10 @@
 from llama_index.core.types import BaseOutputParser
 
 from halluguard import Guard
-from halluguard.hooks import KEY, OnReport, kept_context, or_default
-from halluguard.models.generators import Chunk
-from llama_index_halluguard.caller import find_caller
+from halluguard.hooks import KEY, Hook, Observed, OnReport, or_default
+from llama_index_halluguard.caller import call_settings, find_caller
 from llama_index_halluguard.generator import LlamaIndexGenerator
 from llama_index_halluguard.messages import translate
-from llama_index_halluguard.settings import Hook, call_settings
 
 
 class GuardOutputParser(BaseOutputParser):
@@ -23,17 +21,14 @@ class GuardOutputParser(BaseOutputParser):
     def __init__(
         self, *, guard: Guard | None = None, context: object = None, on_report: OnReport | None = None
     ) -> None:
-        self._hook, self._context = Hook(or_default(guard), on_report=on_report), kept_context(context)
+        self._hook = Hook(or_default(guard), on_report=on_report, context=context)
 
     def parse(self, output: str) -> str:
         caller = find_caller()  # the prompt is still on the stack, so nothing is kept between two calls
-        settings = call_settings(caller.arguments.get(KEY)).or_context(self._context)
-        if caller.inner or settings.skip:
+        if caller.inner:
             return output
-        report = self._hook.teller().check(
-            self._hook.guard,
-            Chunk(output),
-            context=settings.evidence(translate("", caller)),
-            generator=caller.llm and LlamaIndexGenerator(caller.llm),
+        settings, model = (
+            call_settings(caller.arguments.get(KEY)),
+            caller.llm and LlamaIndexGenerator(caller.llm),
         )
-        return report.text
+        return Observed(self._hook, translate("", caller), settings, model, [output]).run()

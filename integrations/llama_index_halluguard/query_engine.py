@@ -1,6 +1,6 @@
 """`GuardedQueryEngine`: any query engine, with its answer checked against its source nodes."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.response.schema import RESPONSE_TYPE
@@ -8,10 +8,9 @@ from llama_index.core.llms import LLM
 from llama_index.core.prompts.mixin import PromptDictType, PromptMixinType
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
-from halluguard import Guard, InputError
-from halluguard.hooks import OnReport, OnVerdict, or_default
+from halluguard import InputError
+from halluguard.hooks import Hook, HookOptions
 from llama_index_halluguard.responses import Checker
-from llama_index_halluguard.settings import Hook
 
 
 class GuardedQueryEngine(BaseQueryEngine):
@@ -21,19 +20,10 @@ class GuardedQueryEngine(BaseQueryEngine):
         report = engine.query(question).metadata["halluguard"]  # of a stream, once it has ended
 
     That report holds no withheld text unless `redact=False`. `on_verdict` and `on_report` get all of it.
-    Rewrites and probes use the engine's own model, or `llm`.
+    Reviews, rewrites and probes use the engine's own model, or `llm`.
     """
 
-    def __init__(
-        self,
-        inner: BaseQueryEngine,
-        *,
-        guard: Guard | None = None,
-        llm: LLM | None = None,
-        redact: bool = True,
-        on_verdict: OnVerdict | None = None,
-        on_report: OnReport | None = None,
-    ) -> None:
+    def __init__(self, inner: BaseQueryEngine, *, llm: LLM | None = None, **options: Unpack[HookOptions]):
         if not isinstance(inner, BaseQueryEngine):
             raise InputError(
                 f"The engine is of type {type(inner).__name__}. Pass a query engine, such as "
@@ -41,7 +31,7 @@ class GuardedQueryEngine(BaseQueryEngine):
             )
         super().__init__(inner.callback_manager)
         self.inner = inner
-        self._checker = Checker(Hook(or_default(guard), redact, on_verdict, on_report), inner, llm)
+        self._checker = Checker(Hook(**options), inner, llm)
 
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         return self._checker.guard(query_bundle, self.inner.query(query_bundle))

@@ -1,7 +1,7 @@
 """`GuardedSynthesizer`: a response synthesizer, with its answer checked against the nodes it was given."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
-from typing import Any
+from collections.abc import AsyncGenerator, Generator, Sequence
+from typing import Any, Unpack
 
 from llama_index.core.base.response import schema
 from llama_index.core.callbacks import CallbackManager
@@ -9,13 +9,18 @@ from llama_index.core.llms import LLM, ChatMessage
 from llama_index.core.prompts.mixin import PromptDictType
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryType, TextNode
-from llama_index.core.types import RESPONSE_TEXT_TYPE
 from pydantic import BaseModel
 
-from halluguard import Guard, InputError
-from halluguard.hooks import OnReport, OnVerdict, or_default
+from halluguard import InputError
+from halluguard.hooks import Hook, HookOptions, off_loop
 from llama_index_halluguard.responses import Checker
-from llama_index_halluguard.settings import Hook
+
+_RESPONSES: list[tuple[Any, Any]] = [
+    (Generator, schema.StreamingResponse),
+    (AsyncGenerator, schema.AsyncStreamingResponse),
+    (BaseModel, schema.PydanticResponse),
+    (object, schema.Response),
+]
 
 
 class GuardedSynthesizer(BaseSynthesizer):
@@ -27,22 +32,13 @@ class GuardedSynthesizer(BaseSynthesizer):
     The options and the report are those of `GuardedQueryEngine`.
     """
 
-    def __init__(
-        self,
-        inner: BaseSynthesizer,
-        *,
-        guard: Guard | None = None,
-        llm: LLM | None = None,
-        redact: bool = True,
-        on_verdict: OnVerdict | None = None,
-        on_report: OnReport | None = None,
-    ) -> None:
+    def __init__(self, inner: BaseSynthesizer, *, llm: LLM | None = None, **options: Unpack[HookOptions]):
         if not isinstance(inner, BaseSynthesizer):
             raise InputError(
                 f"The synthesizer is of type {type(inner).__name__}. Pass get_response_synthesizer(llm=llm)."
             )
         self.inner = inner  # it has all that the base class would set up
-        self._checker = Checker(Hook(or_default(guard), redact, on_verdict, on_report), inner, llm)
+        self._checker = Checker(Hook(**options), inner, llm)
 
     def synthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> schema.RESPONSE_TYPE:
         return self._checker.guard(query, self.inner.synthesize(query, *args, **kwargs))
@@ -50,30 +46,30 @@ class GuardedSynthesizer(BaseSynthesizer):
     async def asynthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> schema.RESPONSE_TYPE:
         return await self._checker.aguard(query, await self.inner.asynthesize(query, *args, **kwargs))
 
-    def get_response(self, query_str: str, text_chunks: Sequence[str], **kwargs: Any) -> RESPONSE_TEXT_TYPE:
-        text = self.inner.get_response(query_str, text_chunks, **kwargs)
-        return _text_of(self._checker.guard(query_str, _as_response(text, text_chunks)))
-
-    async def aget_response(
-        self, query_str: str, text_chunks: Sequence[str], **kwargs: Any
-    ) -> RESPONSE_TEXT_TYPE:
-        text = await self.inner.aget_response(query_str, text_chunks, **kwargs)
-        return _text_of(await self._checker.aguard(query_str, _as_response(text, text_chunks)))
-
-    def get_response_from_messages(
-        self, query_str: str, message_chunks: Sequence[ChatMessage], **kwargs: Any
-    ) -> RESPONSE_TEXT_TYPE:
-        text = self.inner.get_response_from_messages(query_str, message_chunks, **kwargs)
-        return _text_of(
-            self._checker.guard(query_str, _as_response(text, (m.content for m in message_chunks)))
+    def get_response(self, query_str: str, text_chunks: Sequence[str], **kwargs: Any) -> Any:
+        return self._checked(
+            query_str, self.inner.get_response(query_str, text_chunks, **kwargs), text_chunks
         )
 
-    async def aget_response_from_messages(
-        self, query_str: str, message_chunks: Sequence[ChatMessage], **kwargs: Any
-    ) -> RESPONSE_TEXT_TYPE:
+    async def aget_response(self, query_str: str, text_chunks: Sequence[str], **kwargs: Any) -> Any:
+        text = await self.inner.aget_response(query_str, text_chunks, **kwargs)
+        return await off_loop(lambda: self._checked(query_str, text, text_chunks))
+
+    def get_response_from_messages(self, query_str: str, message_chunks: Any, **kwargs: Any) -> Any:
+        text = self.inner.get_response_from_messages(query_str, message_chunks, **kwargs)
+        return self._checked(query_str, text, message_chunks)
+
+    async def aget_response_from_messages(self, query_str: str, message_chunks: Any, **kwargs: Any) -> Any:
         text = await self.inner.aget_response_from_messages(query_str, message_chunks, **kwargs)
-        response = _as_response(text, (m.content for m in message_chunks))
-        return _text_of(await self._checker.aguard(query_str, response))
+        return await off_loop(lambda: self._checked(query_str, text, message_chunks))
+
+    def _checked(self, query: str, text: Any, chunks: Sequence[str | ChatMessage]) -> Any:
+        texts = (chunk if isinstance(chunk, str) else chunk.content or "" for chunk in chunks)
+        kind = next(kind for of, kind in _RESPONSES if isinstance(text, of))
+        response = self._checker.guard(
+            query, kind(text, [NodeWithScore(node=TextNode(text=t)) for t in texts])
+        )
+        return response.response if hasattr(response, "response") else response.response_gen
 
     def _get_prompts(self) -> PromptDictType:
         return self.inner._get_prompts()
@@ -97,19 +93,3 @@ class GuardedSynthesizer(BaseSynthesizer):
     @_streaming.setter
     def _streaming(self, streaming: bool) -> None:
         self.inner._streaming = streaming
-
-
-def _as_response(text: RESPONSE_TEXT_TYPE, chunks: Iterable[str | None]) -> schema.RESPONSE_TYPE:
-    nodes = [NodeWithScore(node=TextNode(text=chunk or "")) for chunk in chunks]
-    if isinstance(text, Generator):
-        return schema.StreamingResponse(text, nodes)
-    if isinstance(text, AsyncGenerator):
-        return schema.AsyncStreamingResponse(text, nodes)
-    return (
-        schema.PydanticResponse(text, nodes) if isinstance(text, BaseModel) else schema.Response(text, nodes)
-    )
-
-
-def _text_of(response: Any) -> RESPONSE_TEXT_TYPE:
-    whole = isinstance(response, schema.Response | schema.PydanticResponse)
-    return response.response if whole else response.response_gen

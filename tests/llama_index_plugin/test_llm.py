@@ -28,12 +28,13 @@ from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.postprocessor import LLMRerank
 from llama_index.core.query_engine import RouterQueryEngine
+from llama_index.core.schema import QueryBundle
 from llama_index.core.selectors import LLMSingleSelector
 from llama_index.core.tools import FunctionTool, QueryEngineTool, ToolSelection
-from pydantic import BaseModel
 
-from halluguard import Guard, HallucinationError, HalluguardError, InputError
+from halluguard import Guard, HallucinationError, HalluguardError, InputError, Repair
 from halluguard.evidence.passages import Evidence, Passage
+from halluguard.hooks import Call
 from halluguard.models.generators import Prompt
 from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector
@@ -193,14 +194,23 @@ class TestInnerCalls:
         assert HyDEQueryTransform(llm=llm).run("Terms?").embedding_strs[0] == self.QUERY
         assert FaithfulnessEvaluator(llm=llm).evaluate("Terms?", RETURNS, [RETURNS]).passing
 
-    @pytest.mark.parametrize("reply", [[call("Fact", text=WRONG)], f'It is so: {{"text": "{WRONG}"}}'])
-    async def test_structured_prediction(self, reply):
-        class Fact(BaseModel):
-            text: str
+    @pytest.mark.parametrize("way", ["retrieve", "aretrieve"])
+    async def test_a_subclass_is_inner_only_in_the_job_that_llama_index_gives_it(self, way):
+        llm = guarded(self.QUERY, ANSWER)
 
-        llm = guarded(lambda _: reply, calls_functions=isinstance(reply, list))
-        assert llm.structured_predict(Fact, PromptTemplate("A fact?")).text == WRONG
-        assert (await llm.as_structured_llm(Fact).achat(ASKED)).raw.text == WRONG
+        class Shop(Finds):
+            def _retrieve(self, query_bundle):
+                return super()._retrieve(self.rewritten())
+
+            def rewritten(self):
+                return QueryBundle(llm.complete("Terms?").text)
+
+            def answer(self):
+                return llm.chat(ASKED).message.content
+
+        shop = Shop(SHOWN)
+        shop.retrieve("Terms?") if way == "retrieve" else await shop.aretrieve("Terms?")
+        assert (shop.queries, shop.answer()) == ([self.QUERY], SHOWN)
 
     def test_an_answer_inside_a_structured_reply_is_refused(self):
         engine = query_engine(guarded(ANSWER), SHOWN, structured_answer_filtering=True)
@@ -236,12 +246,16 @@ class TestReAct:
     def test_whatever_the_parser_takes_for_the_answer_is_checked(self, chunks):
         text, steps = "".join(chunks), Steps()
         answer = "".join(map(steps.feed, chunks)) + steps.close()
-        assert steps.text + answer == text
+        assert text.startswith(steps.thoughts + steps.action + answer)
+        assert steps.action or steps.thoughts + answer == text
         try:
             step = ReActOutputParser().parse(text)
         except (ValueError, AttributeError):
             return
-        assert not step.is_done or step.response in answer
+        if step.is_done:
+            assert step.response in answer
+        else:
+            assert steps.calls() == [Call("0", step.action, step.action_input)]
 
 
 async def test_a_code_agents_code_runs_and_its_output_is_evidence():
@@ -310,13 +324,15 @@ class TestHistory:
 
 
 class TestRepair:
+    BOTH = "Returns and delivery?"
+
     def script(self, texts):
         return f" {DELIVERY}" if RETURNS in texts[-2:] or texts[0].endswith(RETURNS) else f"{RETURNS} {WRONG}"
 
     @pytest.mark.parametrize("is_chat_model", [True, False])
     def test_the_model_is_sent_back_with_the_callers_keywords(self, is_chat_model):
         llm = guarded(self.script, on_flag="repair", is_chat_model=is_chat_model)
-        assert llm.complete("Terms?", halluguard={"context": SHOWN}, seed=1).text == SHOWN
+        assert llm.complete(self.BOTH, halluguard={"context": SHOWN}, seed=1).text == SHOWN
         assert llm.unguarded.requests[-1][1] == {"seed": 1}
 
     def test_a_tool_call_is_not_lost(self):
@@ -326,9 +342,9 @@ class TestRepair:
 
     async def test_generate_takes_a_llama_index_model(self):
         llm, guard = ScriptedLLM(self.script), Guard(detector=ScriptedDetector("999"))
-        assert "".join(guard.generate("Terms?", generator=llm, context="Terms.")) == SHOWN
+        assert "".join(guard.generate(self.BOTH, generator=llm, context="Terms.")) == SHOWN
         assert (
-            "".join([text async for text in guard.agenerate("Terms?", generator=llm, context="T.")]) == SHOWN
+            "".join([text async for text in guard.agenerate(self.BOTH, generator=llm, context="T.")]) == SHOWN
         )
 
     def test_samples_are_unguarded_and_leave_the_model_as_it_was(self):
@@ -363,7 +379,7 @@ class TestSixtyFourRuns:
             return [f"{self.fact(number)} {self.fact(number + 1)}", *ending]
 
         self.model, facts = ScriptedLLM(script), lambda query: [self.fact(query[4:-1])]
-        self.guard = quoting_guard(on_flag=on_flag)
+        self.guard = quoting_guard(on_flag=on_flag, repair=Repair(rewrite=False))
         if hook == "llm":
             return query_engine(GuardedLLM(self.model, guard=self.guard), facts, streaming=True)
         return GuardedQueryEngine(query_engine(self.model, facts, streaming=True), guard=self.guard)

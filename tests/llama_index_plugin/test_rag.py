@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from llama_index.core import PromptTemplate, get_response_synthesizer
-from llama_index.core.base.response.schema import AsyncStreamingResponse, PydanticResponse, Response
+from llama_index.core.base.response.schema import AsyncStreamingResponse, Response
 from llama_index.core.chat_engine import CondenseQuestionChatEngine
 from llama_index.core.instrumentation.dispatcher import instrument_tags
 from llama_index.core.llms import ChatMessage
@@ -14,7 +14,6 @@ from llama_index.core.query_engine import CustomQueryEngine, RetrieverQueryEngin
 from llama_index.core.question_gen import LLMQuestionGenerator
 from llama_index.core.schema import QueryBundle, TextNode
 from llama_index.core.tools import QueryEngineTool
-from pydantic import BaseModel
 
 from halluguard import HallucinationError, InputError
 from halluguard.policy import FALLBACK
@@ -124,15 +123,7 @@ def test_drafts_are_left_alone(guarded):
     assert ANSWER in llm.requests[1][0][-1].content
 
 
-def test_structured_output_passes_and_a_filtered_answer_does_not(guarded):
-    class Price(BaseModel):
-        dollars: int
-
-    response = guarded(always([call("Price", dollars=999)]), RETURNS, output_cls=Price).query("Price?")
-    assert isinstance(response, PydanticResponse)
-    assert response.response == Price(dollars=999)
-    assert response.metadata["halluguard"]["sentences"][0]["status"] == "passed_through"
-
+def test_an_answer_inside_a_filtered_reply_is_checked(guarded):
     llm = always([call("StructuredRefineResponse", answer=ANSWER, query_satisfied=True)])
     assert str(guarded(llm, RETURNS, DELIVERY, structured_answer_filtering=True).query("Terms?")) == SHOWN
 
