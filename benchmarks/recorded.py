@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from halluguard.detectors.base import Scorer, Steps, as_steps
+from halluguard.detectors.base import Score, Scorer, Steps, as_steps
 from halluguard.detectors.support import Support
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators import Chunk, Generator, Prompt
-from halluguard.review.reply import read_reply
+from halluguard.review.reply import Opinion, read_reply
 from halluguard.review.request import INSTRUCTIONS
 from halluguard.review.trust import trial_prompt
 from halluguard.testing import ScriptedReviewer
@@ -34,15 +34,16 @@ class RecordedReviewer(Generator):
 
     def __init__(self, folder: Path, *, reuse: bool) -> None:
         self.counts = Counter[str]()
-        self._folder, self._missing = folder, {}
+        self._folder = folder
+        self._missing: dict[str, str] = {}
         for name in ("requests", "replies"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         self._replies: dict[str, str] = defaultdict(str)
         for file in sorted(folder.glob("replies/*.jsonl")):
             for line in file.read_text().splitlines():
-                if key := re.search(r'"request":\s*"(\w+)"', line):
-                    self._replies[key[1]] += f"{line}\n"
-        self._opinions = {}
+                if found := re.search(r'"request":\s*"(\w+)"', line):
+                    self._replies[found[1]] += f"{line}\n"
+        self._opinions: dict[tuple[str, str], Opinion | None] = {}
         for key, reply in self._replies.items():
             if reuse and (file := folder / "requests" / f"{key}.txt").exists():
                 items = _items(file.read_text())
@@ -54,7 +55,7 @@ class RecordedReviewer(Generator):
         if key in self._replies:
             how, reply = "replayed", self._replies[key]
         elif all(known):
-            lines = (json.dumps(each.model_dump() | {"id": number}) for number, each in enumerate(known, 1))
+            lines = (json.dumps(o.model_dump() | {"id": number}) for number, o in enumerate(known, 1) if o)
             how, reply = "pieced together", "\n".join(lines)
         else:
             how, reply, self._missing[key] = "missing", "", request
@@ -67,7 +68,8 @@ class RecordedReviewer(Generator):
         """Save the unanswered requests, each in a file, and in batches that give shared sources once."""
         shutil.rmtree(self._folder / "missing", ignore_errors=True)
         (self._folder / "missing").mkdir()
-        batches, previous = [], None
+        batches: list[str] = []
+        previous = None
         for key, request in sorted(self._missing.items(), key=lambda pair: pair[1]):
             (self._folder / "requests" / f"{key}.txt").write_text(request)
             sources, rest = request.split("\n\n", 1)
@@ -108,10 +110,11 @@ class RememberingSupport(Support):
 
 class _RememberingScorer(Scorer):
     def __init__(self, detector: RememberingSupport, evidence: Evidence) -> None:
-        self._detector, self._evidence, self._scorer = detector, evidence, None
+        self._detector, self._evidence = detector, evidence
+        self._scorer: Scorer | None = None
         self._known = detector.scores.setdefault(digest(repr(evidence)), {})
 
-    def score(self, sentences: Sequence[Sentence]) -> Steps[list]:
+    def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
         keys = list(map(repr, sentences))
         if new := {key: s for key, s in zip(keys, sentences, strict=True) if key not in self._known}:
             self._scorer = self._scorer or Support.start(self._detector, self._evidence)

@@ -10,6 +10,7 @@ import argparse
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import mean
 
@@ -21,7 +22,8 @@ from halluguard import Guard
 from halluguard.evaluation import metrics
 from halluguard.evaluation.cases import measure_cases
 from halluguard.evaluation.outcomes import Outcomes, Pair
-from halluguard.review.trust import CASES, mistakes, trial_reply
+from halluguard.models.generators import as_generator
+from halluguard.review.trust import CASES, mistakes, trial, trial_reply
 from halluguard.rows import Row
 from halluguard.testing import ScriptedReviewer
 from halluguard.text.language import is_foreign
@@ -104,24 +106,29 @@ def _paced(row: Row) -> Iterator[str]:
         yield token
 
 
-def timed(rows: Sequence[Row]) -> None:
-    """In real time, with the real checker, and a scripted reviewer that takes as long as a fast model."""
-    guard, lines = Guard(reviewer=_SlowReviewer()), []
-    guard.detector.load()
-    guard.check("It opened in 1932.", context="It is a bridge.")  # the test of trust comes once in a process
-    for row in rows:
+def timed(rows: Sequence[Row], folder: Path | None) -> None:
+    """In real time, with a scripted reviewer that takes as long as a fast model.
+
+    With a folder, the checker's scores come from there and take no time, so answers can run side by side.
+    """
+    guard = Guard(detector=RememberingSupport(folder) if folder else "support", reviewer=_SlowReviewer())
+    for row in rows if folder else rows[:1]:
+        guard.replace(reviewer=False).check(row.response, context=row.evidence)
+    trial(as_generator(guard.reviewer), timeout=30).done.wait()  # it comes once in a process
+
+    def measure(row: Row) -> tuple[float, float, float, int]:
         start, guarded = time.perf_counter(), guard.stream(_paced(row), context=row.evidence)
         arrivals = [time.perf_counter() - start for _ in guarded]
         plain = len(tokens(row.response)) / TOKENS_A_SECOND
-        lines.append((plain, time.perf_counter() - start, arrivals[0], guarded.report.usage.reviews))
-    plain, seconds, first, reviews = map(mean, zip(*lines, strict=True))
+        return plain, time.perf_counter() - start, arrivals[0], guarded.report.usage.reviews
+
+    with ThreadPoolExecutor(16 if folder else 1) as pool:
+        plain, seconds, first, reviews = map(mean, zip(*pool.map(measure, rows), strict=True))
     header = ["unguarded, s", "guarded, s", "ratio", "first text, s", "reviews an answer"]
     table(header, [[f"{value:.2f}" for value in (plain, seconds, seconds / plain, first, reviews)]])
 
 
 def trust(name: str) -> None:
-    from halluguard.models.generators import as_generator
-
     reply = trial_reply(as_generator(name))
     print(f"{reply}\n\n{name} got wrong or left out {mistakes(reply)} of {len(CASES)} known cases.")
 
@@ -135,7 +142,9 @@ def main() -> None:
     parser.add_argument("--review-threshold", type=float, nargs="+", help="0 sends every scored sentence")
     parser.add_argument("--reuse", action="store_true", help="answer new requests from recorded opinions")
     parser.add_argument("--show", action="store_true", help="list the sentences on the wrong side")
-    parser.add_argument("--timed", action="store_true", help="only time real streams; needs no folder")
+    parser.add_argument(
+        "--timed", action="store_true", help="only time streams; with no folder, the checker too"
+    )
     parser.add_argument("--trust", metavar="MODEL", help="only give this model the known cases")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -144,7 +153,8 @@ def main() -> None:
     if not options.file or not (options.folder or options.timed):
         parser.error("Give a file and a folder.")
     rows = [row for row in shuffled(options.file) if not options.foreign or is_foreign(row.response)]
-    return timed(rows[: options.rows]) if options.timed else replay(options, rows[: options.rows])
+    rows = rows[: options.rows]
+    return timed(rows, options.folder) if options.timed else replay(options, rows)
 
 
 if __name__ == "__main__":
