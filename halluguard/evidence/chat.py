@@ -40,7 +40,7 @@ def translate(messages: Sequence[Any]) -> list[Message]:
     """All that the model can read in the messages, in order. A `Message` among them is kept as it is."""
     if not isinstance(messages, Sequence) or isinstance(messages, str | bytes):
         raise InputError(f"`messages` is of type {type(messages).__name__}, not a list. {_FIX}")
-    reader, found = BlockReader(), []
+    reader, found = BlockReader(), list[Message]()
     for index, message in enumerate(messages):
         try:
             found += [message] if isinstance(message, Message) else _read(_plain(message), reader)

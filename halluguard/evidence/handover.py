@@ -28,19 +28,21 @@ _CLEAR = 2  # the application has sources of its own, or speaks for a business
 
 _LONG = re.compile(r"(?:\W*+\w++){30}")  # more words than anyone types in passing
 _HEADER = re.compile(r"\W*\w[^\n:.,]{0,30}: ")  # of an e-mail, or a speaker's name
-_DATA = re.compile(r"\W{0,8}[{\[]")
+_DATA = re.compile(r"""\W{0,8}[{\[]\s*["'{\[(\d]""")
 _DETAIL = re.compile(r"\d[\d,.:/]*|[,;] ")
 _YOURS = re.compile(
     r"\b[Yy]our\b(?! (?:answer|re(?:spon|pl|ason)|knowledge|task|job|own|summar|output|help|best|opinion))"
 )
 _SPEAKS = re.compile(r"\b(?:I|[Mm]y|me|[Pp]lease|[Tt]hanks|[Cc](?:an|ould) you)\b")
 _BUSINESS = re.compile(
-    r"\b(?:[Cc]ustomers?|[Ss]upport|guests?|members|chatbot|desk)\b|\b[A-Z]\w+['’]s |You are [A-Z]"
+    r"\b(?:[Cc]ustomers?|[Ss]upport|guests?|members|chatbot|desk|orders|bookings|tools)\b"
+    r"|\b[A-Z]\w+['’]s |You are [A-Z]"
     r"|(?<!['’]s )\b(?:[Aa]ssistant|[Aa]gent|bot|concierge|advis[eo]r|questions) (?:for|at|of|about) [A-Z]"
 )
 _HEARSAY = re.compile(
     r"\b(?:told (?:me|us)|w(?:as|ere) told|you confirm|please confirm)\b|(?:right|correct|true)\?\Z", re.I
 )
+_READ_THIS = re.compile(r"\b(?:read|look at|explain|check) th(?:is|ese)\b", re.I)
 _READS_TEXTS = re.compile(
     rf"\b(?:analy[sz]\w+|draft\w*|writes?|edit\w*|scribe|past(?:e|es|ed)|uploads?)\b|{NAMES_TEXT.pattern}",
     re.I,
@@ -88,15 +90,15 @@ class Handover:
 
     def _points(self, parts: Parts, message: str) -> int:
         text, is_strict = parts.documents, self._needed == _CLEAR
-        is_long = _LONG.match(text) is not None
+        is_long, is_named = _LONG.match(text) is not None, _is_named(parts)
         size = 2 * is_long + (_lines(text) > 1 or _DATA.match(text) is not None)
-        is_named = NAMES_TEXT.search(parts.words) is not None and not _YOURS.search(parts.words)
-        if self._expects_texts or not is_strict or (self._reads_texts and is_named):
+        is_welcome = is_named and (self._reads_texts or not self._has_sources)
+        if is_welcome or self._expects_texts or not is_strict:
             size = size or _is_detailed(text, self._expects_texts)
         points = size + parts.framed
         if points and (_asks_for_work(parts) or (self._reads_texts and is_long)):
             return points + 2
-        is_named &= bool(size or (parts.framed and not is_strict))
+        is_named &= bool(size or (parts.framed and not is_strict))  # a mere mention hands over nothing
         points += is_named or _is_introduced(parts)
         points += "\n\n" in text and not self._has_sources  # as retrieved passages are joined
         if self._has_task or is_named or not self._is_spoken(parts, message):
@@ -117,7 +119,7 @@ class Handover:
                 return True
         if parts.framed or _HEADER.match(text) or len(text) > 3 * MAX_REMARK:
             return False
-        if is_remark and _lines(text) <= 2 and _YOURS.search(text):
+        if is_remark and _lines(text) <= 2 and _YOURS.search(text) and not _is_detailed(text, False):
             return True
         said = sentences(unquoted(message))
         speaks = sum(bool(_SPEAKS.search(part)) for part in said) >= len(said) / 4
@@ -127,6 +129,13 @@ class Handover:
 def _asks_for_work(parts: Parts) -> bool:
     """Whether the user wants something done to the text. "Summarise your policy" is about another."""
     return any(TASK.search(part) and not _YOURS.search(part) for part in sentences(parts.words))
+
+
+def _is_named(parts: Parts) -> bool:
+    """Whether the user's words, or a heading, call it a text: "Read this", "Notes:"."""
+    heading = _HEADER.match(parts.documents)
+    words = f"{parts.words} {heading[0] if heading else ''}"
+    return bool(NAMES_TEXT.search(words) or _READ_THIS.search(words)) and not _YOURS.search(words)
 
 
 def _is_introduced(parts: Parts) -> bool:

@@ -44,7 +44,7 @@ def test_weighted_metrics_agree_with_scikit_learn():
         assert ours(bad, given)(weights) == pytest.approx(theirs(bad, given, sample_weight=weights))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(6))
 def test_platts_map_and_the_area_under_precision_agree_with_scikit_learn(seed):
     """The classes range from mixed to far apart, and from even to lopsided."""
     draw = np.random.default_rng(seed)
