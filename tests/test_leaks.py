@@ -5,10 +5,14 @@ from pathlib import Path
 import pytest
 
 from halluguard.review.request import INSTRUCTIONS
-from tests.leaks import langchain_hooks, llama_index_hooks
+from tests.leaks import langchain_hooks, llama_index_hooks, openai_hooks
 from tests.leaks.table import ASKED, BAD, FIRST, LAST, REPLIED, SHOWN, Scene
 
-FRAMEWORKS = {"langchain": langchain_hooks.HOOKS, "llamaindex": llama_index_hooks.HOOKS}
+FRAMEWORKS = {
+    "langchain": langchain_hooks.HOOKS,
+    "llamaindex": llama_index_hooks.HOOKS,
+    "openai": openai_hooks.HOOKS,
+}
 CELLS = [
     pytest.param(hook, way, policy, id=f"{framework}-{hook.name}-{way}-{policy}")
     for framework, hooks in FRAMEWORKS.items()

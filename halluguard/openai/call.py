@@ -13,7 +13,7 @@ import httpx2
 from halluguard.errors import InputError
 from halluguard.hooks import KEY, CallSettings, Hook, first_prompt, kept_context, off_loop
 from halluguard.openai.chat import ChatExchange
-from halluguard.openai.exchange import ApiExchange, OwnModel
+from halluguard.openai.exchange import ApiExchange, OwnModel, has_several_answers
 from halluguard.openai.link import Json, Link, StreamFailed, areplies, as_events, is_stream, replies
 from halluguard.openai.responses import ResponsesExchange
 
@@ -62,8 +62,13 @@ class GuardedCall:
         if self._settings.skip:
             return self._body
         self._settings = replace(self._settings, context=kept_context(self._settings.context))
-        self._messages = self._api.messages_of(self._body, self._link)
-        return self._api.request(self._body, first_prompt(self._hook.guard, self._messages))
+        try:
+            self._messages = self._api.messages_of(self._body, self._link)
+            return self._api.request(self._body, first_prompt(self._hook.guard, self._messages))
+        except (AttributeError, TypeError) as error:
+            raise InputError(
+                f"A field of the request has the wrong type ({error}). See OpenAI's API."
+            ) from None
 
     def _exchange(self, begun: Any, *, streams: bool) -> ApiExchange:
         model = OwnModel(self._api, self._link, self._body)
@@ -80,15 +85,11 @@ class GuardedCall:
         response.elapsed = timedelta(seconds=perf_counter() - self._began)
         return response
 
-    @property
-    def _has_several_answers(self) -> bool:
-        """Their chunks are interleaved, so they are read to the end and then checked in turn."""
-        return self._body.get("n") not in (None, 1)
-
     def _stream(self, sent: httpx2.Response) -> Generator[bytes, None, None]:
         try:
             source = replies(sent, self._body)
-            for answer in self._api.split(list(source)) if self._has_several_answers else [source]:
+            # The chunks of several answers are interleaved, so they are all read and then checked in turn.
+            for answer in self._api.split(list(source)) if has_several_answers(self._body) else [source]:
                 with closing(self._exchange(answer, streams=True).stream()) as released:
                     yield from map(as_events, filter(None, released))
             yield self._api.ending
@@ -98,7 +99,7 @@ class GuardedCall:
     async def _astream(self, sent: httpx2.Response) -> AsyncGenerator[bytes, None]:
         try:
             source = areplies(sent, self._body)
-            several = self._has_several_answers
+            several = has_several_answers(self._body)
             for answer in self._api.split([reply async for reply in source]) if several else [source]:
                 async with aclosing(self._exchange(answer, streams=True).astream()) as released:
                     async for events in released:
@@ -132,7 +133,7 @@ def _response(sent: httpx2.Response, **body: Any) -> httpx2.Response:
 class _Events(httpx2.SyncByteStream):
     """A response's body. Closing it closes the model's response too, even if nothing was read."""
 
-    def __init__(self, events: Generator[bytes, None, None], sent: httpx2.Response) -> None:
+    def __init__(self, events: Any, sent: httpx2.Response) -> None:
         self._events, self._sent = events, sent
 
     def __iter__(self) -> Iterator[bytes]:
@@ -140,11 +141,12 @@ class _Events(httpx2.SyncByteStream):
 
     def close(self) -> None:
         with closing(self._sent):
-            self._events.close()
+            if not self._events.gi_running:  # another thread is reading, and will find the response closed
+                self._events.close()
 
 
 class _AsyncEvents(httpx2.AsyncByteStream):
-    def __init__(self, events: AsyncGenerator[bytes, None], sent: httpx2.Response) -> None:
+    def __init__(self, events: Any, sent: httpx2.Response) -> None:
         self._events, self._sent = events, sent
 
     def __aiter__(self) -> AsyncIterator[bytes]:
@@ -152,4 +154,5 @@ class _AsyncEvents(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         async with aclosing(self._sent):
-            await self._events.aclose()
+            if not self._events.ag_running:
+                await self._events.aclose()

@@ -23,7 +23,7 @@ from halluguard.hooks import (
     split_fields,
 )
 from halluguard.models.generators import Chunk, Prompt
-from halluguard.openai.exchange import ApiExchange, with_settings
+from halluguard.openai.exchange import ApiExchange, has_several_answers, with_settings
 from halluguard.openai.link import NOT_OPENAI, Json, Link
 from halluguard.openai.pieces import added, joined_calls
 from halluguard.report import Report
@@ -143,8 +143,9 @@ class ChatExchange(ApiExchange):
         ending = dict(self._ending)
         if self.attempt:  # the model may have been stopped midway
             ending["finish_reason"] = ending["finish_reason"] or "stop"
-        beside = {} if self.changed else dict(self._unknown)
-        (ending if (self.body.get("n") or 1) > 1 else beside).update(self.metadata(report))
+        several = has_several_answers(self.body)  # a later choice may yet lose text that these fields hold
+        beside = {} if self.changed or (several and self.streams) else dict(self._unknown)
+        (ending if several else beside).update(self.metadata(report))
         if self._usages:
             beside["usage"] = reduce(added, self._usages.values())
         if self.streams:

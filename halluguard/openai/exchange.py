@@ -102,8 +102,12 @@ class OwnModel(Generator):
         return self._api.whole(self.link.wait(self.link.post(self._api.own_request(kept, prompt))))
 
 
+def has_several_answers(body: Json) -> bool:
+    return body.get("n") not in (None, 1)
+
+
 def with_settings(body: Json, prompt: Prompt, length: str) -> Json:
-    """The request with the prompt's temperature and limit, if the model takes them. `length` names that."""
+    """The request with the prompt's temperature and limit, if the model takes them, the limit as `length`."""
     taken = settings_for(replace(prompt, logprobs=False), body)
     if limit := taken.pop("max_tokens", None):
         taken[length] = min(limit, body.get(length) or limit)

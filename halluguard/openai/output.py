@@ -17,9 +17,13 @@ LOGPROBS = "message.output_text.logprobs"
 _NO_BLOCK, _LAST_PART = (-1, -1), 2**31
 
 
+def is_text(part: Json) -> bool:
+    return part.get("type") in ("output_text", "text")
+
+
 def text_parts(item: Json) -> list[tuple[int, Json]]:
     parts = item.get("content") or () if item.get("type") == "message" else ()
-    return [(number, part) for number, part in enumerate(parts) if part.get("type") == "output_text"]
+    return [(number, part) for number, part in enumerate(parts) if is_text(part)]
 
 
 class Output:
@@ -84,7 +88,7 @@ class Output:
             return event | {"response": self._response(event["response"], changed=True)}
         if event.get("item"):
             return event | {"item": self._item(place, event["item"])}
-        if (event.get("part") or {}).get("type") == "output_text":
+        if is_text(event.get("part") or {}):
             return event | {"part": self._part((place, number), event["part"])}
         return self._part((place, number), event) if event["type"] == "response.output_text.done" else event
 

@@ -23,7 +23,7 @@ from halluguard.hooks import (
 from halluguard.models.generators import Chunk, Prompt
 from halluguard.openai.exchange import ApiExchange, with_settings
 from halluguard.openai.link import NOT_OPENAI, Json, Link
-from halluguard.openai.output import LOGPROBS, Block, Output, text_parts
+from halluguard.openai.output import LOGPROBS, Block, Output, is_text, text_parts
 from halluguard.openai.stored import RESULTS, earlier_items
 from halluguard.report import Report
 
@@ -126,7 +126,7 @@ class ResponsesExchange(ApiExchange):
                 yield from self._read_item(place, event["item"])
             elif kind == "output_text.done":
                 yield from self._read_part(block, event)
-            elif kind == "content_part.done" and event["part"].get("type") == "output_text":
+            elif kind == "content_part.done" and is_text(event["part"]):
                 yield from self._read_part(block, event["part"])
             known = kind.startswith(("output_item.", "output_text.done", "refusal.")) or "part" in event
             yield (

@@ -67,4 +67,4 @@ class _Reader:
         self._requests += 1
         if self._requests > MAX_REQUESTS:
             raise _TooMany
-        return self._link.wait(self._link.get(path, query | {"include[]": list(RESULTS.values())}))
+        return self._link.wait(self._link.get(path, query | {"include": list(RESULTS.values())}))

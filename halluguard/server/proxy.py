@@ -109,6 +109,7 @@ class _Upstream(Link):
         return await _accepted(response, streams=bool(body.get("stream")))
 
     async def get(self, path: str, query: Json) -> httpx2.Response:
+        query = {f"{name}[]" if isinstance(value, list) else name: value for name, value in query.items()}
         url = httpx2.URL(f"{self._proxy.url}/{path}", params=self._url.params.merge(query))
         return await _accepted(await self._proxy.send("GET", url, self._own_headers, b""), streams=False)
 

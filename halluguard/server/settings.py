@@ -23,6 +23,10 @@ class Settings:
             object.__setattr__(self, name, read_key(name, getattr(self, name) or os.getenv(variable)))
         if self.upstream is not None:
             read_url(self.upstream, "upstream", "https://api.openai.com/v1")
+            if self.upstream_key and not self.token:
+                raise InputError(
+                    f"Any program here could spend the upstream's key. Set {wire.TOKEN_VARIABLE}."
+                )
         for name in ("queue", "max_bytes"):
             if type(value := getattr(self, name)) is not int or value < 1:
                 raise InputError(f"`{name}` must be a whole number, 1 or more.")

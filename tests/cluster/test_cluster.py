@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
+from itertools import takewhile
 
 import httpx2
 import psutil
@@ -24,6 +25,7 @@ from halluguard.detectors import Remote, Support
 from halluguard.evidence.passages import Evidence
 from halluguard.server.checks import AT_ONCE
 from halluguard.testing import ScriptedDetector
+from tests.openai.upstream import MODEL, Raw, Upstream, chunk
 
 CONTEXT = [{"text": "The fee is $20. Refunds take 30 days. Delivery is $5.", "metadata": {"title": "Fees"}}]
 ANSWER = "The fee is $20. Refunds take 90 days. Delivery is $5. Together they cost $25."
@@ -151,8 +153,15 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="class")
-def url(folder):
-    with serve(lambda: Staged(folder), port=0, replicas=2, queue=2, max_bytes=100_000) as url:
+def upstream():
+    with Upstream(Raw([chunk({"content": f"{ANSWER} And"})], stalls=True)) as server:
+        yield server
+
+
+@pytest.fixture(scope="class")
+def url(folder, upstream):
+    settings = {"queue": 2, "max_bytes": 100_000, "upstream": upstream.base}
+    with serve(lambda: Staged(folder), port=0, replicas=2, **settings) as url:
         yield url
 
 
@@ -196,6 +205,16 @@ class TestServer:
             assert http.post("/v1/score", content=b" " * 100_001).status_code == 413
             assert http.post("/v1/score", content=b"{").status_code == 400
             assert 'halluguard_open_requests{replica="' in http.get("/metrics").text
+
+    def test_the_proxy_streams_and_closes_the_upstream_when_its_client_leaves(self, url, upstream):
+        request = {"model": MODEL, "messages": [], "stream": True, "halluguard": {"context": CONTEXT}}
+        with httpx2.stream(
+            "POST", f"{url}/v1/chat/completions", json=request, trust_env=False, timeout=60
+        ) as reply:
+            seen = list(takewhile(lambda line: "Delivery" not in line, reply.iter_lines()))
+        assert "$20" in str(seen)
+        assert "90 days" not in str(seen)
+        assert upstream.left.wait(30)
 
     def test_a_serve_that_listens_elsewhere_is_not_joined(self, url):
         with pytest.raises(InputError, match=r"listens on 127\.0\.0\.1"), serve(ScriptedDetector, host="::1"):

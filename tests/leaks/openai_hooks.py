@@ -1,9 +1,11 @@
 """The OpenAI wrapper and the proxy. Every request asks for log-probabilities, and a chat for two choices."""
 
 from functools import partial
+from types import SimpleNamespace
 
+from halluguard.review.request import INSTRUCTIONS
 from tests.leaks.table import EVIDENCE, QUESTION, Hook, Seen
-from tests.openai.upstream import MODEL, connected
+from tests.openai.upstream import MODEL, Upstream, connected
 from tests.providers import Says
 
 MESSAGES = [{"role": "system", "content": EVIDENCE}, {"role": "user", "content": QUESTION}]
@@ -55,9 +57,9 @@ def _run(consume, connections, way, scene):
             scene.reply([str(message["content"]) for message in body.get("messages") or body["input"]])
         )
 
-    seen = []
+    seen, reviewer = [], SimpleNamespace(reply=lambda asked: scene.reply([INSTRUCTIONS, asked[0]["content"]]))
     for connection in connections:
-        with connected(connection, scene.guard, reply) as (client, _):
+        with connected(connection, scene.guard, upstream=Upstream(reply, reviewer=reviewer)) as (client, _):
             seen.append(consume(client, way))
     assert len({each.text for each in seen}) == 1
     return Seen([each.everything for each in seen], seen[0].text)
@@ -65,7 +67,7 @@ def _run(consume, connections, way, scene):
 
 _WAYS = ("create", "create(stream=True)", "parse", "stream", "with_raw_response", "with_streaming_response")
 HOOKS = [
-    Hook(f"{name}: {api}", (*_WAYS, *raw), _WAYS, partial(_run, consume, connections))
+    Hook(f"{name} for {api}", (*_WAYS, *raw), _WAYS, partial(_run, consume, connections))
     for name, connections in (("guarded", ("sync", "async")), ("--upstream", ("proxy",)))
-    for api, consume, raw in (("chat.completions", _chat, ()), ("responses", _responses, ("retrieve",)))
+    for api, consume, raw in (("Chat Completions", _chat, ()), ("Responses", _responses, ("retrieve",)))
 ]

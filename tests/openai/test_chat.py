@@ -132,11 +132,12 @@ def test_parsed_output_holds_only_checked_values(way, streams):
     says = Says(json.dumps({"order_id": "A-1001", "courier": "ZEBRA-4471"}))
     with connected(way, guard(), says) as (client, _):
         if streams:
-            completion, _ = ask(client, True, response_format=Order)
+            completion, _ = ask(client, True, response_format=Order, logprobs=True)
         else:
-            completion = client.chat.completions.parse(**ASK, response_format=Order)
+            completion = client.chat.completions.parse(**ASK, response_format=Order, logprobs=True)
             assert not completion.halluguard["ok"]
     assert completion.choices[0].message.parsed == Order(order_id="A-1001", courier=None)
+    assert "ZEBRA" not in repr(completion)
 
 
 @every_way
@@ -304,3 +305,14 @@ def test_as_a_generator_it_is_not_guarded_twice():
     with connected("sync", guard(), Says(GOOD, BAD)) as (client, _):
         stream = guard(on_flag="report").generate(ASK["messages"], generator=OpenAIGenerator(client, MODEL))
         assert "".join(stream) == f"{GOOD} {BAD}"
+
+
+@both_modes
+def test_logprobs_that_only_the_detector_needs_are_not_handed_on(streams):
+    detector = ScriptedDetector(lambda sentence, _: float(not sentence.tokens))
+    detector.needs_logprobs = True
+    with connected("sync", Guard(detector=detector), Says(GOOD)) as (client, _):
+        completion, report = ask(client, streams)
+        response = client.responses.create(model=MODEL, input=ASK["messages"])
+    assert (report["ok"], completion.choices[0].logprobs) == (True, None)
+    assert (response.halluguard["ok"], response.output[0].content[0].logprobs) == (True, [])

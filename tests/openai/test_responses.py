@@ -115,11 +115,12 @@ def test_parsed_output_holds_only_checked_values(way, streams):
         _,
     ):
         response = (
-            ask(client, True, text_format=Order)
+            ask(client, True, text_format=Order, include=LOGPROBS)
             if streams
-            else client.responses.parse(**ASK, text_format=Order)
+            else client.responses.parse(**ASK, text_format=Order, include=LOGPROBS)
         )
     assert response.output_parsed == Order(order_id="A-1001", courier=None)
+    assert "ZEBRA" not in repr(response)
 
 
 @every_way
@@ -145,6 +146,7 @@ def test_stored_turns_are_evidence(way, lists_whole_history):
         for turn in turns:
             previous = client.responses.create(model=MODEL, input=turn, previous_response_id=previous).id
     evidence = made.detector.evidence[-1]
+    assert "include%5B%5D=file_search_call.results" in server.seen[1][0]
     for fact in ("Sofas ship flat.", "Beds ship whole."):
         assert sum(fact in passage.text for passage in evidence.passages) == 1
     assert evidence.prompt.index("Terms?") < evidence.prompt.index("And sofas?")

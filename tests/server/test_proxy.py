@@ -1,5 +1,6 @@
 """What only the proxy does. tests/openai/ runs the two guarded routes through it."""
 
+import gc
 import logging
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,8 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
+from halluguard import InputError
+from halluguard.openai.exchange import ApiExchange
 from halluguard.server import serve
 from tests.openai.test_chat import ASK, BAD, GOOD, guard
 from tests.openai.upstream import Raw, Upstream, chunk
@@ -55,6 +58,7 @@ def test_a_bad_request_goes_no_further():
         assert http.get("/v1/%2e%2e/other").status_code == 400
         for body in (b"{", b"[]"):
             assert "JSON object" in http.post(CHAT, content=body).json()["error"]["message"]
+        assert http.post("/v1/responses", json={"input": "Hi", "prompt": "p"}).status_code == 400
     assert not server.seen
 
 
@@ -64,6 +68,8 @@ def test_the_token_stays_here_and_the_key_goes_to_the_upstream():
         http.post(CHAT, json=ASK, headers={"authorization": "Bearer sk-1", "x-halluguard-token": "s3cret"})
     with proxied(Says(GOOD), token="s3cret", upstream_key="sk-2") as (http, other):
         http.post(CHAT, json=ASK, headers={"authorization": "Bearer s3cret"})
+    with pytest.raises(InputError, match="HALLUGUARD_TOKEN"), proxied(upstream_key="sk-2"):
+        pass
     headers = [each for _, each in server.seen + other.seen]
     assert [each["authorization"] for each in headers] == ["Bearer sk-1", "Bearer sk-2"]
     assert "s3cret" not in "".join(map(str, headers))
@@ -119,3 +125,15 @@ def test_streams_do_not_mix_and_a_stalled_one_holds_up_nobody():
                 assert text.count("caller") == text.count(name) >= 2
                 assert text.endswith("data: [DONE]\n\n")
         assert server.left.wait(30)
+
+
+def test_nothing_of_an_answer_is_kept():
+    def alive():
+        gc.collect()
+        return sum(issubclass(type(each), ApiExchange) for each in gc.get_objects())
+
+    before = alive()
+    with proxied(Says(GOOD, BAD)) as (http, _):
+        for streams in [False, True] * 10:
+            http.post(CHAT, json=ASK | {"stream": streams})
+        assert alive() <= before + 2  # the latest requests may still be ending
