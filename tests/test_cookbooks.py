@@ -25,6 +25,7 @@ def run(monkeypatch, capsys):
     def run(name, url=""):
         monkeypatch.setenv("OPENAI_BASE_URL", url)
         monkeypatch.setenv("OPENAI_API_KEY", "none")
+        monkeypatch.setenv("MODEL", "gpt-4.1")
         monkeypatch.setattr(sys, "argv", [name])
         runpy.run_path(str(COOKBOOKS / name), run_name="__main__")
         return capsys.readouterr().out

@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from pydantic import BaseModel
@@ -30,22 +32,18 @@ def retries(guard: Guard) -> int:
 
 
 def out_of_retries(guard: Guard, messages: Sequence[Any]) -> bool:
-    """Whether one tool was refused too often since the user spoke, and since it last ran.
-
-    Calls that were made together count once.
-    """
-    refused, seen = Counter[object](), set[object]()
-    for message in translate(messages):
-        tool = message.metadata.get("tool")
-        if message.role == "user":
+    """Whether one tool was refused in too many turns in a row, since the user last spoke."""
+    refused = Counter[object]()
+    for role, together in groupby(translate(messages), attrgetter("role")):
+        if role == "user":
             refused.clear()
-        elif message.role == "call":
-            seen.clear()
-        elif message.role == "tool" and tool not in seen and is_tool_error(message.text):
-            refused[tool] += 1
-            seen.add(tool)
-        elif message.role == "tool" and tool not in seen:
-            del refused[tool]
+        elif role == "tool":
+            results = [(message.metadata.get("tool"), is_tool_error(message.text)) for message in together]
+            stopped = {tool for tool, is_error in results if is_error}
+            for tool, _ in results:
+                if tool not in stopped:
+                    del refused[tool]
+            refused.update(stopped)
     return any(count > retries(guard) for count in refused.values())
 
 

@@ -170,7 +170,8 @@ class Exchange(ABC, typing.Generic[T]):
 
     async def astream(self) -> AsyncGenerator[T, None]:
         if self.settings.skip:
-            async with aclosing(achained([], self.asend(Prompt(self.messages)))) as replies:
+            replies: AsyncGenerator[T, None] = achained([], self.asend(Prompt(self.messages)))
+            async with aclosing(replies):
                 async for reply in replies:
                     yield reply
             return
@@ -295,7 +296,9 @@ class Exchange(ABC, typing.Generic[T]):
         self._results[:0] = messages
         self._values = Values(self.hook, self._inputs | {"messages": self._results, "generator": self.model})
         schema = answer_schema(self.options) if self.schema is None else self.schema
-        self._schemas = {**self.outputs} if schema is None else {None: schema, **self.outputs}
+        self._schemas.update(self.outputs.items())
+        if schema is not None:
+            self._schemas[None] = schema
         self._gives_up = self.hook.stops_calls and out_of_retries(self.hook.guard, messages)
         self._wants_query = context is None and not self.options.get("tools") and asks_for_query(messages)
 
@@ -306,9 +309,10 @@ class Exchange(ABC, typing.Generic[T]):
 
     async def _achunks(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
         first = not self.attempt
-        async with aclosing(achained([], self.asend(prompt))) as replies:
-            async for reply in replies:
-                yield self._take(self.read(reply), first)
+        chunks = achained([], self.asend(prompt), lambda reply: self._take(self.read(reply), first))
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                yield chunk
         yield self._take(self.read_end(), first)
 
     def _take(self, parts: Iterable[Part], first: bool) -> Chunk:

@@ -115,7 +115,7 @@ class GuardedChatModel(BaseChatModel):
             tool = convert_to_openai_tool(schema)["function"]
             answer = schema if hasattr(schema, "model_json_schema") else tool
             outputs = {tool["name"]: answer}
-        inside = partial(self._inside, answer=answer, outputs=outputs)
+        inside = partial(self._inside, fields={"answer": answer, "outputs": outputs})
         return extended(
             self.inner, lambda model: inside(model.with_structured_output(schema, *args, **kwargs))
         )
@@ -131,14 +131,13 @@ class GuardedChatModel(BaseChatModel):
             return self.model_copy(update={"inner": bound.bound, **fields}).bind(**bound.kwargs)
         return self.model_copy(update={"inner": bound, **fields}).bind()
 
-    def _inside(self, chain: Runnable, **fields: Any) -> Runnable:
+    def _inside(self, chain: Runnable, fields: dict[str, Any]) -> Runnable:
         """Put the guard between a provider's model and the parser that it has built for it."""
-        inside = partial(self._inside, **fields)
         match chain:
             case RunnableSequence():
-                return RunnableSequence(inside(chain.first), *chain.steps[1:], name=chain.name)
+                return RunnableSequence(self._inside(chain.first, fields), *chain.steps[1:], name=chain.name)
             case RunnableParallel():
-                return RunnableParallel({key: inside(step) for key, step in chain.steps__.items()})
+                return RunnableParallel({k: self._inside(step, fields) for k, step in chain.steps__.items()})
         return self._rebound(chain, **fields) if isinstance(innermost(chain), BaseChatModel) else chain
 
     invoke = passing_settings(BaseChatModel.invoke, invoked=True)

@@ -79,7 +79,7 @@ class MessageExchange(Exchange[T]):
 
     def calls(self) -> Iterator[Call]:
         for chunks in self._calls.values():
-            for call in AIMessageChunk("", tool_call_chunks=merge_lists([], chunks) or []).tool_calls:
+            for call in AIMessageChunk(content="", tool_call_chunks=merge_lists([], chunks) or []).tool_calls:
                 yield Call(call["id"] or call["name"], call["name"], call["args"])
 
     def _field_parts(self, field: str, values: dict[str, Any]) -> Iterator[Part]:
@@ -103,7 +103,7 @@ class ObservedMessage(MessageExchange[str], Observed):
 def as_chunk(reply: BaseMessage | str, *, or_text: bool = True) -> AIMessageChunk:
     """A model that does not stream yields one whole message, and a model of plain text yields strings."""
     if or_text and isinstance(reply, str):
-        return AIMessageChunk(reply)
+        return AIMessageChunk(content=reply)
     if not isinstance(reply, BaseMessage):
         raise InputError(
             f"Expected a model's message, and got a {type(reply).__name__}. Wrap the chat model "

@@ -16,6 +16,7 @@ from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import Runnable
 from langgraph.config import get_stream_writer
+from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
 from halluguard import Verdict
@@ -100,7 +101,7 @@ def _ask(request: ToolCallRequest, refusal: str) -> ToolCallRequest | ToolMessag
     call = request.tool_call
     asked: Any = {"allowed_decisions": ["approve", "edit", "reject", "respond"], "description": refusal}
     state: Any = {"messages": [AIMessage("", tool_calls=[call])]}
-    decided: Any = HumanInTheLoopMiddleware({call["name"]: asked}).after_model(state, request.runtime)
+    decided: Any = HumanInTheLoopMiddleware({call["name"]: asked}).after_model(state, get_runtime())
     if isinstance(answer := decided["messages"][-1], ToolMessage):
         return answer
     return request.override(tool_call=call | decided[_EDITED].get(call["id"], {}))

@@ -32,7 +32,7 @@ def options_of(model: Runnable) -> dict[str, Any]:
     """The first model's fields, with the keywords that are bound over them."""
     match model:
         case RunnableBindingBase():
-            return options_of(model.bound) | model.kwargs
+            return {**options_of(model.bound), **model.kwargs}
         case RunnableWithFallbacks(runnable=inner) | DynamicRunnable(default=inner):
             return options_of(inner)
     fields = vars(model)

@@ -9,7 +9,7 @@ from langchain_core.messages.ai import add_usage
 from langchain_core.runnables import RunnableBinding
 from langchain_core.utils._merge import merge_dicts
 
-from halluguard import Report
+from halluguard import HallucinationError, Report
 from halluguard.hooks import KEY, Citation, Copy, Part, Released, Text, as_data, moved, regrounded
 from halluguard.models.generators import Prompt
 from langchain_halluguard.generator import LangChainGenerator
@@ -73,6 +73,8 @@ class Reply(MessageExchange[Any]):
     def release(self, parts: list[Released], **more: Any) -> AIMessageChunk:
         content: dict[object, Any] = {}  # by block, in order
         fields: dict[str, Any] = {}
+        target: Any
+        value: Any
         for part in parts:
             if isinstance(part, Text):
                 self._shown.append(part.text)
@@ -90,10 +92,15 @@ class Reply(MessageExchange[Any]):
         blocks = [_block(name, value) for name, value in content.items()]
         plain = all(isinstance(name, Block) and name.type == "plain" for name in content)
         as_text = plain and (blocks or not isinstance(getattr(self._first, "content", ""), list))
-        return AIMessageChunk("".join(blocks) if as_text else blocks, **fields | self._identity | more)
+        fields |= {"content": "".join(blocks) if as_text else blocks, **self._identity, **more}
+        return AIMessageChunk(**fields)
 
     def finish(self, parts: list[Released], report: Report) -> BaseMessage:
         last = self.release(parts, chunk_position="last" if self._streams else None)
+        if self.changed and self.edited(last.tool_calls) != last.tool_calls:
+            raise HallucinationError(
+                report
+            )  # LangChain reads JSON that was cut short, which cannot be edited
         if self.changed and (grounding := self._fields.get("grounding_metadata")):
             last.response_metadata["grounding_metadata"] = regrounded(grounding, "".join(self._shown))
         if self.changed and "parsed" in self._fields and (shown := as_data(last.text)) is not None:
@@ -103,8 +110,10 @@ class Reply(MessageExchange[Any]):
         if self._streams or not self._first:
             return last if self._streams else message_chunk_to_message(last)
         edited = ["response_metadata", "usage_metadata"]
-        if self.changed:
-            edited += ["content", "additional_kwargs", "tool_calls", "invalid_tool_calls"]
+        edited += ["content", "additional_kwargs"] if self.changed else []
+        edited += (
+            ["tool_calls", "invalid_tool_calls"] if self.changed and (self.attempt or self.outputs) else []
+        )
         return self._first.model_copy(update={name: getattr(last, name) for name in edited})
 
 

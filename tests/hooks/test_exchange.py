@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 from collections import defaultdict
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from halluguard import Guard, HallucinationError, Repair
 from halluguard.hooks import CallSettings, Citation, Copy, Exchange, Hook, Other, Source, Text, refusals
+from halluguard.hooks.calls import swapped
 from halluguard.models.generators import Chunk, Prompt
 from halluguard.testing import ScriptedDetector, ScriptedGenerator, ScriptedReviewer
 
@@ -56,6 +58,24 @@ WAYS = {
     "astream": lambda exchange: asyncio.run(_gathered(exchange)),
 }
 every_way = pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(JSON)
+def test_arguments_are_swapped_in_each_form_and_all_else_stays(other):
+    old, new = {"dose": 4711}, {"dose": None}
+
+    def reply(arguments):
+        return ("content", [{"input": arguments, "more": other}, {"arguments": json.dumps(arguments)}])
+
+    assert swapped(reply(old), old, json.dumps(new)) == reply(new)
 
 
 def blocks(parts):

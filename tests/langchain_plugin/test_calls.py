@@ -110,6 +110,12 @@ def test_the_count_starts_again_when_the_tool_has_run_and_when_the_user_speaks()
     assert shop.paid == [129] * 3
 
 
+def test_a_good_call_beside_the_guess_does_not_keep_the_run_going():
+    shop = Shop(*[[RIGHT, INVENTED]] * 9)
+    shop.agent.invoke(ASK, THREAD)
+    assert (shop.asked, shop.history[-1].text) == (3, FALLBACK)
+
+
 def test_a_tool_that_ends_the_run_is_tried_again():
     shop = Shop([INVENTED], [RIGHT], direct=True)
     shop.agent.invoke(ASK, THREAD)

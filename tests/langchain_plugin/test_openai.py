@@ -108,8 +108,9 @@ def test_a_call_runs_only_if_its_arguments_passed(llm):
     def must_call(request, handler):
         return handler(request.override(tool_choice="required"))
 
-    hooks = [ModelCallLimitMiddleware(run_limit=1), must_call, GuardMiddleware(on_report=reports.append)]
-    agent = create_agent(llm.bind(max_tokens=200), [bridge_record], middleware=hooks)
+    hook = GuardMiddleware(guard=Guard(reviewer=False), on_report=reports.append)
+    hooks = [ModelCallLimitMiddleware(run_limit=1), must_call, hook]
+    agent = create_agent(llm, [bridge_record], middleware=hooks)
     reply = agent.invoke({"messages": ["Look up bridge B-17."]})["messages"][1]
     refused = reply.response_metadata["halluguard"].get("refusals", {})
     assert looked_up == [call["args"]["bridge_id"] for call in reply.tool_calls if call["id"] not in refused]

@@ -5,8 +5,9 @@ import json
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.output_parsers import JsonOutputParser
+from langchain_core.outputs import ChatGeneration, ChatResult
 from pydantic import BaseModel
 
 from halluguard import HallucinationError
@@ -113,6 +114,17 @@ def test_prose_beside_the_data_is_checked_too_and_one_report_has_both():
             "/dose_mg",
         ]
         assert "4711" not in repr(result)
+
+
+@every_call
+def test_a_wrong_value_in_output_that_was_cut_short_is_not_released(run):
+    class Cut(Scripted):
+        def _generate(self, *args, **kwargs):
+            call = {"name": "Dose", "args": json.dumps(WRONG)[:-1], "id": "call-1"}
+            return ChatResult(generations=[ChatGeneration(message=AIMessage("", invalid_tool_calls=[call]))])
+
+    with pytest.raises(HallucinationError, match="/dose_mg"):
+        run(guarded(inner=Cut()).with_structured_output(Dose))
 
 
 def test_a_decision_needs_no_source():
