@@ -383,7 +383,8 @@ class Exchange(ABC, typing.Generic[T]):
         for verdict in report.sentences[len(prose.sentences) :]:
             self.hook.tell(Settled(verdict))
         self.hook.tell(Finished(report))
-        if self._values.raises or (self._values.unfit and self.withholds):
+        unfit = self._values.unfit or (self._gives_up and self._schemas)  # the fallback fits no schema
+        if self._values.raises or (unfit and self.withholds):
             raise HallucinationError(report)
         if self._values.edits_calls:
             self._relay.edit(self.edited)

@@ -98,9 +98,7 @@ class Reply(MessageExchange[Any]):
     def finish(self, parts: list[Released], report: Report) -> BaseMessage:
         last = self.release(parts, chunk_position="last" if self._streams else None)
         if self.changed and self.edited(last.tool_calls) != last.tool_calls:
-            raise HallucinationError(
-                report
-            )  # LangChain reads JSON that was cut short, which cannot be edited
+            raise HallucinationError(report)  # LangChain reads JSON that was cut short. We cannot edit that.
         if self.changed and (grounding := self._fields.get("grounding_metadata")):
             last.response_metadata["grounding_metadata"] = regrounded(grounding, "".join(self._shown))
         if self.changed and "parsed" in self._fields and (shown := as_data(last.text)) is not None:
@@ -111,9 +109,8 @@ class Reply(MessageExchange[Any]):
             return last if self._streams else message_chunk_to_message(last)
         edited = ["response_metadata", "usage_metadata"]
         edited += ["content", "additional_kwargs"] if self.changed else []
-        edited += (
-            ["tool_calls", "invalid_tool_calls"] if self.changed and (self.attempt or self.outputs) else []
-        )
+        if self.changed and (self.attempt or self.outputs):
+            edited += ["tool_calls", "invalid_tool_calls"]
         return self._first.model_copy(update={name: getattr(last, name) for name in edited})
 
 

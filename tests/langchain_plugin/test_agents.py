@@ -14,8 +14,8 @@ from halluguard.testing import ScriptedDetector
 from langchain_halluguard import GuardedChatModel, GuardMiddleware, send_verdict
 from tests.langchain_fakes import ANSWER, ASK, SHOWN, Scripted, gathered, policy, use_the_tool
 
-QUESTION = {"messages": [HumanMessage("I was promised 90 days.")]}
-ARGUMENT = ("no_claim", '"item": "sofa"')
+QUESTION = {"messages": [HumanMessage("I was promised 90 days for my sofa.")]}
+ARGUMENT = ("supported", '"item": "sofa"')
 VERDICTS = [("supported", "Returns take 30 days."), ("flagged", ""), ("supported", "Delivery is free.")]
 
 

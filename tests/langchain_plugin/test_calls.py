@@ -116,6 +116,15 @@ def test_a_good_call_beside_the_guess_does_not_keep_the_run_going():
     assert (shop.asked, shop.history[-1].text) == (3, FALLBACK)
 
 
+def test_an_agent_that_owes_structured_output_gives_up_with_an_error():
+    shop, schema = Shop(*[[INVENTED]] * 9), {"title": "Outcome", "type": "object", "properties": {}}
+    hooks = [GuardMiddleware(guard=guarded().guard)]
+    agent = create_agent(Scripted(script=shop.reply), [shop.refund], middleware=hooks, response_format=schema)
+    with pytest.raises(HallucinationError) as caught:
+        agent.invoke(ASK)
+    assert (shop.asked, caught.value.report.stopped) == (3, "max_retries")
+
+
 def test_a_tool_that_ends_the_run_is_tried_again():
     shop = Shop([INVENTED], [RIGHT], direct=True)
     shop.agent.invoke(ASK, THREAD)
