@@ -31,10 +31,10 @@ _PEOPLE = re.compile(
     r"\w*m[ae]n|person|child|son|wife|husband|friend|chief|nurse|\w{3,}(?:[eo]r|ist|ian|ent)"
 )
 _TIMES = _words("year month week weekend day morning afternoon evening night season hour minute time")
-_STAND_INS = _words("business company restaurant place product device item")  # for a name
+_STAND_INS = _words("business company establishment restaurant place product device item")  # for a name
 _KINDS = _words("plan model tier package account service")  # that follow a name
 _INTRODUCING = _words("is have sell offer use recommend")
-_TEXTS = _words("answer summary overview article passage information data")
+_TEXTS = _words("answer summary overview article passage information data instruction")
 _SUMMING_UP = re.compile(  # nouns that can stand for a whole sentence
     r"\w+(?:ion|ment|ity|[ae]nce|ing)|change|approach|process|step|method|issue|problem|result|fee|charge"
     r"|cost|price|rate|amount|figure|total|limit|period|discount|offer|rule|feature|benefit|increase|way"
@@ -61,6 +61,7 @@ _EMPTY_IT = re.compile(  # an "it" that refers to nothing
     re.IGNORECASE,
 )
 _TWO_THINGS = re.compile(r"(?i:\b(?:two|both|between|compare[ds]?|versus|vs|or)\b)|[a-z] [A-Z]\w+ and [A-Z]")
+_TRADES = re.compile(r"they (?:\w+ ){0,2}(?:offer|serve|sell|provide|accept|deliver)\b")
 _LEANS = re.compile(r"\W*(?:its?|he|his|she|her|they|their)\b", re.IGNORECASE)
 
 Phrase = tuple[str, ...]  # a noun phrase: no determiner, in lower case and in the singular
@@ -143,6 +144,8 @@ class _Clause:
                 # In "Acme sells it" the subject is not meant. In "Acme sells its tea" it is.
                 inside = at > 0 and agrees and (form in ("its", "their") or word == "they" or bool(between))
                 inside |= any(map(_is_plural, between)) if plural else not _DETERMINERS.isdisjoint(between)
+                inside |= any(map(str.istitle, self.written[self.end + 1 : at]))
+                inside |= form == "their" and person is not None and person < at  # "One guest left their bag"
             if form and not inside:
                 found.add(form)
         return found
@@ -190,6 +193,9 @@ class Antecedents:
         if self.gap and clause.opener in _POINTERS and self._points_into(self.gap, clause):
             return True
         pronouns = clause.pronouns() & {_FORMS.get(clause.opener)} if opens_step else clause.pronouns()
+        plural = self.written.get("they")
+        if _TRADES.match(" ".join(clause.words)) and not (plural and plural.is_subject):
+            pronouns = pronouns - {"they"} | {"he"}  # a business, which is followed like any other name
         return not all(map(self._agree_on, pronouns))
 
     def _agree_on(self, form: str) -> bool:
