@@ -193,9 +193,11 @@ class Antecedents:
         if self.gap and clause.opener in _POINTERS and self._points_into(self.gap, clause):
             return True
         pronouns = clause.pronouns() & {_FORMS.get(clause.opener)} if opens_step else clause.pronouns()
-        plural = self.written.get("they")
+        plural, single = self.written.get("they"), self.written.get("its")
         if _TRADES.match(" ".join(clause.words)) and not (plural and plural.is_subject):
-            pronouns = pronouns - {"they"} | {"he"}  # a business, which is followed like any other name
+            # "They offer" means the business that was named last, and not the things that it has.
+            is_name = single and single.is_subject and single.clause.opener not in _DETERMINERS
+            pronouns = (pronouns - {"they"}) | ({"its"} if is_name else set())
         return not all(map(self._agree_on, pronouns))
 
     def _agree_on(self, form: str) -> bool:

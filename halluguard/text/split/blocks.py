@@ -61,7 +61,8 @@ class Fence:
 
 def fenced(cursor: Cursor, opener: Fence, column: int, quotes: int) -> Waiting[Found]:
     """Read up to the next fence like this one, which stands at `column` inside so many block quotes."""
-    taken, body = [(yield from _line(cursor))], []
+    taken = [(yield from _line(cursor))]
+    body: list[str] = []
     while (yield from wait(cursor.char)):
         taken.append(cursor.take((yield from wait(cursor.line_break))))
         taken.append(line := (yield from _line(cursor)))
