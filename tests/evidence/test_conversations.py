@@ -41,7 +41,7 @@ def messages_of(script):
 @pytest.mark.model
 @pytest.mark.parametrize("name", [pytest.param(name, marks=DOUBTFUL.get(name, ())) for name in CONVERSATIONS])
 def test_right_text_arrives_and_wrong_text_does_not(name):
-    guard, history, shown, right = Guard(fallback=""), [], [], []
+    guard, history, shown, right = Guard(fallback="", reviewer=False), [], [], []
     for message in messages_of(CONVERSATIONS[name]):
         if message.type == "ai":
             written = message.model_copy(update={"content": WRONG.sub(r"\1", message.text)})
