@@ -6,7 +6,7 @@ from halluguard.evidence.messages import Message, with_results
 from halluguard.evidence.passages import Evidence, Passage, read_evidence
 from halluguard.hooks.attempts import achained, aresumable, chained, first_prompt, resumable
 from halluguard.hooks.calls import Call, as_data, out_of_retries
-from halluguard.hooks.citations import cite, moved, regrounded
+from halluguard.hooks.citations import cite, moved, regrounded, sources_in
 from halluguard.hooks.closing import aclosing_all, closing_all
 from halluguard.hooks.exchange import Exchange, Part
 from halluguard.hooks.observed import Observed
@@ -30,6 +30,7 @@ from halluguard.hooks.redaction import (
     split_fields,
     without_text,
 )
+from halluguard.hooks.reports import abstention, joined, passed, supporting_passages
 from halluguard.hooks.runs import Run, Runs
 from halluguard.hooks.settings import (
     CallSettings,
@@ -41,7 +42,6 @@ from halluguard.hooks.settings import (
     or_default,
     require_functions,
 )
-from halluguard.hooks.values import joined
 from halluguard.hooks.vouching import summary, without_marked
 from halluguard.models.generators import refusals
 from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
@@ -74,6 +74,7 @@ __all__ = [
     "Source",
     "Text",
     "TokenReader",
+    "abstention",
     "achained",
     "aclosing_all",
     "aresumable",
@@ -93,6 +94,7 @@ __all__ = [
     "off_loop",
     "or_default",
     "out_of_retries",
+    "passed",
     "read_chat",
     "read_evidence",
     "redacted",
@@ -103,9 +105,11 @@ __all__ = [
     "resumable",
     "sample_fields",
     "settings_for",
+    "sources_in",
     "split_fields",
     "suits_samples",
     "summary",
+    "supporting_passages",
     "tool_error",
     "translate",
     "with_results",

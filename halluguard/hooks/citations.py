@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from halluguard.hooks.parts import Citation
+from halluguard.hooks.parts import Citation, Source
 
 
 def cite(item: Mapping[str, Any], block: Hashable) -> Citation:
@@ -27,6 +27,20 @@ def moved(citation: Citation) -> dict[str, Any]:
     if "index" in (item.get("extras") or ()):
         return item | {"extras": {**item["extras"], "index": end}}
     return item | {"file_index" if "file_index" in item else "index": end}
+
+
+def sources_in(reply: Mapping[str, Any]) -> list[Source]:
+    """What may hold results of the provider's own tools, in a reply or an event of its SDK."""
+    match reply:
+        case {"object": "response", "output": list(items)}:
+            return list(map(Source, items))
+        case {"type": "response.output_item.done", "item": item}:
+            return [Source(item)]
+        case {"type": "message", "content": content}:  # Anthropic's
+            return [Source({"role": "assistant", "content": content})]
+        case {"grounding_metadata": grounding} if grounding:
+            return [Source({"role": "assistant", "grounding_metadata": grounding})]
+    return []
 
 
 def regrounded(grounding: Mapping[str, Any], shown: str) -> dict[str, Any]:

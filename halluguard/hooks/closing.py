@@ -42,6 +42,6 @@ def _nested(stream: object, kind: type) -> list[Any]:
         frame = generator.gi_frame if kind is GeneratorType else generator.ag_frame
         if frame and not frame.f_globals.get("__name__", "").startswith("halluguard."):
             found += (
-                each for each in gc.get_referents(generator) if isinstance(each, kind) and each not in found
+                held for held in gc.get_referents(generator) if type(held) is kind and held not in found
             )
     return [each for each in found if not (each.gi_running if kind is GeneratorType else each.ag_running)]

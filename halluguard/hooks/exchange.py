@@ -22,6 +22,7 @@ from halluguard.hooks.parts import TOOL_CALL, Other, Released, Source, Text
 from halluguard.hooks.queries import asks_for_query, is_query
 from halluguard.hooks.redaction import KEY, as_metadata
 from halluguard.hooks.relay import Relay
+from halluguard.hooks.reports import abstention, passed
 from halluguard.hooks.settings import CallSettings, Hook, kept_context
 from halluguard.hooks.values import Values, unfenced
 from halluguard.models import generators
@@ -258,11 +259,10 @@ class Exchange(ABC, typing.Generic[T]):
     def _prose(self, attempts: list[Chunk]) -> Chunk | None:
         """The text that is still to be checked. A reply that has none is settled here."""
         guard, written = self.hook.guard, attempts[0].text if attempts else ""
-        report = Report("", (), guard.detector.name, guard.threshold)
+        report = passed(guard)
         if self._gives_up:
-            report = replace(report, abstained=True, error=_GAVE_UP, stopped="max_retries")
-            shown = guard.fallback(report) if callable(guard.fallback) else guard.fallback
-            report = replace(report, text=shown)
+            report = abstention(guard, error=_GAVE_UP, stopped="max_retries")
+            shown = report.text
         elif self._values.text is not None:
             shown = written.replace(unfenced(written), self._values.text)
         elif self._wants_query and is_query(written, self._inputs["messages"]):

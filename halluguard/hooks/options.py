@@ -23,7 +23,7 @@ _HOLDS_FORMAT = ("text", "output_config")
 
 # Keywords, and then fields, for tools, for structured output, and for where and how often an answer ends.
 _SHAPES_ANSWER = re.compile(
-    r"tool|function|format|schema|mime|grammar|^(?:strict|text|stop|n|output_config)$"
+    r"tool|function|format|schema|mime|grammar|^(?:strict|text|stop(?:_sequences)?|n|output_config|cached_content)$"
 )
 _ANSWER_FIELD = re.compile(r"(?:response_)?format|response_(?:schema|mime_type)|stop(?:_sequences)?")
 

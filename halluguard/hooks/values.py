@@ -1,15 +1,16 @@
 """Checking the JSON in one reply: its structured output, and the arguments of its tool calls."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from halluguard.errors import HallucinationError
 from halluguard.hooks.calls import Call, as_data, retries, swapped
 from halluguard.hooks.options import tool_named
+from halluguard.hooks.reports import joined, total
 from halluguard.hooks.settings import Hook
-from halluguard.report import Report, Usage, Verdict
+from halluguard.report import Report, Usage
 from halluguard.structured import retry_request, tool_error
 
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
@@ -66,7 +67,7 @@ class Values:
         (output,) = self._outputs
         again = [value for tool, value in found if tool == output.tool]
         spent, report = output.report.usage, self._data(again[-1], output.schema) if again else None
-        usage = _total([spent, Usage(calls=1), report.usage if report else Usage()])
+        usage = total([spent, Usage(calls=1), report.usage if report else Usage()])
         output.report = replace(report if report and report.text else output.report, usage=usage)
 
     def retry(self) -> list[dict[str, str]]:
@@ -119,26 +120,3 @@ class Values:
 
 def unfenced(text: str) -> str:
     return _FENCE.sub("", text).strip()
-
-
-def joined(report: Report, more: Report, shown: str, label: str = "") -> Report:
-    """One report on two answers. The second follows its `label`, or else is on a line of its own."""
-    before = report.answer + (label or "\n" * bool(report.answer))
-    return replace(
-        report,
-        text=report.text + label + shown if label else "\n".join(filter(None, [report.text, shown])),
-        answer=before + more.answer,
-        sentences=(*report.sentences, *(_shifted(verdict, len(before)) for verdict in more.sentences)),
-        error=report.error or more.error,
-        usage=_total([report.usage, more.usage]),
-        notes=tuple(dict.fromkeys(report.notes + more.notes)),
-    )
-
-
-def _shifted(verdict: Verdict, by: int) -> Verdict:
-    claims = tuple(replace(claim, start=claim.start + by, end=claim.end + by) for claim in verdict.claims)
-    return replace(verdict, start=verdict.start + by, end=verdict.end + by, claims=claims)
-
-
-def _total(usages: Sequence[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))

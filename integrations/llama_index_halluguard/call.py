@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from llama_index.core.base.llms.types import CitationBlock, TextBlock
-from llama_index.core.llms import LLM, ChatResponse
+from llama_index.core.llms import ChatResponse
 from llama_index.core.llms.function_calling import FunctionCallingLLM
 
 from halluguard import HallucinationError, Report, hooks
@@ -28,14 +28,14 @@ class ModelCall(hooks.Exchange[Reply]):
     def __init__(
         self,
         hook: Hook,
-        llm: LLM,
+        settings: CallSettings,
+        model: LlamaIndexGenerator,
+        caller: Caller,
         request: Request,
         kwargs: dict[str, Any],
-        caller: Caller,
-        settings: CallSettings,
         streams: bool,
     ) -> None:
-        super().__init__(hook, translate(request, caller), settings, LlamaIndexGenerator(llm))
+        super().__init__(hook, translate(request, caller), settings, model)
         self._request, self._kwargs, self._streams = request, kwargs, streams
         self._turns, self.options = as_messages(request), kwargs
         self._steps = Steps() if is_react(caller, self._turns) else None  # of the latest attempt
@@ -48,7 +48,7 @@ class ModelCall(hooks.Exchange[Reply]):
             self.options = {"tools": list(tools_in(self._turns[0].content or ""))}
         self.may_call_tool = bool(self.options.keys() - {"formatted"})  # tools come as keywords
         # Gemini sends what it found in files and maps only after the text.
-        own_tool = getattr(self.model.llm, "built_in_tool", None)
+        own_tool = getattr(model.llm, "built_in_tool", None)
         self.waits_for_end = any(getattr(own_tool, name, None) for name in ("file_search", "google_maps"))
         if caller.output_cls:
             self.schema = schema = caller.output_cls
@@ -104,14 +104,12 @@ class ModelCall(hooks.Exchange[Reply]):
 
     def _kinds(self, reply: Reply) -> Iterator[str]:
         """Of the content that is not text. Older clients keep their calls among the message's fields."""
+        if self._steps and self._steps.action:
+            yield TOOL_CALL
         if isinstance(reply, ChatResponse):
             blocks, fields = reply.message.blocks, reply.message.additional_kwargs
             yield from (b.block_type for b in blocks if not isinstance(b, TextBlock | CitationBlock))
-            if (
-                fields.get("tool_calls")
-                or fields.get("function_call")
-                or (self._steps and self._steps.action)
-            ):
+            if fields.get("tool_calls") or fields.get("function_call"):
                 yield TOOL_CALL
 
     def calls(self) -> list[Call]:
@@ -119,11 +117,11 @@ class ModelCall(hooks.Exchange[Reply]):
         llm, reply = self.model.llm, self._newest
         if self._steps:
             return self._steps.calls()
-        if not (
-            self.calls_tool() and isinstance(llm, FunctionCallingLLM) and isinstance(reply, ChatResponse)
-        ):
+        if not (isinstance(llm, FunctionCallingLLM) and isinstance(reply, ChatResponse)):
             return []
-        found = llm.get_tool_calls_from_response(reply, error_on_no_tool_call=False)
+        found = (
+            llm.get_tool_calls_from_response(reply, error_on_no_tool_call=False) if self.calls_tool() else []
+        )
         return [Call(str(number), call.tool_name, call.tool_kwargs) for number, call in enumerate(found)]
 
     def release(self, parts: list[Released]) -> Reply:
@@ -134,7 +132,8 @@ class ModelCall(hooks.Exchange[Reply]):
             raise HallucinationError(report)
         action = self._steps.action if self._steps else ""
         for call in self.calls() if action and self.refusals else ():
-            action = action.replace(f" {call.name}", f" {stopped(call.name, self.refusals[call.id])}", 1)
+            name = stopped(call.name, self.refusals[call.id])
+            action = action.replace(f"Action: {call.name}", f"Action: {name}")
         parts = [*self._new_thoughts(), *parts, Text(action)]
         last = self._rebuilder.finish(parts, changed=self.changed or bool(action))
         last.additional_kwargs |= self.metadata(report)

@@ -5,6 +5,7 @@ call is. A prompt cannot: applications replace the templates, and users and docu
 Spans cannot: they need a handler for the whole process, and are over before a stream's call is made.
 """
 
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,45 +13,23 @@ from types import FrameType
 from typing import Any
 
 from llama_index.core.agent.utils import generate_structured_response
-from llama_index.core.base.base_retriever import BaseRetriever
-from llama_index.core.base.base_selector import BaseSelector
 from llama_index.core.evaluation import BaseEvaluator
-from llama_index.core.indices.base import BaseIndex
-from llama_index.core.indices.query.query_transform.base import BaseQueryTransform
 from llama_index.core.instrumentation.dispatcher import active_instrument_tags
 from llama_index.core.llms import LLM, ChatMessage, callbacks
-from llama_index.core.memory import BaseMemory, BaseMemoryBlock
-from llama_index.core.postprocessor.types import BaseNodePostprocessor
-from llama_index.core.prompts import BasePromptTemplate, PromptType
-from llama_index.core.question_gen.types import BaseQuestionGenerator
+from llama_index.core.prompts import BasePromptTemplate
 from llama_index.core.response_synthesizers.refine import DefaultRefineProgram
-from llama_index.core.schema import TransformComponent
 from llama_index.core.types import BasePydanticProgram
 
 from halluguard.hooks import KEY, CallSettings
 
 # What these get from a model is a choice, a query, a score or a node, and never the answer.
-_INNER_COMPONENTS = (
-    BaseSelector,
-    BaseQuestionGenerator,
-    BaseQueryTransform,
-    BaseRetriever,
-    BaseNodePostprocessor,
-    BaseIndex,
-    TransformComponent,
-    BaseMemory,
-    BaseMemoryBlock,
-    BaseEvaluator,
+_INNER_COMPONENT = re.compile(
+    r"Base(?:Selector|QuestionGenerator|QueryTransform|Retriever|NodePostprocessor|Index|Evaluator)"
+    r"|BaseMemory(?:Block)?|TransformComponent"
 )
 _INNER_METHODS = ("_condense_question", "_acondense_question")
 # For engines that write a query and then an answer in one method.
-_INNER_PROMPTS = (
-    PromptType.TEXT_TO_SQL,
-    PromptType.TEXT_TO_GRAPH_QUERY,
-    PromptType.JSON_PATH,
-    PromptType.PANDAS,
-    PromptType.TREE_INSERT,
-)
+_INNER_PROMPTS = ("text_to_sql", "text_to_graph_query", "json_path", "pandas", "insert")
 _OURS = tuple(f"{__package__}.{name}" for name in ("call", "generator", "structured"))  # these ask a model
 _TEMPLATE_METHODS = ("predict", "apredict", "stream", "astream")
 _PLUMBING = ("llama_index_halluguard", "llama_index_instrumentation", "llama_index.core.llms.", "wrapt")
@@ -100,25 +79,23 @@ def find_caller() -> Caller:
         or caller.methods[-1] in _INNER_METHODS
         or (caller.template is not None and caller.template.metadata.get("prompt_type") in _INNER_PROMPTS)
         # Evaluators get their YES or NO through a query engine, so they may be far up the stack.
-        or any(
-            module.startswith("llama_index.core.evaluation.") and _is_judge(frame)
-            for frame, module in zip(stack, modules, strict=True)
-        )
+        or any(_is_judging(frame) for frame in stack)
     )
     return caller
 
 
 def _does_inner_job(component: object, stack: list[FrameType]) -> bool:
     """An application's subclass does so only within a method that LlamaIndex defines, such as `retrieve`."""
-    if not isinstance(component, _INNER_COMPONENTS):
-        return False
     bases = [kind for kind in type(component).__mro__ if kind.__module__.startswith("llama_index.")]
+    if not any(_INNER_COMPONENT.fullmatch(kind.__name__) for kind in bases):
+        return False
     own = (frame for frame in stack if frame.f_locals.get("self") is component)
     return any(_module(f).startswith("llama_index.") or hasattr(bases[0], f.f_code.co_name) for f in own)
 
 
-def _is_judge(frame: FrameType) -> bool:
-    return isinstance(frame.f_locals.get("self"), BaseEvaluator)
+def _is_judging(frame: FrameType) -> bool:
+    is_framework = _module(frame).startswith("llama_index.core.evaluation.")
+    return is_framework and isinstance(frame.f_locals.get("self"), BaseEvaluator)
 
 
 def _frames() -> Iterator[FrameType]:

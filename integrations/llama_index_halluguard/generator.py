@@ -16,10 +16,10 @@ from halluguard.models.generators import Chunk, Generator, Prompt
 
 Reply = ChatResponse | CompletionResponse
 
-# Options that are for the application's answers, and would spoil the reply to a request of ours.
+# Fields that are for the application's answers, and would spoil the reply to a request of ours.
 _FOR_ANSWERS = re.compile(
-    r"(?:built_in_)?tools?|tool_c\w+|mcp_servers|instructions|cached_content|json_mode|stop(?:_sequences)?"
-    r"|response_(?:format|schema|mime_type)|modalities|audio_config|_?(?:track_)?previous_response\w+"
+    r"(?:built_in_)?tools?|mcp_servers|instructions|json_mode|modalities|audio_config"
+    r"|_?(?:track_)?previous_response\w+"
 )
 
 
@@ -80,15 +80,12 @@ def _copy(llm: LLM, sample: bool, **settings: Any) -> LLM:
         settings |= dict.fromkeys(LENGTHS, settings["max_tokens"])
     fields = {name: value for name, value in settings.items() if name in vars(llm)}
     for name, extra in _extras(llm).items():
-        kept = {key: value for key, value in extra.items() if not (sample and _FOR_ANSWERS.fullmatch(key))}
-        kept |= (
-            {"num_predict": None} if llm.class_name() == "Ollama_llm" and "num_predict" not in kept else {}
-        )
-        fields[name] = {key: settings.get(key, value) for key, value in kept.items()}
+        own = {"num_predict": None} if llm.class_name() == "Ollama_llm" else {}  # it has no field for this
+        own |= {k: v for k, v in extra.items() if not sample or k in LENGTHS or hooks.suits_samples(k)}
+        fields[name] = {key: settings.get(key, value) for key, value in own.items()}
     if sample:
-        fields |= dict.fromkeys(
-            filter(_FOR_ANSWERS.fullmatch, [*vars(llm), *(llm.__pydantic_private__ or ())])
-        )
+        names = [*vars(llm), *(llm.__pydantic_private__ or ())]
+        fields |= dict.fromkeys(filter(_FOR_ANSWERS.fullmatch, names))
         fields["callback_manager"] = CallbackManager()
         fields["callback_manager"].set_handlers([])  # it starts with the global ones
     copy = llm.model_copy()

@@ -21,6 +21,7 @@ from llama_index_halluguard.react import Steps, is_react
 logger = logging.getLogger("halluguard")
 
 Ended = LLMChatEndEvent | LLMCompletionEndEvent
+OnEvent = Callable[[Report, BaseEvent], object]
 
 
 class GuardEventHandler(BaseEventHandler):
@@ -32,17 +33,11 @@ class GuardEventHandler(BaseEventHandler):
     """
 
     _guard: Guard = PrivateAttr()
-    _on_report: Callable[[Report, BaseEvent], object] = PrivateAttr()
+    _on_report: OnEvent = PrivateAttr()
     _llm: LlamaIndexGenerator | None = PrivateAttr()
     _worker: ThreadPoolExecutor = PrivateAttr()
 
-    def __init__(
-        self,
-        on_report: Callable[[Report, BaseEvent], object],
-        *,
-        guard: Guard | None = None,
-        llm: LLM | None = None,
-    ) -> None:
+    def __init__(self, on_report: OnEvent, *, guard: Guard | None = None, llm: LLM | None = None) -> None:
         super().__init__()
         require_functions(on_report=on_report)
         self._guard, self._on_report = or_default(guard).replace(on_flag="report"), on_report

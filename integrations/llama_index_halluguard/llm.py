@@ -1,12 +1,19 @@
 """`GuardedLLM`: a model whose answers and tool calls are checked before anyone sees them."""
 
-from collections.abc import AsyncGenerator, Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from llama_index.core.base.llms import types
-from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, LLMMetadata
+from llama_index.core.base.llms.base import BaseLLM
+from llama_index.core.llms import (
+    LLM,
+    ChatMessage,
+    ChatResponse,
+    ChatResponseGen,
+    CompletionResponse,
+    LLMMetadata,
+)
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
 from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.response_synthesizers.refine import StructuredRefineResponse
@@ -14,22 +21,17 @@ from llama_index.core.tools import BaseTool, ToolSelection
 from pydantic import PrivateAttr
 
 from halluguard import HalluguardError, InputError
-from halluguard.hooks import KEY, CallSettings, Hook, off_loop
+from halluguard.hooks import KEY, Hook, off_loop
 from llama_index_halluguard.call import ModelCall
-from llama_index_halluguard.caller import Caller, call_settings, find_caller
-from llama_index_halluguard.messages import Request, as_messages
+from llama_index_halluguard.caller import call_settings, find_caller
+from llama_index_halluguard.generator import LlamaIndexGenerator
+from llama_index_halluguard.messages import as_messages
 from llama_index_halluguard.stopping import stopped
-from llama_index_halluguard.structured import Prediction, from_json
+from llama_index_halluguard.structured import Prediction
 
-# `predict` and `stream` build their prompts from these.
 _PROMPT_FIELDS = (
-    "system_prompt",
-    "messages_to_prompt",
-    "completion_to_prompt",
-    "output_parser",
-    "pydantic_program_mode",
-    "query_wrapper_prompt",
-)
+    LLM.model_fields.keys() - BaseLLM.model_fields.keys()
+)  # `predict` builds its prompts from these
 
 
 class GuardedLLM(FunctionCallingLLM):
@@ -68,52 +70,78 @@ class GuardedLLM(FunctionCallingLLM):
 
     @llm_chat_callback()
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return self._run("chat", messages, kwargs)
+        return self._run("chat", [messages], kwargs)
 
     @llm_chat_callback()
-    def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> types.ChatResponseGen:
-        return self._run("stream_chat", messages, kwargs)
+    def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
+        return self._run("stream_chat", [messages], kwargs)
 
     @llm_chat_callback()
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return await self._arun("achat", messages, kwargs)
+        return await self._arun("achat", [messages], kwargs)
 
     @llm_chat_callback()
     async def astream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> Any:
-        return await self._arun("astream_chat", messages, kwargs)
+        return await self._arun("astream_chat", [messages], kwargs)
 
     @llm_completion_callback()
     def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
-        return self._run("complete", prompt, {**kwargs, "formatted": formatted})
+        return self._run("complete", [prompt], {**kwargs, "formatted": formatted})
 
     @llm_completion_callback()
     def stream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> Any:
-        return self._run("stream_complete", prompt, {**kwargs, "formatted": formatted})
+        return self._run("stream_complete", [prompt], {**kwargs, "formatted": formatted})
 
     @llm_completion_callback()
     async def acomplete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
-        return await self._arun("acomplete", prompt, {**kwargs, "formatted": formatted})
+        return await self._arun("acomplete", [prompt], {**kwargs, "formatted": formatted})
 
     @llm_completion_callback()
     async def astream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> Any:
-        return await self._arun("astream_complete", prompt, {**kwargs, "formatted": formatted})
+        return await self._arun("astream_complete", [prompt], {**kwargs, "formatted": formatted})
 
-    def _run(self, method: str, request: Request, kwargs: dict[str, Any]) -> Any:
-        if not (origin := _origin(kwargs)):
-            return self._unchecked(method, request, kwargs)
-        call = ModelCall(self._hook, self._inner, request, kwargs, *origin, "stream" in method)
-        return call.stream() if "stream" in method else call.run()
+    def structured_predict(self, *args: Any, **kwargs: Any) -> Any:
+        return self._run("structured_predict", args, kwargs)
 
-    async def _arun(self, method: str, request: Request, kwargs: dict[str, Any]) -> Any:
-        if not (origin := _origin(kwargs)):
-            return await self._unchecked(method, request, kwargs)
-        make = partial(ModelCall, self._hook, self._inner, request, kwargs, *origin, "stream" in method)
-        call = await off_loop(make)
+    def stream_structured_predict(self, *args: Any, **kwargs: Any) -> Any:
+        return self._run("stream_structured_predict", args, kwargs)
+
+    async def astructured_predict(self, *args: Any, **kwargs: Any) -> Any:
+        return await self._arun("astructured_predict", args, kwargs)
+
+    async def astream_structured_predict(self, *args: Any, **kwargs: Any) -> Any:
+        return await self._arun("astream_structured_predict", args, kwargs)
+
+    def _run(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        checked, begin = self._route(method, args, kwargs)
+        if not checked:
+            return begin()
+        return begin().stream() if "stream" in method else begin().run()
+
+    async def _arun(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        checked, begin = self._route(method, args, kwargs)
+        if not checked:
+            return await begin()
+        call = await off_loop(begin)
         return call.astream() if "stream" in method else await call.arun()
 
-    def _unchecked(self, method: str, request: Request, kwargs: dict[str, Any]) -> Any:
-        sent = request if isinstance(request, str) else as_messages(request)
-        return getattr(self._inner, method)(sent, **kwargs)
+    def _route(self, method: str, args: Any, kwargs: dict[str, Any]) -> tuple[bool, Callable[[], Any]]:
+        """Whether the call is checked, and a function that makes its exchange, or else the plain call."""
+        caller, options = find_caller(), dict(kwargs.get("llm_kwargs") or {})
+        settings = call_settings(kwargs.pop(KEY, options.pop(KEY, caller.arguments.get(KEY))))
+        kwargs |= {"llm_kwargs": options} if "llm_kwargs" in kwargs else {}
+        if caller.inner or settings.skip:
+            args = [as_messages(*args)] if "chat" in method else args
+            return False, partial(getattr(self._inner, method), *args, **kwargs)
+        if caller.output_cls is StructuredRefineResponse:
+            raise HalluguardError(  # not an InputError: refine would swallow a ValueError
+                "With `structured_answer_filtering` the answer is inside a reply that is LlamaIndex's own. "
+                "Give the engine the plain model, and use GuardedQueryEngine."
+            )
+        given = self._hook, settings, LlamaIndexGenerator(self._inner), caller
+        if "structured" in method:
+            return True, partial(Prediction, *given, *args, **kwargs)
+        return True, partial(ModelCall, *given, args[0], kwargs, streams="stream" in method)
 
     # The inner model formats tools and reads their calls, and the guard stays outermost.
 
@@ -136,49 +164,3 @@ class GuardedLLM(FunctionCallingLLM):
             for call in calls[int(number) : int(number) + 1]:  # a model may keep only its first call
                 call.tool_name = stopped(call.tool_name, error)
         return calls
-
-    # No value is released before its verdict, so a structured stream has one part.
-
-    def structured_predict(self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **args: Any) -> Any:
-        asked, prediction = self._prediction(output_cls, prompt, llm_kwargs, args)
-        if not prediction:
-            return self._inner.structured_predict(**asked)
-        return from_json(prediction.run(), prediction.output)
-
-    async def astructured_predict(
-        self, output_cls: Any, prompt: Any, llm_kwargs: Any = None, **args: Any
-    ) -> Any:
-        asked, prediction = self._prediction(output_cls, prompt, llm_kwargs, args)
-        if not prediction:
-            return await self._inner.astructured_predict(**asked)
-        return from_json(await prediction.arun(), prediction.output)
-
-    def stream_structured_predict(self, *args: Any, **kwargs: Any) -> Generator[Any, None, None]:
-        return (output for output in [self.structured_predict(*args, **kwargs)])
-
-    async def astream_structured_predict(self, *args: Any, **kwargs: Any) -> AsyncGenerator[Any, None]:
-        async def only(output: Any) -> AsyncGenerator[Any, None]:
-            yield output
-
-        return only(await self.astructured_predict(*args, **kwargs))
-
-    def _prediction(
-        self, output_cls: Any, prompt: Any, llm_kwargs: Any, args: dict[str, Any]
-    ) -> tuple[dict[str, Any], Prediction | None]:
-        asked = {"output_cls": output_cls, "prompt": prompt, "llm_kwargs": dict(llm_kwargs or {}), **args}
-        origin = _origin(asked if KEY in asked else asked["llm_kwargs"])
-        return asked, origin and Prediction(self._hook, self._inner, asked, *origin)
-
-
-def _origin(kwargs: dict[str, Any]) -> tuple[Caller, CallSettings] | None:
-    """Who is calling, and the settings, which are taken out of the keywords. None if it is not checked."""
-    caller = find_caller()
-    settings = call_settings(kwargs.pop(KEY, caller.arguments.get(KEY)))
-    if caller.inner or settings.skip:
-        return None
-    if caller.output_cls is StructuredRefineResponse:
-        raise HalluguardError(  # not an InputError: refine would swallow a ValueError
-            "With `structured_answer_filtering` the answer is inside a reply that is LlamaIndex's own. "
-            "Give the engine the plain model, and use GuardedQueryEngine."
-        )
-    return caller, settings

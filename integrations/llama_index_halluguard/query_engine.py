@@ -1,19 +1,19 @@
 """`GuardedQueryEngine`: any query engine, with its answer checked against its source nodes."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.response.schema import RESPONSE_TYPE
 from llama_index.core.llms import LLM
-from llama_index.core.prompts.mixin import PromptDictType, PromptMixinType
+from llama_index.core.prompts.mixin import PromptMixinType
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from halluguard import InputError
 from halluguard.hooks import Hook, HookOptions
-from llama_index_halluguard.responses import Checker
+from llama_index_halluguard.responses import Wrapper
 
 
-class GuardedQueryEngine(BaseQueryEngine):
+class GuardedQueryEngine(Wrapper, BaseQueryEngine):
     """Wraps a query engine, and withholds each sentence that its source nodes do not support.
 
         engine = GuardedQueryEngine(index.as_query_engine(streaming=True))
@@ -29,36 +29,21 @@ class GuardedQueryEngine(BaseQueryEngine):
                 f"The engine is of type {type(inner).__name__}. Pass a query engine, such as "
                 "index.as_query_engine(). For a chat engine or an agent, wrap its model in GuardedLLM."
             )
-        super().__init__(inner.callback_manager)
-        self.inner = inner
-        self._checker = Checker(Hook(**options), inner, llm)
+        BaseQueryEngine.__init__(self, inner.callback_manager)
+        super().__init__(inner, llm, Hook(**options))
 
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
-        return self._checker.guard(query_bundle, self.inner.query(query_bundle))
+        return self._guard(query_bundle, self.inner.query(query_bundle))
 
     async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
-        return await self._checker.aguard(query_bundle, await self.inner.aquery(query_bundle))
+        return await self._aguard(query_bundle, await self.inner.aquery(query_bundle))
 
     def retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return self.inner.retrieve(query_bundle)
 
     async def aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        return await self.inner.aretrieve(query_bundle)  # type: ignore[attr-defined]
-
-    def synthesize(self, query_bundle: QueryBundle, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
-        return self._checker.guard(query_bundle, self.inner.synthesize(query_bundle, *args, **kwargs))
-
-    async def asynthesize(self, query_bundle: QueryBundle, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
-        response = await self.inner.asynthesize(query_bundle, *args, **kwargs)
-        return await self._checker.aguard(query_bundle, response)
-
-    # The prompts keep the names that they have on the inner engine.
-
-    def _get_prompts(self) -> PromptDictType:
-        return self.inner._get_prompts()
-
-    def _update_prompts(self, prompts: PromptDictType) -> None:
-        self.inner._update_prompts(prompts)
+        return await self.inner.aretrieve(query_bundle)
 
     def _get_prompt_modules(self) -> PromptMixinType:
+        """The prompts keep the names that they have on the inner engine."""
         return self.inner._get_prompt_modules()

@@ -12,7 +12,7 @@ from llama_index.core.base.llms.types import CitationBlock, TextBlock, ThinkingB
 from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse
 from pydantic import BaseModel
 
-from halluguard.hooks import Citation, Other, Part, Released, Source, Text, cite, moved, without_text
+from halluguard.hooks import Citation, Other, Part, Released, Text, cite, moved, sources_in, without_text
 from llama_index_halluguard.generator import Reply
 
 THINKING = "thinking_delta"
@@ -33,7 +33,7 @@ class Rebuilder:
     def read(self, reply: Reply, text: str) -> Iterator[Part]:
         """`text` is what is new of the answer."""
         self.latest, raw = reply, _fields(reply.raw)
-        yield from _sources(raw)
+        yield from sources_in(raw)
         if isinstance(reply, ChatResponse) and not (self._streams or self._one_block or self._texts):
             yield from self._read_blocks(reply, raw)
             return
@@ -103,9 +103,8 @@ class Rebuilder:
         for block in message.blocks:
             signature = next(signatures, None)
             if isinstance(block, TextBlock):
-                signed += (
-                    [(TextBlock(text=text), signature)] if block.text and (text := next(texts, "")) else []
-                )
+                if text := block.text and next(texts, ""):
+                    signed.append((TextBlock(text=text), signature))
             elif not changed or isinstance(block, ThinkingBlock | ToolCallBlock) or block in cited:
                 signed.append((block, signature))
         signed += [(TextBlock(text=text), None) for text in texts if text]
@@ -128,15 +127,3 @@ def _annotations(reply: Reply) -> list[Any]:
 
 def _citation(item: Any, place: Hashable) -> Citation:
     return Citation(item, place) if isinstance(item, CitationBlock) else cite(_fields(item), place)
-
-
-def _sources(raw: dict[str, Any]) -> Iterator[Source]:
-    """Where OpenAI, Anthropic and Gemini put the results of the tools that they ran."""
-    if raw.get("object") == "response":
-        yield from map(Source, raw.get("output") or ())
-    elif raw.get("type") == "response.output_item.done":
-        yield Source(raw["item"])
-    elif raw.get("type") == "message":
-        yield Source({"role": "assistant", "content": raw.get("content")})
-    elif raw.get("grounding_metadata"):
-        yield Source({"role": "assistant", "grounding_metadata": raw["grounding_metadata"]})

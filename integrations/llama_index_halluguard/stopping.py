@@ -14,7 +14,7 @@ from halluguard.hooks import KEY
 _ONE_WORD = str.maketrans(" ()", "\xa0[]")  # ReAct's parser ends a name at a space or a parenthesis
 _REASON = r"\xa0\[(Error:\xa0\S.*)\]"
 _RESULT = re.compile(rf"Tool \S+{_REASON} (?:not found\. Please select a tool that is available\.)?")
-_ACTION = re.compile(rf"(?<=\nAction: )(\S+){_REASON}")
+_ACTION = re.compile(rf"(?<=Action: )(\S+){_REASON}")
 
 
 def stopped(name: str, error: str) -> str:

@@ -1,20 +1,17 @@
 """Structured prediction, which each model has its own way to do. Its result is checked as JSON."""
 
-from collections.abc import AsyncGenerator, Iterator
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import AsyncGenerator, Callable, Iterator
+from typing import Any
 
-from llama_index.core.llms import LLM
 from llama_index.core.prompts import BasePromptTemplate, ChatPromptTemplate
 from pydantic import BaseModel
 
-from halluguard.hooks import CallSettings, Hook, Observed
+from halluguard import Report
+from halluguard.hooks import CallSettings, Hook, Observed, Released
 from halluguard.models.generators import Prompt
 from llama_index_halluguard.caller import Caller
 from llama_index_halluguard.generator import LlamaIndexGenerator, turns
 from llama_index_halluguard.messages import translate
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def as_json(output: BaseModel) -> str:
@@ -22,32 +19,46 @@ def as_json(output: BaseModel) -> str:
     return output.model_dump_json(by_alias=True, exclude_unset=True, round_trip=True)
 
 
-def from_json(checked: str, output: Model) -> Model:
+def from_json(checked: str, output: BaseModel) -> BaseModel:
     return output if checked == as_json(output) else output.model_validate_json(checked)
 
 
 class Prediction(Observed):
-    """`asked` holds the arguments of `structured_predict`, and `output` the latest result."""
+    """Takes the arguments of `structured_predict`. Its stream has one part, the checked object."""
 
     resends = True
-    output: Any = None
 
-    def __init__(self, hook: Hook, llm: LLM, asked: dict[str, Any], caller: Caller, settings: CallSettings):
-        template: BasePromptTemplate = asked["prompt"]
-        self._llm, self._asked, self.schema = llm, asked, asked["output_cls"]
-        arguments = {key: value for key, value in asked.items() if key not in ("prompt", "llm")}
-        self._turns = template.format_messages(llm=llm, **arguments)
-        caller = replace(caller, llm=llm, template=template, arguments={**template.kwargs, **arguments})
-        super().__init__(hook, translate("", caller), settings, LlamaIndexGenerator(llm))
+    def __init__(
+        self,
+        hook: Hook,
+        settings: CallSettings,
+        model: LlamaIndexGenerator,
+        caller: Caller,
+        /,
+        output_cls: type[BaseModel],
+        prompt: BasePromptTemplate,
+        llm_kwargs: dict[str, Any] | None = None,
+        **arguments: Any,
+    ) -> None:
+        self._llm, self.schema = model.llm, output_cls
+        self._template, self._options, self._arguments = prompt, llm_kwargs or {}, arguments
+        if caller.template is None:  # or else this one is that template, filled in
+            caller.llm, caller.template, caller.arguments = model.llm, prompt, prompt.kwargs | arguments
+        super().__init__(hook, translate("", caller), settings, model)
 
     def send(self, prompt: Prompt) -> Iterator[str]:
-        self.output = self._llm.structured_predict(**self._arguments(prompt))
-        yield as_json(self.output)
+        self._output = self._ask(self._llm.structured_predict, prompt)
+        yield as_json(self._output)
 
     async def asend(self, prompt: Prompt) -> AsyncGenerator[str, None]:
-        self.output = await self._llm.astructured_predict(**self._arguments(prompt))
-        yield as_json(self.output)
+        self._output = await self._ask(self._llm.astructured_predict, prompt)
+        yield as_json(self._output)
 
-    def _arguments(self, prompt: Prompt) -> dict[str, Any]:
-        added = turns(prompt.messages[len(self.messages) :])
-        return self._asked | ({"prompt": ChatPromptTemplate([*self._turns, *added])} if added else {})
+    def _ask(self, predict: Callable[..., Any], prompt: Prompt) -> Any:
+        template = self._template
+        if added := turns(prompt.messages[len(self.messages) :]):
+            template = ChatPromptTemplate([*template.format_messages(self._llm, **self._arguments), *added])
+        return predict(self.schema, template, dict(self._options), **self._arguments)
+
+    def finish(self, parts: list[Released], report: Report) -> Any:
+        return from_json(self.release(parts), self._output)

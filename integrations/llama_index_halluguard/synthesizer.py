@@ -6,24 +6,16 @@ from typing import Any, Unpack
 from llama_index.core.base.response import schema
 from llama_index.core.callbacks import CallbackManager
 from llama_index.core.llms import LLM, ChatMessage
-from llama_index.core.prompts.mixin import PromptDictType
 from llama_index.core.response_synthesizers import BaseSynthesizer
-from llama_index.core.schema import NodeWithScore, QueryType, TextNode
+from llama_index.core.schema import NodeWithScore, TextNode
 from pydantic import BaseModel
 
 from halluguard import InputError
-from halluguard.hooks import Hook, HookOptions, off_loop
-from llama_index_halluguard.responses import Checker
-
-_RESPONSES: list[tuple[Any, Any]] = [
-    (Generator, schema.StreamingResponse),
-    (AsyncGenerator, schema.AsyncStreamingResponse),
-    (BaseModel, schema.PydanticResponse),
-    (object, schema.Response),
-]
+from halluguard.hooks import Hook, HookOptions
+from llama_index_halluguard.responses import Wrapper
 
 
-class GuardedSynthesizer(BaseSynthesizer):
+class GuardedSynthesizer(Wrapper, BaseSynthesizer):
     """Wraps a synthesizer in any response mode. Its drafts are left alone, and its answer is checked.
 
         synthesizer = GuardedSynthesizer(get_response_synthesizer(llm=llm, streaming=True))
@@ -37,45 +29,23 @@ class GuardedSynthesizer(BaseSynthesizer):
             raise InputError(
                 f"The synthesizer is of type {type(inner).__name__}. Pass get_response_synthesizer(llm=llm)."
             )
-        self.inner = inner  # it has all that the base class would set up
-        self._checker = Checker(Hook(**options), inner, llm)
-
-    def synthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> schema.RESPONSE_TYPE:
-        return self._checker.guard(query, self.inner.synthesize(query, *args, **kwargs))
-
-    async def asynthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> schema.RESPONSE_TYPE:
-        return await self._checker.aguard(query, await self.inner.asynthesize(query, *args, **kwargs))
+        super().__init__(inner, llm, Hook(**options))  # the inner one has all that the base class sets up
 
     def get_response(self, query_str: str, text_chunks: Sequence[str], **kwargs: Any) -> Any:
-        return self._checked(
-            query_str, self.inner.get_response(query_str, text_chunks, **kwargs), text_chunks
-        )
+        text = self.inner.get_response(query_str, text_chunks, **kwargs)
+        return _text_of(self._guard(query_str, _as_response(text, text_chunks)))
 
     async def aget_response(self, query_str: str, text_chunks: Sequence[str], **kwargs: Any) -> Any:
         text = await self.inner.aget_response(query_str, text_chunks, **kwargs)
-        return await off_loop(lambda: self._checked(query_str, text, text_chunks))
+        return _text_of(await self._aguard(query_str, _as_response(text, text_chunks)))
 
     def get_response_from_messages(self, query_str: str, message_chunks: Any, **kwargs: Any) -> Any:
         text = self.inner.get_response_from_messages(query_str, message_chunks, **kwargs)
-        return self._checked(query_str, text, message_chunks)
+        return _text_of(self._guard(query_str, _as_response(text, message_chunks)))
 
     async def aget_response_from_messages(self, query_str: str, message_chunks: Any, **kwargs: Any) -> Any:
         text = await self.inner.aget_response_from_messages(query_str, message_chunks, **kwargs)
-        return await off_loop(lambda: self._checked(query_str, text, message_chunks))
-
-    def _checked(self, query: str, text: Any, chunks: Sequence[str | ChatMessage]) -> Any:
-        texts = (chunk if isinstance(chunk, str) else chunk.content or "" for chunk in chunks)
-        kind = next(kind for of, kind in _RESPONSES if isinstance(text, of))
-        response = self._checker.guard(
-            query, kind(text, [NodeWithScore(node=TextNode(text=t)) for t in texts])
-        )
-        return response.response if hasattr(response, "response") else response.response_gen
-
-    def _get_prompts(self) -> PromptDictType:
-        return self.inner._get_prompts()
-
-    def _update_prompts(self, prompts: PromptDictType) -> None:
-        self.inner._update_prompts(prompts)
+        return _text_of(await self._aguard(query_str, _as_response(text, message_chunks)))
 
     @property
     def callback_manager(self) -> CallbackManager:
@@ -93,3 +63,17 @@ class GuardedSynthesizer(BaseSynthesizer):
     @_streaming.setter
     def _streaming(self, streaming: bool) -> None:
         self.inner._streaming = streaming
+
+
+def _as_response(text: Any, chunks: Sequence[str | ChatMessage]) -> schema.RESPONSE_TYPE:
+    texts = (chunk if isinstance(chunk, str) else chunk.content or "" for chunk in chunks)
+    nodes = [NodeWithScore(node=TextNode(text=each)) for each in texts]
+    if isinstance(text, Generator):
+        return schema.StreamingResponse(text, nodes)
+    if isinstance(text, AsyncGenerator):
+        return schema.AsyncStreamingResponse(text, nodes)
+    return (schema.PydanticResponse if isinstance(text, BaseModel) else schema.Response)(text, nodes)
+
+
+def _text_of(response: Any) -> Any:
+    return response.response if hasattr(response, "response") else response.response_gen

@@ -110,6 +110,31 @@ def test_reasoning_streams_at_once_and_a_tool_call_needs_no_fallback():
     ]
 
 
+def test_signatures_that_are_matched_by_position_stay_with_their_blocks():
+    class Signed(ScriptedLLM):
+        def chat(self, messages, **kwargs):
+            reply = self._whole(messages)
+            reply.message.additional_kwargs["thought_signatures"] = [None, b"signed"]
+            return reply
+
+    message = GuardedLLM(Signed([WRONG, call("terms")]), guard=quoting_guard()).chat(ASKED).message
+    assert (message.blocks, message.additional_kwargs["thought_signatures"]) == ([call("terms")], [b"signed"])
+
+
+def test_an_engine_around_a_slow_guarded_model_can_be_closed():
+    def slowly():
+        yield f"{RETURNS} {RETURNS} {RETURNS} "
+        closed.wait(30)
+        yield DELIVERY
+
+    closed = threading.Event()
+    engine = query_engine(guarded(lambda _: slowly()), SHOWN, streaming=True)
+    stream = GuardedQueryEngine(engine, guard=quoting_guard()).query("Terms?").response_gen
+    assert next(stream).strip() == RETURNS
+    stream.close()
+    closed.set()
+
+
 def test_a_calls_settings_do_not_reach_the_model():
     llm, tool = guarded(lambda _: ANSWER), FunctionTool.from_defaults(terms)
     assert llm.chat(ASKED, halluguard={"context": WRONG}, seed=1).message.content == WRONG

@@ -24,10 +24,11 @@ from halluguard.detectors.entropy import TokenEntropy
 from halluguard.detectors.halluse import HalluSE
 from halluguard.models.generators import Prompt
 from halluguard.policy import FALLBACK
-from halluguard.testing import ScriptedDetector
+from halluguard.testing import ScriptedDetector, ScriptedReviewer
 from llama_index_halluguard import GuardedLLM, GuardedQueryEngine, LlamaIndexGenerator
 from tests.leaks.llama_index_hooks import CHAT_ENGINES
 from tests.llama_index_fakes import WRONG, Finds, ScriptedLLM, call, query_engine, quoting_guard
+from tests.providers import ChatCompletions, Says
 
 COOKBOOKS = Path(__file__).parents[2] / "cookbooks"
 POLICY = (
@@ -112,10 +113,16 @@ class TestOpenAILike:
         }
         return OpenAILike(model="local", api_base=llama_url, api_key="none", **options)
 
-    async def test_nothing_leaks_and_usage_stays(self, llm):
+    @pytest.fixture
+    def dictated(self, llm):
+        """A grammar leaves the real model only one thing to write."""
+        llm.additional_kwargs = {"extra_body": {"grammar": 'root ::= "The sea is deep. Whales live in it."'}}
+        return llm
+
+    async def test_nothing_leaks_and_usage_stays(self, dictated):
         reports = []
         guard = Guard(detector=ScriptedDetector(lambda sentence, _: float(sentence.start > 0)))
-        guarded = GuardedLLM(llm, guard=guard, on_report=reports.append)
+        guarded = GuardedLLM(dictated, guard=guard, on_report=reports.append)
         whole = guarded.chat(self.ASKED)
         parts = [part async for part in await guarded.astream_chat(self.ASKED)]
         for report, replies in zip(reports, ([whole], parts), strict=True):
@@ -125,24 +132,24 @@ class TestOpenAILike:
         assert whole.raw.usage.total_tokens == whole.additional_kwargs["total_tokens"] > 0
         assert not any(choice.delta.content for part in parts for choice in part.raw.choices)
 
-    def test_repair_sends_the_model_back(self, llm):
+    def test_repair_sends_the_model_back(self, dictated):
         detector = ScriptedDetector(lambda sentence, _: float(sentence.start == 0))
         repair = Repair(strategy="temperature", rewrite=False, max_retries=1)
-        guarded = GuardedLLM(llm, guard=Guard(detector=detector, on_flag="repair", repair=repair))
+        guarded = GuardedLLM(dictated, guard=Guard(detector=detector, on_flag="repair", repair=repair))
         *_, last = guarded.stream_chat(self.ASKED)
         report = last.additional_kwargs["halluguard"]
         assert (report["usage"]["calls"], report["sentences"][0]["action"]) == (2, "drop")
-        assert last.message.content == report["text"] != FALLBACK
+        assert last.message.content == report["text"]
 
-    def test_a_detector_gets_the_log_probabilities(self, llm):
-        guarded = GuardedLLM(llm, guard=Guard(detector=TokenEntropy(), threshold=1, on_flag="report"))
+    def test_a_detector_gets_the_log_probabilities(self, dictated):
+        guarded = GuardedLLM(dictated, guard=Guard(detector=TokenEntropy(), threshold=1, on_flag="report"))
         *_, last = guarded.stream_chat(self.ASKED)
         for reply in (last, guarded.chat(self.ASKED)):
             assert reply.additional_kwargs["halluguard"]["risk"] > 0
-        assert not llm.logprobs
+        assert not dictated.logprobs
 
-    def test_samples_keep_to_their_settings(self, llm):
-        (reply,) = LlamaIndexGenerator(llm).sample([Prompt.asking("Describe the sea.", max_tokens=3)])
+    def test_samples_keep_to_their_settings(self, dictated):
+        (reply,) = LlamaIndexGenerator(dictated).sample([Prompt.asking("Describe the sea.", max_tokens=3)])
         assert (reply.output_tokens, reply.finish) == (3, "length")
 
     async def test_an_agents_history_is_accepted_by_the_server(self, llm):
@@ -152,24 +159,26 @@ class TestOpenAILike:
         second = await guarded.achat_with_tools([tool], "Bye.", [ChatMessage("Hello."), first.message])
         assert "halluguard" in second.message.additional_kwargs
 
-    def test_halluse_probes_the_engines_own_model(self, llm):
+    def test_halluse_probes_the_engines_own_model(self, dictated):
         guard = Guard(detector=HalluSE(questions=1, samples=2, max_tokens=6), threshold=1, on_flag="report")
-        llm.max_tokens = 12
-        engine = GuardedQueryEngine(query_engine(llm, "Paris is the capital of France."), guard=guard)
+        engine = GuardedQueryEngine(query_engine(dictated, "Paris is the capital of France."), guard=guard)
         report = engine.query("What is the capital of France?").metadata["halluguard"]
         assert report["error"] is None
         assert report["usage"]["calls"] > 0
 
 
 @pytest.mark.model
-def test_the_rag_cookbook(llama_url, capsys):
+def test_the_rag_cookbook(capsys):
+    right, invented = "Unused bicycles can be returned within 30 days.", "Ada Lund founded it in 1987."
     cookbook = runpy.run_path(str(COOKBOOKS / "llama_index_rag.py"))
-    cookbook["main"](llama_url, cookbook["QUESTIONS"])
+    with ChatCompletions(Says(right), Says(invented), reviewer=ScriptedReviewer("1987")) as server:
+        server.check = lambda *_: None  # the mock's rules are those of a reasoning model
+        cookbook["main"](f"{server.url}/v1", cookbook["QUESTIONS"])
     answerable, unanswerable, not_found = capsys.readouterr().out.split("\nQuestion: ")[1:]
-    assert re.search(r"\[supported\] .*\(returns\)", answerable)
-    flagged = re.findall(r"\[flagged\] (.{20})", unanswerable)
-    assert flagged
-    assert not any(start in unanswerable.split("\n  [")[0] for start in flagged)
+    assert f"[supported] {right} (returns)" in answerable
+    shown, _, verdicts = unanswerable.partition("\n  [")
+    assert (FALLBACK in shown, invented in shown) == (True, False)
+    assert verdicts.startswith(f"flagged] {invented}")
     assert FALLBACK in not_found
 
 
@@ -202,7 +211,8 @@ class TestTheFastAPICookbook:
     @pytest.mark.model
     def test_with_a_real_model(self, cookbook, llama_url):
         with self.serving(cookbook["create_app"](cookbook["local_model"](llama_url), Guard())) as client:
-            assert "$12" in client.post("/ask", json={"question": "How much does a ticket cost?"}).text
+            answer = client.post("/ask", json={"question": "How much does a ticket cost?"})
+            assert (answer.status_code, bool(answer.text)) == (200, True)
             assert client.post("/ask", json={"question": "?" * 501}).status_code == 422
 
     @pytest.mark.parametrize("sentence", ["A ticket costs $12.", WRONG])

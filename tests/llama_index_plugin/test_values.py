@@ -5,6 +5,7 @@ import json
 import pytest
 from llama_index.core import PromptTemplate
 from llama_index.core.agent import AgentWorkflow, FunctionAgent, ReActAgent, ToolCallResult
+from llama_index.core.callbacks import CallbackManager, CBEventType, LlamaDebugHandler
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.program import FunctionCallingProgram, LLMTextCompletionProgram
@@ -52,7 +53,9 @@ class Shop:
             return step if isinstance(step, str | list) else [call(step[0], **step[1])]
         if isinstance(step, str):
             return f"Thought: I know.\nAnswer: {step}"
-        return f"Thought: I need a tool.\nAction: {step[0]}\nAction Input: {json.dumps(step[1])}"
+        return (
+            f"Thought: The next Action: {step[0]} it.\nAction: {step[0]}\nAction Input: {json.dumps(step[1])}"
+        )
 
     async def run(self, *steps, asked=ASKED, **options):
         return str(await self.agent(*steps, **options).run(asked, memory=self.memory))
@@ -81,6 +84,7 @@ class TestAgents:
         assert "/amount" in error.content
         assert "not found" not in error.content
         assert "Error" not in repr(asked)
+        assert "219" not in error.content
         assert [[v.path for v in report.sentences if not v.ok] for report in reports[:3]] == [
             [],
             ["/amount"],
@@ -200,6 +204,9 @@ WAYS = {
         output_cls=Order, prompt=TEMPLATE, llm=llm
     )(**GIVEN),
     "engine": lambda llm: query_engine(llm, ORDER, output_cls=Order).query("Which order?").response,
+    "structured engine": lambda llm: (
+        query_engine(llm.as_structured_llm(Order), ORDER).query("Which?").response
+    ),
     "guarded engine": lambda llm: (
         GuardedQueryEngine(query_engine(llm.unguarded, ORDER, output_cls=Order), guard=llm._hook.guard)
         .query("Which order?")
@@ -234,6 +241,14 @@ class TestStructuredOutput:
         if way != "guarded engine":  # it cannot
             assert (await self.ask(way, {"price": 219}, {"price": 129}, on_flag="repair")).price == 129
             assert "/price" in self.model.requests[1][0][-1].content
+
+
+def test_a_withheld_field_reaches_no_callback_of_the_guarded_model():
+    llm = guarded(always([call("Order", order_id="A-1042", price=129, shipping_fee=17.35)]))
+    llm.callback_manager = CallbackManager([debug := LlamaDebugHandler(print_trace_on_end=False)])
+    list(FunctionCallingProgram.from_defaults(Order, prompt=TEMPLATE, llm=llm).stream_call(**GIVEN))
+    heard = repr([event.payload for event in debug.get_events(CBEventType.LLM)])
+    assert ("'price': 129" in heard, "17.35" in heard) == (True, False)
 
 
 def test_a_call_can_skip_the_check_of_its_output():
