@@ -93,7 +93,7 @@ def answer_schema(options: Options) -> Any:
 
 def tool_named(name: str, options: Options) -> Mapping[str, Any] | None:
     """The description of one of the request's tools, in whichever provider's form."""
-    waiting = [options.get("tools"), options.get("functions")]
+    waiting: list[Any] = [options.get("tools"), options.get("functions")]
     for each in waiting:
         if hasattr(each, "model_dump"):  # Gemini's
             waiting.append(each.model_dump(mode="json", exclude_none=True))
