@@ -72,7 +72,7 @@ class FieldJudge:
     def _judged(self, block: Sentence, review: Review) -> Steps[_Judged]:
         evidence, fields = review.evidence, read_fields(block.text, self._schema)
         tool = tool_called(block, fields) if self._tool is None else self._tool
-        sources = Sources(evidence, self._schema, whole_chat=tool is not None)
+        sources = Sources(evidence, None if tool is None else self._schema)
         rules = Extraction(fields, sources) if tool is None else Arguments(tool, fields, sources)
         judged = {field: _items(block, field, rules.rule(field), sources) for field in fields}
         every = [item for items in judged.values() for item in items]

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from functools import cached_property
 
@@ -30,6 +29,7 @@ _THING = re.compile(
     r"\b(?:restaurant|hotel|venue|store|merchant|doctor|drug|medication|product|item|service|project|repo"
     r"|repository|channel|host|cluster|database|plan)s?$"
 )
+_NUMBERED = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]++")
 _LARGEST_COUNT = 12
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _USUAL_MINUTES = (15, 30, 45, 60, 90, 120)  # from a start that was given to an end that was not
@@ -77,14 +77,7 @@ class Arguments:
             return Ruling("flagged", NOT_GIVEN, final=kinds.IDENTIFYING.search(field.key) is not None)
         if self._is_misplaced(field, places):
             return Ruling("flagged", WRONG_RECORD)
-        if not self._is_not_agreed(field):
-            return self._found(places)
-        # Of a list, the talk may well name only some items.
-        return (
-            Ruling("flagged", NOT_AGREED)
-            if field.path.count("/") == 1
-            else replace(self._found(places), doubt=True)
-        )
+        return Ruling("flagged", NOT_AGREED) if self._is_not_agreed(field) else self._found(places)
 
     def _moment(self, field: Field) -> Ruling:
         places: list[Place] = []
@@ -243,9 +236,10 @@ class Arguments:
     def _days_meant(self) -> set[date]:
         """The user may count from a date in the results: "the day after my flight"."""
         known = set()
-        for written in (day for source in self._sources.all for day in _ISO_DAY.findall(source.text)):
-            with suppress(ValueError):
-                known.add(date.fromisoformat(written))
+        for source in self._sources.all:
+            for written in set(_ISO_DAY.findall(source.text)) - set(_ISO_DAY.findall(str(source.arguments))):
+                with suppress(ValueError):
+                    known.add(date.fromisoformat(written))
         return days_meant(self._user_words, self._today, known)
 
     @cached_property
@@ -282,21 +276,23 @@ class Arguments:
 
     def _is_not_agreed(self, field: Field) -> bool:
         """Whether the talk before an action named another identifier of this kind, and never this one."""
-        turns = [turn for turn in self._sources.evidence.turns if turn.role in ("user", "assistant")]
-        value = cell_of(field)
-        if not self._acts or any(value.value in turn.text.lower() for turn in turns):
+        turns = self._sources.evidence.turns
+        talk = [turn.text.lower() for turn in turns if turn.role in ("user", "assistant")]
+        # Of a list, the talk may well name only some items.
+        listed = (cell_of(other).value for other in self._identifiers if other.key == field.key)
+        if not self._acts or any(value in text for value in listed for text in talk):
             return False
-        proposal = " ".join(turn.text for turn in turns[-2:]).lower()
-        named = {same_value(word) for word in re.findall(r"#?\w[\w-]*\d[\w-]*", proposal) if len(word) > 4}
-        keys = {key for _, key in self._records.holding(value.value)}
-        calls = (turn for turn in self._sources.evidence.turns if turn.role == "call")
-        done = " ".join(str(call.arguments) for call in calls if not only_reads(call.tool)).lower()
-        others = {other for other in named - {cell.value for cell in self._cells} if other not in done}
-        return any(
-            len(other) == len(value.value) and key in keys
-            for other in others
-            for _, key in self._records.holding(other)
-        )
+        acts = (turn for turn in turns if turn.role == "call" and not only_reads(turn.tool))
+        used = f"{[call.arguments for call in acts]} {[cell.value for cell in self._cells]}".lower()
+        value = cell_of(field).value
+        named = {same_value(word) for word in _NUMBERED.findall(" ".join(talk[-2:]))}
+        is_item = field.path.count("/") > 1  # its rival must then come from the same result
+
+        def kinds_of(identifier: str) -> set[tuple[str, object]]:
+            return {(key, is_item and entry.source) for entry, key in self._records.holding(identifier)}
+
+        others = (other for other in named if len(other) == len(value) > 4 and other not in used)
+        return any(kinds_of(other) & kinds_of(value) for other in others)
 
     def _follows(self, field: Field, amount: float) -> bool:
         """An amount may also be one share of a total: a payment that is split between two cards."""

@@ -45,7 +45,8 @@ _CONSTANT = re.compile(r"[A-Z]{1,4}|[a-z]{2}(?:[-_][A-Z]{2})?|[a-z]+(?:_[a-z]+)+
 _TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[\w/]+")
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d{0,3}|\d+\.\d+)")
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.]+ ?(?:Z|[-+][\d:]+)?)?|\d\d:\d\d(?::\d\d)?")
-_PHONE = re.compile(r"(?!.* - )\+?[\d(][\d ().-]{6,20}\d")
+_PHONE = re.compile(r"\+?[\d(][\d ().-]{6,20}\d")
+_FORMULA = re.compile(r"(?=.*(?:\d\)? ?[+*] ?\(?\d| [-/] |\.\d+[-/]))[\d\s.()+*/-]+")
 _SENTENCE_END = re.compile(
     r"[^\W\d_]{2}\S*\s.*(?:[a-z]{4}\.|[^.\w]\w{0,3}[a-z\d]\.|\W\.|[!?])(?:\s|$)|。", re.S
 )
@@ -116,6 +117,8 @@ def _kind_of_text(text: str, key: str) -> Kind:
         return "prose"
     if [q.kind for q in find_quantities(text) if q.end - q.start == len(text)] in (["date"], ["time"]):
         return "moment"
+    if _FORMULA.fullmatch(text):
+        return "phrase"
     if _PHONE.fullmatch(text) or (words == 1 and _is_identifier(text, key)):
         return "identifier"
     return "code" if _CONSTANT.fullmatch(text) or _TIME_ZONE.fullmatch(text) else "phrase"

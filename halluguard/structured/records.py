@@ -91,11 +91,11 @@ class Records:
         own = {anchor: self.named_by(anchor) for anchor in anchors}
         scopes = {anchor: [entry.scope() for entry in entries] for anchor, entries in own.items()}
         holders = self.holding(value.value)
+        if {key for _, key in holders} & {anchor.key for anchor in anchors} - {value.key}:
+            return False  # it names a second record of an anchor's kind, as the new item in an exchange does
         for anchor, said in ((anchor, set().union(*found)) for anchor, found in scopes.items() if found):
             if any(cell.value == value.value for cell in said):
                 continue
-            if value.key != anchor.key and any(key == anchor.key for _, key in holders):
-                continue  # it names a second record of that kind, as the new item in an exchange does
             homes, keys = {entry.source for entry, _ in self.holding(anchor.value)}, {c.key for c in said}
             peers = [_peer(entry, anchor, own[anchor]) if key in keys else None for entry, key in holders]
             elsewhere = [holder for holder, peer in zip(holders, peers, strict=True) if peer is None]

@@ -65,8 +65,8 @@ class Line(NamedTuple):
 class Sources:
     """One check's sources. Identifiers are found in the raw text, and all else is indexed on first use."""
 
-    def __init__(self, evidence: Evidence, schema: Schema, *, whole_chat: bool = False) -> None:
-        """With `whole_chat`, the messages count even where a `context` has taken their place."""
+    def __init__(self, evidence: Evidence, tool: Schema | None = None) -> None:
+        """For a call, the `tool`'s schema counts, and so do messages whose place a `context` has taken."""
         self.evidence = evidence
         roles = {turn.passage: turn.role for turn in evidence.turns}
         self.all = [
@@ -76,9 +76,9 @@ class Sources:
             if not is_tool_error(source.text)
         ]
         self.all += [Source("user", evidence.prompt)] if evidence.prompt.strip() else []
-        self.all += _unlisted(evidence.turns) if whole_chat else []
+        self.all += _unlisted(evidence.turns, whole_chat=tool is not None)
         self.empty = not self.all
-        self.all += [Source("given", schema.text)] if schema.root else []
+        self.all += [Source("given", tool.text)] if tool and tool.root else []
 
     def excerpts(self, places: Iterable[Place]) -> tuple[Excerpt, ...]:
         found = [
@@ -171,10 +171,12 @@ def _of_passage(number: int, passage: Passage, role: str) -> Iterator[Source]:
             yield Source("given", passage.about)
 
 
-def _unlisted(turns: Iterable[Turn]) -> Iterator[Source]:
-    for turn in turns:
-        is_new = turn.passage is None and turn.text != turn.words and not is_tool_error(turn.text)
-        if is_new and turn.role not in ("assistant", "call"):
+def _unlisted(turns: Iterable[Turn], *, whole_chat: bool) -> Iterator[Source]:
+    """A user's message may have lines that are neither a document nor their own words: "Email: ..."."""
+    for turn in (turn for turn in turns if not is_tool_error(turn.text)):
+        if turn.role == "user" and turn.text.strip() != turn.words.strip():
+            yield Source("user", turn.text)
+        elif whole_chat and turn.role in ("system", "document", "tool") and turn.passage is None:
             yield Source(_ROLES.get(turn.role, "given"), turn.text, None, turn.arguments, turn.failed)
 
 
