@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date
@@ -15,7 +16,7 @@ from halluguard.structured.moments import days_meant, today_in
 from halluguard.structured.records import Cell, Entry, Records, cell_of, same_value
 from halluguard.structured.ruling import FREE, Ruling
 from halluguard.structured.sources import Place, Sources
-from halluguard.structured.sums import Operands, follows
+from halluguard.structured.sums import Operands, Sums
 from halluguard.text.words import is_name, stems
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
@@ -30,7 +31,7 @@ _THING = re.compile(
     r"|repository|channel|host|cluster|database|plan)s?$"
 )
 _NUMBERED = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]++")
-_LARGEST_COUNT = 12
+_MOST_ANCHORS = 12
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _USUAL_MINUTES = (15, 30, 45, 60, 90, 120)  # from a start that was given to an end that was not
 _PART_OF_DAY = re.compile(r"\b(?:morning|afternoon|evening|tonight|lunch|end of (?:the )?day|eod)\b", re.I)
@@ -46,8 +47,8 @@ class Arguments:
 
     def rule(self, field: Field) -> Ruling:
         kind = self._kinds[field]
-        if kind == "free" and self._acts and re.fullmatch("limit|.*threshold", field.key):
-            kind = "number" if isinstance(field.value, int | float) else kind  # a card's, not a search's
+        if kinds.BOUND.search(field.key) and not self._acts:
+            return FREE
         if kind == "number" and re.search(r"\w ids?$", field.key):
             kind = "identifier"
         if kind in ("empty", "free", "choice") or _FILE.search(field.key):
@@ -112,19 +113,21 @@ class Arguments:
 
     def _was_set(self, field: Field) -> bool:
         """Whether a number was not left to the model: another was asked for, or a source has this key."""
-        used = {quantity.value for other in self._fields for quantity in find_quantities(other.wording)}
-        is_count = abs(float(field.wording)) <= _LARGEST_COUNT
-        asked = (
-            quantity
-            for quantity in find_quantities(self._user_words)
-            if quantity.kind not in ("date", "time", "year", "ordinal") and quantity.value not in used
-        )
+        is_count = abs(float(field.wording)) <= kinds.LARGEST_COUNT
+        asked = self._unused
         if is_count:
             return any(
-                q.kind == "number" and q.noun != "name" and 1 < q.value <= _LARGEST_COUNT for q in asked
+                q.kind == "number" and q.noun != "name" and 1 < q.value <= kinds.LARGEST_COUNT for q in asked
             )
         lines = self._sources.places(self._sources.find_phrase(field.key))
-        return next(asked, None) is not None or any(line.source.role == "tool" for line in lines)
+        return bool(asked) or any(line.source.role == "tool" for line in lines)
+
+    @cached_property
+    def _unused(self) -> list[Quantity]:
+        """The user's numbers that no argument has."""
+        used = {quantity.value for field in self._fields for quantity in find_quantities(field.wording)}
+        given = find_quantities(self._user_words)
+        return [q for q in given if q.kind not in ("date", "time", "year", "ordinal") and q.value not in used]
 
     def _text(self, field: Field) -> Ruling:
         text, is_phrase = field.wording, self._kinds[field] == "phrase"
@@ -174,10 +177,10 @@ class Arguments:
             if not isinstance(value, Quantity):
                 if finding.decisive and not self._sources.find_identifier(finding.text):
                     return True
-            elif value.kind in ("money", "number") and abs(value.value) > _LARGEST_COUNT:
+            elif value.kind in ("money", "number") and abs(value.value) > kinds.LARGEST_COUNT:
                 known = self._sources.find_identifier(field.wording[slice(*value.numeral)])
                 is_formula = not stems(re.sub(r"\d", "", field.wording))
-                is_told = not self._acts and self._is_told(value.value)
+                is_told = not self._acts and abs(value.value) in self._told
                 if (is_formula or value.unit) and not (known or is_told or self._follows(field, value.value)):
                     return True
         return False
@@ -197,7 +200,7 @@ class Arguments:
         given = self._minutes_given
         starts = [
             quantity.readings[0][0] or 0
-            for other in field.record.fields
+            for other in field.siblings
             if self._kinds[other] == "moment" and other.start < field.start
             for quantity in find_quantities(other.wording)[:2]
             if quantity.kind == "time"
@@ -213,8 +216,9 @@ class Arguments:
     @cached_property
     def _minutes_given(self) -> frozenset[float]:
         """The times of day in the sources, the day's two ends, and the user's bare hours: "at 3"."""
-        quantities = (q for source in self._sources.all for q in find_quantities(source.text))
-        minutes = {minute or 0 for q in quantities if q.kind == "time" for (minute,) in q.readings}
+        minutes = {
+            minute or 0 for q in self._sources.quantities if q.kind == "time" for (minute,) in q.readings
+        }
         hours = [q.value for q in self._user_values if q.kind == "number" and not q.noun and q.value <= 24]
         shifts = [q.amount / 60 for q in self._user_values if q.kind == "duration" and q.amount < 43200]
         moved = (minute + sign * shift for minute in minutes for shift in shifts[-2:] for sign in (1, -1))
@@ -254,9 +258,9 @@ class Arguments:
         """The nearest other identifiers, which say what a value is about."""
         record: Record | None = field.record
         while record:
-            beside = [f for f in record.fields if self._kinds[f] == "identifier" and f.key != field.key]
+            beside = [f for f in record.fields[:100] if self._kinds[f] == "identifier" and f.key != field.key]
             if beside:
-                return [cell_of(other) for other in beside[:_LARGEST_COUNT]]
+                return [cell_of(other) for other in beside[:_MOST_ANCHORS]]
             record = record.parent
         return []
 
@@ -296,46 +300,53 @@ class Arguments:
 
     def _follows(self, field: Field, amount: float) -> bool:
         """An amount may also be one share of a total: a payment that is split between two cards."""
-        shares = [
-            float(other.wording)
-            for other in self._fields
-            if other.key == field.key and other is not field and self._kinds[other] == "number"
-        ]
         scale = 100 if re.search(r"\b(?:cents|pence)$", field.key) else 1
-        totals = set(filter(math.isfinite, (amount, amount / scale, amount + sum(shares))))
-        return any(follows(total, self._operands, told=self._is_told(amount)) for total in totals) or bool(
-            shares and self._places_of(f"{amount + sum(shares):.15g}")
-        )
-
-    def _is_told(self, amount: float) -> bool:
-        said = (turn.text for turn in self._sources.evidence.turns if turn.role == "assistant")
-        return any(abs(quantity.value) == abs(amount) for text in said for quantity in find_quantities(text))
+        whole = self._totals.get(field.key, amount)
+        totals = filter(math.isfinite, {amount, amount / scale, whole})
+        if any(self._sums.include(total, told=abs(amount) in self._told) for total in totals):
+            return True
+        return whole != amount and bool(self._places_of(f"{whole:.15g}"))
 
     @cached_property
-    def _operands(self) -> Operands:
+    def _totals(self) -> dict[str, float]:
+        """By key, the sum of the call's numbers."""
+        totals: dict[str, float] = defaultdict(float)
+        for field in (field for field, kind in self._kinds.items() if kind == "number"):
+            totals[field.key] += float(field.wording)
+        return totals
+
+    @cached_property
+    def _told(self) -> set[float]:
+        """The amounts that the user has been told."""
+        said = (turn.text for turn in self._sources.evidence.turns if turn.role == "assistant")
+        return {abs(quantity.value) for text in said for quantity in find_quantities(text)}
+
+    @cached_property
+    def _sums(self) -> Sums:
         groups: dict[str, list[float]] = {}
         for anchor in dict.fromkeys(map(cell_of, self._identifiers[:100])):
             for entry in self._records.named_by(anchor)[-1:]:
                 groups.setdefault(anchor.key, []).extend(self._amounts(entry))
         results = [source for source in self._sources.all if source.role == "tool"][-3:]
-        latest = [list(self._amounts(self._records.of(source)[0])) for source in results]
+        latest = [list(self._amounts(self._records.of(source))) for source in results]
         stated = [
             quantity
             for source in self._sources.all
-            if not self._records.of(source)[0].children
+            if not self._records.of(source).children
             for quantity in find_quantities(source.text)
         ]
         extras = [quantity.value for quantity in stated if quantity.kind == "money"][-20:]
         counts = [q.value for q in self._user_values if q.kind in ("number", "duration") and q.value <= 100]
         counts += [float(f.wording) for f, kind in self._kinds.items() if kind == "number"]
         labels = [record.label for record in {field.record for field in self._fields} if record.listed]
-        return Operands(
+        operands = Operands(
             [*groups.values(), *(latest if not any(groups.values()) else []), extras],
             [count for count in {*counts, *map(labels.count, labels)} if 0 < count <= 100],
             [q.value / 100 for q in stated if q.kind == "percent"][-6:]
             + [0.5] * ("half" in self._user_words),
             extras,
         )
+        return Sums(operands)
 
     def _amounts(self, entry: Entry) -> Iterator[float]:
         """The prices in a record. Of prices by class or size, only the one that the call chose."""

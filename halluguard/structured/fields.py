@@ -14,6 +14,7 @@ from halluguard.evidence.literals import CHARACTER, MAX_DEPTH, Container, Scalar
 from halluguard.structured.schema import Schema
 
 MAX_FIELDS = 10_000
+_MOST_SIBLINGS = 100
 
 _SCALE = re.compile(r" (?:in )?(thousand|million|billion)s?\b")
 
@@ -63,6 +64,16 @@ class Field:
         elif re.fullmatch(r"[a-z]+(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+", value):
             value = value.lower().replace("_", " ")
         return f"{key}: {value}" if key else value
+
+    @property
+    def is_item(self) -> bool:
+        """Whether it stands in a list, and so has no key of its own."""
+        return self.start == self.value_start
+
+    @property
+    def siblings(self) -> list["Field"]:
+        """The first fields of its record, which may include itself."""
+        return self.record.fields[:_MOST_SIBLINGS]
 
     def offsets(self, text: str) -> list[int]:
         """Where each character of a string stands in the JSON text, and where the last one ends."""

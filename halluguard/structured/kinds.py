@@ -27,14 +27,14 @@ def _last_word(words: str) -> re.Pattern[str]:
 
 
 _SEARCH = _last_word(
-    """q quer(?:y|ies) keyword search search_\\w+ pattern regex glob filter
-    (?:rewritten|standalone|rephrased|condensed|sub)_?\\w* rewrite"""
+    """q quer(?:y|ies) keyword search search_(?:term|string|phrase|text) pattern regex glob filter
+    (?:rewritten|standalone|rephrased|condensed)_\\w+ sub_?question rewrite"""
 )
-_SOURCE_CODE = _last_word("code sql script command cmd program patch diff snippet selector xpath jql")
+_SOURCE_CODE = _last_word("code sql script command cmd patch diff selector xpath jql")
 _OWN_NOTE = _last_word("thought thinking scratchpad reflection todo idempotency_key nonce slug")
 _SETTING = re.compile(
     r"^(?:(?:max|min|num|n|top) (?:\w+ )?(?:tokens|results|retries|items|rows|pages|docs|depth|k|n|p)|"
-    r"limit|offset|page(?: size| number)?|per page|k|seed|timeout\b.*|.*threshold)$"
+    r"offset|page(?: size| number)?|per page|k|seed|timeout\b.*)$"
 )
 _PLACEHOLDER = re.compile(
     r"|n/?a|none|null|unknown|not (?:stated|specified|provided|given|mentioned|available|applicable|found)"
@@ -53,6 +53,7 @@ _SENTENCE_END = re.compile(
 _ABBREVIATED = re.compile(r"\b[A-Z][a-z]{0,4}\.$")
 _LONGEST_PHRASE = 10  # words
 
+LARGEST_COUNT = 12  # a number up to this may count things, and so stand in no source
 IDENTIFYING = _last_word(
     "id uuid number no ref reference code sku serial zip postcode phone email account iban url token key"
 )
@@ -64,7 +65,8 @@ NAMING = _last_word(
 JUDGEMENT = re.compile(
     _last_word(
         """route routing label categor(?:y|ies) class classification intent sentiment tone emotion topic tag
-        priority severity urgency importance confidence score relevance risk probability likelihood decision
+        priority severity urgency importance confidence score rating grade relevance
+        risk probability likelihood decision
         verdict queue action next next_step recommendation"""
     ).pattern
     + r"|^(?:should|escalat|(?:needs|requires) (?:human|review|escalation|follow|retrieval|clarif))"
@@ -73,6 +75,7 @@ JUDGEMENT = re.compile(
 EXPLANATION = _last_word(
     "reason rationale justification explanation analysis why feedback critique instruction task step"
 )
+BOUND = re.compile(r"^limit$|threshold$")  # of a search, or of a credit card
 ANSWER = _last_word("answer response reply action_input")
 REASONING = _last_word("reasoning plan")
 CITATION = _last_word("source citation (?:source|passage|document|doc|chunk)_(?:id|number|index|indices)")
@@ -94,11 +97,6 @@ def kind_of(field: Field) -> Kind:
 def is_money(key: str) -> bool:
     """By either of its last two words: "refund amount", "price eur"."""
     return any(map(MONEY_KEY.search, key.split()[-2:]))
-
-
-def shape_of(identifier: str) -> str:
-    """The same for identifiers of one series."""
-    return re.sub(r"\d", "0", re.sub("[A-Z]", "A", re.sub("[a-z]+", "a", identifier)))
 
 
 def _identifies(key: str) -> bool:

@@ -1,9 +1,10 @@
 """Which record of a tool's result a value belongs to, and whether the call is about that record."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from halluguard.evidence.literals import Container, NotData, Scalar, parse
@@ -65,23 +66,24 @@ class Records:
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self._texts = {s: f"{s.arguments} {s.text}".lower() for s in sources if s.role != "user"}
-        self._entries: dict[Source, list[Entry]] = {}
+        self.of, self._by_value = cache(_read), cache(self._index)
 
     def holding(self, value: str) -> list[tuple[Entry, str]]:
         """Each entry with a cell of this value, and that cell's key."""
         sources = (source for source, text in self._texts.items() if value in text and not source.failed)
-        entries = (entry for source in sources for entry in self.of(source))
-        return [(entry, cell.key) for entry in entries for cell in entry.cells if cell.value == value]
+        return [found for source in sources for found in self._by_value(source).get(value, ())]
 
     def named_by(self, anchor: Cell) -> list[Entry]:
         """The entries that an argument identifies. They may call it just "id"."""
         keys = (anchor.key, anchor.key.rpartition(" ")[2])
         return [entry for entry, key in self.holding(anchor.value) if key in keys]
 
-    def of(self, source: Source) -> list[Entry]:
-        if source not in self._entries:
-            self._entries[source] = list(_read(source).within())
-        return self._entries[source]
+    def _index(self, source: Source) -> dict[str, list[tuple[Entry, str]]]:
+        found = defaultdict(list)
+        for entry in self.of(source).within():
+            for cell in entry.cells:
+                found[cell.value].append((entry, cell.key))
+        return found
 
     def misplaced(self, value: Cell, anchors: Sequence[Cell], call: set[Cell]) -> bool:
         """Whether a value belongs to another record of the kind that an anchor identifies, and only there.

@@ -14,10 +14,12 @@ from halluguard.evidence.passages import Evidence, Passage, Turn
 from halluguard.evidence.records import passage_snippets
 from halluguard.report import Excerpt
 from halluguard.structured.feedback import is_tool_error
+from halluguard.structured.fields import Field
 from halluguard.structured.schema import Schema
 from halluguard.text.spelling import respelled
 from halluguard.text.words import stems
 from halluguard.values.references import find_references, squash
+from halluguard.values.scan import Quantity, find_quantities
 
 _SHORTEST_RECORD = 200  # characters; a shorter result may only repeat its arguments: "No order 123."
 _BEFORE = r"(?:(?<![^\W_])|(?<=\\[nrt]))"  # a value may follow an escaped line break
@@ -90,7 +92,9 @@ class Sources:
 
     def find_identifier(self, value: str) -> list[Place]:
         """Its first place in each source, whatever its case and its punctuation."""
-        for pattern in _spellings(value):
+        for number, pattern in enumerate(_spellings(value)):
+            if number and squash(value)[-9:] not in self._squashed:  # spare the slow patterns
+                break
             found = (
                 Place(source, *match.span())
                 for source in self.all
@@ -136,8 +140,21 @@ class Sources:
         """What the exact checks find for each value in a text. Their passages are our lines."""
         return self._facts.check(statement)
 
+    def findings_for(self, field: Field) -> list[Finding]:
+        """Those for a field's value, which is read with the unit in its key."""
+        statement = field.statement
+        return [finding for finding in self.findings(statement) if finding.end > statement.find(": ")]
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return [quantity for source in self.all for quantity in find_quantities(source.text)]
+
     def places(self, lines: Iterable[int]) -> list[Place]:
         return [self.lines[number].place for number in lines]
+
+    @cached_property
+    def _squashed(self) -> str:
+        return squash(" ".join(source.text for source in self.all))
 
     @cached_property
     def _order(self) -> dict[Source, int]:

@@ -18,15 +18,20 @@ class Operands:
     extras: Sequence[float]  # fees, credits and balances that could be added or taken off
 
 
-def follows(amount: float, operands: Operands, *, told: bool) -> bool:
-    wanted = abs(_cents(amount))
-    for results in _results(operands):
-        if wanted in results:
-            step = 100 if wanted % 100 == 0 else 1
+class Sums:
+    """What some operands can come to."""
+
+    def __init__(self, operands: Operands) -> None:
+        self._results = list(_results(operands))
+
+    def include(self, amount: float, *, told: bool) -> bool:
+        wanted = abs(_cents(amount))
+        step = 100 if wanted % 100 == 0 else 1
+        for results in (results for results in self._results if wanted in results):
             near = sum(result % step == 0 and abs(result - wanted) <= wanted / 4 for result in results)
             if (near - 1) / max(wanted / 2 / step, 1) <= (_CHANCE_IF_TOLD if told else _CHANCE):
                 return True
-    return False
+        return False
 
 
 def _results(operands: Operands) -> Iterator[set[int]]:

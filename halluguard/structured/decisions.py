@@ -1,0 +1,108 @@
+"""Which fields of structured output state facts, and which are the model's to decide."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+
+from halluguard.structured import kinds
+from halluguard.structured.fields import Field
+from halluguard.structured.locator import Locator
+from halluguard.structured.sources import Sources
+from halluguard.text.words import is_name, stems
+from halluguard.values.scan import find_quantities
+from halluguard.values.units import unit_named
+
+_COPIED = ("identifier", "moment", "number", "phrase")
+
+
+class Decisions:
+    """An object that copies next to nothing from its sources is taken for a decision."""
+
+    def __init__(self, kind_of: Mapping[Field, kinds.Kind], sources: Sources, locator: Locator) -> None:
+        self._kinds, self._sources, self._locator = kind_of, sources, locator
+        self._given: dict[tuple[str, bool], bool] = {}
+        # With an answer in the object, the words beside it are said to the user too.
+        self.answers = any(kinds.ANSWER.search(field.key) for field in kind_of)
+        self.decides = any(
+            kind in ("choice", "code") or kinds.JUDGEMENT.search(field.key) for field, kind in kind_of.items()
+        )
+
+    def is_label(self, field: Field) -> bool:
+        """A score or a label is the model's own, unless a document gives one: "pain 7/10", "Priority: P2"."""
+        return kinds.JUDGEMENT.search(field.key) is not None and not self._is_given(field)
+
+    def is_claim(self, field: Field) -> bool:
+        return self._extracts or self._states_fact(field)
+
+    def is_mentioned(self, field: Field) -> bool:
+        """Whether a document has any word of the key."""
+        return not self._document_stems.isdisjoint(stems(field.key))
+
+    @cached_property
+    def has_labels(self) -> bool:
+        return sum(map(self.is_label, self._kinds)) > 1
+
+    @cached_property
+    def _extracts(self) -> bool:
+        """Whether two fields, or one of two, are names or values that were taken from the sources."""
+        copied = (
+            field
+            for field, kind in self._kinds.items()
+            if kind in _COPIED and not (kinds.JUDGEMENT.search(field.key) or kinds.CITATION.search(field.key))
+            if self._states_fact(field) and self._locator.lines(field)
+        )
+        return next(copied, None) is not None and (next(copied, None) is not None or len(self._kinds) < 3)
+
+    def _states_fact(self, field: Field) -> bool:
+        """Whether a field could be no decision, even in an object of decisions."""
+        kind, key, text = self._kinds[field], field.key, field.wording
+        has_sources = self._sources.evidence.has_content
+        if kinds.ANSWER.search(key) or (self.answers and kinds.CITATION.search(key)):
+            return has_sources
+        if kind in ("choice", "code"):
+            return len(words := stems(key)) > 1 and words.keys() <= self._document_stems
+        if kind == "phrase":
+            is_named = kinds.NAMING.search(key) and not text.islower() and not key.endswith("to")
+            has_name = any(is_name(word.title()) and word.isalpha() for word in text.split())
+            return bool(is_named or (has_name and has_sources) or find_quantities(text))
+        if kind == "number":
+            is_amount = kinds.is_money(key) or self._is_given(field) or self._is_measured(field)
+            return is_amount and not kinds.BOUND.search(key)
+        if kind == "moment" or kinds.IDENTIFYING.search(key) or self._locator.lines(field):
+            return True
+        # "sev1" and "gpt-4o" may be labels. An address or a long number is none.
+        return "model" not in key and any(finding.decisive for finding in self._sources.findings(text))
+
+    def _is_given(self, field: Field) -> bool:
+        """Whether a document has a word of the key with a value after it."""
+        if (asked := (field.key, self._kinds[field] == "number")) not in self._given:
+            value = r"\W{1,3}(?:(?:of|is|was) )?\W?\d" if asked[1] else r"\W? ?[:=]"
+            words = "|".join(re.escape(word) for word in field.key.split() if stems(word))
+            pattern = re.compile(rf"\b(?:{words}){value}", re.I)
+            self._given[asked] = bool(words) and any(map(pattern.search, self.documents))
+        return self._given[asked]
+
+    def _is_measured(self, field: Field) -> bool:
+        """Whether a number is of a kind that the sources have, or has no decision beside it."""
+        if not self.decides and (
+            self.documents or (self._measured and abs(float(field.wording)) > kinds.LARGEST_COUNT)
+        ):
+            return True
+        unit = unit_named(field.key.rpartition(" ")[2])
+        return not self._measured.isdisjoint([*field.key.split(), unit and unit.dimension])
+
+    @cached_property
+    def _measured(self) -> set[str]:
+        """What the numbers in the sources count or measure. Time is left out: a delay may be decided."""
+        return {quantity.noun or quantity.dimension for quantity in self._sources.quantities} - {"time"}
+
+    @cached_property
+    def documents(self) -> list[str]:
+        """The passages, without a system prompt, which lists the labels to choose from."""
+        evidence = self._sources.evidence
+        system = {turn.passage for turn in evidence.turns if turn.role == "system"}
+        return [passage.text for number, passage in enumerate(evidence.passages) if number not in system]
+
+    @cached_property
+    def _document_stems(self) -> set[str]:
+        return {stem for text in self.documents for stem in stems(text)}
