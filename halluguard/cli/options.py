@@ -140,7 +140,8 @@ class GuardOptions:
         from halluguard.guard import Guard
 
         settings = {"threshold": self.threshold, "calibration": self.calibration, "on_flag": self.on_flag}
-        return Guard(detector=self.detector.load(), reviewer=self.reviewer.load(), **settings | overrides)
+        overrides = settings | overrides
+        return Guard(detector=self.detector.load(), reviewer=self.reviewer.load(), **overrides)
 
 
 def load_model(name: str, served_as: str | None, *, flags: tuple[str, str], **sampling: Any) -> Any:
@@ -163,7 +164,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     def options(function: Callable[..., Any], prefix: str = "") -> Iterator[inspect.Parameter]:
         for name, parameter in inspect.signature(function).parameters.items():
-            if is_dataclass(parameter.annotation):
+            if _is_group(parameter):
                 yield from options(parameter.annotation, f"{prefix}{name}_")
             elif not prefix or name not in own:
                 yield parameter.replace(name=prefix + name, kind=parameter.KEYWORD_ONLY)
@@ -171,7 +172,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     def call(function: Callable[..., Any], values: dict[str, Any], prefix: str = "") -> Any:
         arguments = {}
         for name, parameter in inspect.signature(function).parameters.items():
-            if is_dataclass(parameter.annotation):
+            if _is_group(parameter):
                 arguments[name] = call(parameter.annotation, values, f"{prefix}{name}_")
             else:
                 arguments[name] = values.get(prefix + name, parameter.default)
@@ -184,6 +185,10 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(list(options(command)))  # type: ignore[attr-defined]
     run.__annotations__ = {option.name: option.annotation for option in options(command)}
     return run
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return is_dataclass(parameter.annotation)
 
 
 def column_mapping(pairs: list[str] | None) -> dict[str, str]:

@@ -95,15 +95,14 @@ def _ends_line(text: str, end: int) -> bool:
 
 def _rows_in(value: object, columns: Columns) -> list | None:
     """The rows of a list, of the lists inside an object, or of a table by columns. None for one row."""
-    if isinstance(value, list):
-        return (
-            value
-            if not value or (isinstance(value[0], dict | list) and not any(map(is_message, value)))
-            else None
-        )
-    if not isinstance(value, dict):
-        return None
-    return _by_columns(value) if _is_row(value, columns) else _inner_rows(value, columns)
+    match value:
+        case [first, *_] if is_message(first) and not _is_row(first, columns):
+            return None  # one chat
+        case [] | [dict() | list(), *_]:
+            return list(value)
+        case dict():
+            return _by_columns(value) if _is_row(value, columns) else _inner_rows(value, columns)
+    return None
 
 
 def _inner_rows(value: dict, columns: Columns) -> list | None:
@@ -122,10 +121,9 @@ def _by_columns(table: dict) -> list | None:
     columns = [dict(enumerate(cells)) if isinstance(cells, list) else cells for cells in table.values()]
     if not all(isinstance(cells, dict) and cells and cells.keys() == columns[0].keys() for cells in columns):
         return None
-    cells = [cell for column in columns for cell in column.values()]
-    if not all(str(key).isdigit() for key in columns[0]) or any(
-        isinstance(c, dict) and is_message(c) for c in cells
-    ):
+    first = [next(iter(cells.values())) for cells in columns]
+    is_chat = any(isinstance(cell, dict) and is_message(cell) for cell in first)
+    if is_chat or not all(str(key).isdigit() for key in columns[0]):
         return None
     return [{name: column[key] for name, column in zip(table, columns, strict=True)} for key in columns[0]]
 

@@ -61,10 +61,8 @@ def with_labels(row: Row, fields: Mapping[str, Any]) -> Row:
     except ValidationError as error:  # its own message would quote the user's text
         name, *inner = error.errors()[0]["loc"]
         raise InputError(f"`{name}{inner[:1] or ''}` {_PROBLEMS[str(name)]}") from None
-    sentences = given.sentences and tuple(
-        LabelledSentence(sentence.text, sentence.label, sentence.severity or "")
-        for sentence in given.sentences
-    )
+    labelled = (LabelledSentence(one.text, one.label, one.severity or "") for one in given.sentences or ())
+    sentences = None if given.sentences is None else tuple(labelled)
     spans = _locate(sentences, row.response) if given.spans is None and sentences else given.spans
     for index, (start, end) in enumerate(given.spans or ()):
         if not 0 <= start < end <= len(row.response):
@@ -80,7 +78,7 @@ def with_labels(row: Row, fields: Mapping[str, Any]) -> Row:
         for index, quote in enumerate(getattr(given, key)):
             if not quote.strip() or quote not in row.response:
                 raise InputError(f"`{key}[{index}]` is not part of `response`. Copy it exactly.")
-    worked_out = {
+    worked_out: dict[str, Any] = {
         "group": given.group or row.group or _default_group(row),
         "label": given.label if spans is None else int(bool(spans)),
         "spans": spans,

@@ -65,7 +65,7 @@ def find_answer(value: Any, name: str, depth: int = 0) -> Any:
     if keys and depth < _MAX_DEPTH:
         return find_answer(value[keys[0]], keys[0], depth + 1)
     is_structured = name == "output" and value and isinstance(value, Mapping | list)
-    return json.dumps(value, ensure_ascii=False, default=str) if is_structured else None
+    return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True) if is_structured else None
 
 
 def find_chat(value: Any, depth: int = 0) -> list[Any]:

@@ -6,12 +6,15 @@ from typing import Any
 
 from halluguard.errors import InputError
 from halluguard.evidence.chat import read_chat
+from halluguard.evidence.passages import read_evidence
 from halluguard.rows.columns import Columns, unknown_columns
 from halluguard.rows.json_rows import ONE_A_LINE
 from halluguard.rows.labels import is_labelled, with_labels
 from halluguard.rows.logs import find_chat, is_inner_step, with_inner_columns
 from halluguard.rows.row import Row, RowError
 from halluguard.rows.turns import Answer, read_answers, roles
+
+_TRACED = {"output", "outputs"}  # where a tracer puts a reply
 
 
 def parse_record(where: str, record: object, columns: Columns) -> Iterator[Row | RowError]:
@@ -21,10 +24,11 @@ def parse_record(where: str, record: object, columns: Columns) -> Iterator[Row |
     if not isinstance(record, Mapping):
         yield RowError(where, f"The row is not a JSON object. {ONE_A_LINE}")
         return
-    if "response" not in columns.mapping and is_inner_step(record):
-        return
     name = None
     try:
+        has_own_column = "response" in columns.mapping or {*columns.find(record, "response")} - _TRACED
+        if is_inner_step(record) and not has_own_column:
+            return
         record = with_inner_columns(record)
         name = _id(columns.value(record, "id"))
         fields = columns.pick(record)
@@ -41,7 +45,8 @@ def parse_record(where: str, record: object, columns: Columns) -> Iterator[Row |
 
 
 def _row(answer: Answer, fields: Mapping[str, Any], where: str, name: str | int) -> Row:
-    evidence = read_chat(answer.after, fields["context"], fields["prompt"])
+    context = None if answer.after and read_evidence(fields["context"]).blank else fields["context"]
+    evidence = read_chat(answer.after, context, fields["prompt"])
     return Row(
         answer.text,
         evidence.passages,

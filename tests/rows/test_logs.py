@@ -54,7 +54,7 @@ RECORDS = {
     "fine-tuning": {"messages": [*ASKED, REPLY]},
     "history and answer": {"messages": ASKED, "response": ANSWER},
     "the answer twice": {"messages": [*ASKED, REPLY], "response": ANSWER},
-    "a gap beside a chat": {"messages": [*ASKED, REPLY], "response": None},
+    "a gap beside a chat": {"messages": [*ASKED, REPLY], "response": None, "context": []},
     "request and completion": {"request": {"model": "m", "messages": ASKED}, "response": COMPLETION},
     "completion with messages": {"messages": ASKED, **COMPLETION},
     "responses": {"request": {"instructions": SOURCE, "input": QUESTION}, "response": RESPONSE},
@@ -102,6 +102,7 @@ RECORDS = {
 }
 DOCUMENTS = {
     "a chat": [*ASKED, REPLY],
+    "rows with a role": [{**said("user", "Hi"), **RECORDS["azure"]}],
     "chats": [[*ASKED, REPLY]],
     "evals": {"object": "list", "data": [{"sample": {"input": ASKED, "output": [REPLY]}}]},
     "a page": {"data": [RECORDS["langfuse"]], "meta": {"page": 1}},
@@ -191,6 +192,7 @@ def test_steps_of_a_trace_that_answer_nobody_are_left_out(read):
     ]
     assert_is_the_answer(read(*steps, RECORDS["langfuse"]))
     assert read(steps[1], columns={"response": "outputs.output"})[0].response == "a"
+    assert read({"trace_id": "t", "type": "event", "response": "a"})[0].response == "a"
 
 
 def test_a_structured_answer_is_kept_whole(read):
