@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-_CONSTANTS = {  # Ray reads their variables once, when it is imported, which the application may have done
+# Ray reads their variables once, when it is imported, which the application may have done.
+_CONSTANTS: dict[str, Any] = {
     # Despite its name, this holds on Linux too. Ray then listens on loopback, and does not learn its own
     # address by opening a socket to 8.8.8.8.
     "ENABLE_RAY_CLUSTER": False,

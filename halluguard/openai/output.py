@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
 from itertools import count
+from typing import cast
 
 from openai.types.responses import Response
 
@@ -53,12 +54,12 @@ class Output:
 
     def _events_of(self, part: Released) -> Iterator[Json]:
         if isinstance(part, Text):
-            self._block = max(self._block, part.block or _NO_BLOCK)  # type: ignore[type-var, assignment]
+            self._block = max(self._block, cast(Block, part.block or _NO_BLOCK))
             yield from self._due()
             self._shown[self._block] += part.text
             yield from self._about(self._block, "delta", delta=part.text, logprobs=[])
         elif isinstance(part, Citation):
-            block: Block = part.block  # type: ignore[assignment]
+            block = cast(Block, part.block)
             number = len(self._annotations[block])
             self._annotations[block].append(annotation := moved(part))
             yield from self._about(block, "annotation.added", annotation=annotation, annotation_index=number)
@@ -68,7 +69,7 @@ class Output:
 
     def _about(self, block: Block, kind: str, **fields: object) -> Iterator[Json]:
         if delta := self.deltas.get(block):
-            where = {
+            where: Json = {
                 name: delta[name] for name in ("item_id", "output_index", "content_index") if name in delta
             }
             yield {"type": f"response.output_text.{kind}", **where, **fields}
@@ -113,7 +114,8 @@ class Output:
         return (item if same else split_fields(item)[0]) | {"content": content}
 
     def _part(self, block: Block, part: Json) -> Json:
-        shown, no_logprobs = self._shown[block], {"logprobs": []} if "logprobs" in part else {}
+        shown = self._shown[block]
+        no_logprobs: Json = {"logprobs": []} if "logprobs" in part else {}
         if part.get("text") == shown:
             return part if LOGPROBS in self._included else part | no_logprobs
         annotations = {"annotations": list(self._annotations[block])} if "annotations" in part else {}

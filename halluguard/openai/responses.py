@@ -85,7 +85,7 @@ class ResponsesExchange(ApiExchange):
     def read(self, reply: Json) -> Iterator[Part]:
         if not (self.streams or isinstance(reply.get("output"), list)):
             raise ModelError(NOT_OPENAI)
-        event = reply if self.streams else {"type": _ENDINGS[0], "response": reply}
+        event: Json = reply if self.streams else {"type": _ENDINGS[0], "response": reply}
         if event.get("type") in _ENDINGS:
             self._ending = event
             for place, item in enumerate(event["response"].get("output") or ()):

@@ -19,13 +19,16 @@ def admit(scope: Scope, token: str | None) -> Scope:
     """The request without the token, which must never reach the upstream. Raises if it may not enter."""
     if token is None:
         _require_local(scope)
-    shown = [header for header in scope["headers"] if token and _shows(*header, token.encode())]
+    shown = [(k, v) for k, v in scope["headers"] if token and _shows(k, v, token.encode())]
     if token and not shown:
         raise Refused(
             401, f"Give the server's token as a bearer token, or in the header {wire.TOKEN_HEADER}."
         )
     own = wire.TOKEN_HEADER.encode()
-    return {**scope, "headers": [each for each in scope["headers"] if each not in shown and each[0] != own]}
+    return {
+        **scope,
+        "headers": [each for each in scope["headers"] if tuple(each) not in shown and each[0] != own],
+    }
 
 
 def is_loopback(host: str) -> bool:

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 AT_ONCE = 32  # checks that compute at the same time
 
-_EXAMPLE = {"answer": "Refunds take 90 days.", "context": ["Refunds take 30 days."]}
+_EXAMPLE: dict[str, Any] = {"answer": "Refunds take 90 days.", "context": ["Refunds take 30 days."]}
 _REPORT_FIELDS: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Report)}
 _REPORT = create_model("Report", version=int, ok=bool, risk=float | None, **_REPORT_FIELDS)
 

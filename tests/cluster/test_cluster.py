@@ -201,7 +201,9 @@ class TestServer:
                 stalled = stack.enter_context(socket.create_connection(("127.0.0.1", http.base_url.port)))
                 stalled.sendall(b"POST /v1/score HTTP/1.1\r\nhost: a\r\ncontent-length: 99\r\n\r\n{")
             report = http.post("/v1/check", json={"answer": ANSWER, "context": CONTEXT}).json()
-            assert report["text"] == ANSWER.replace("Refunds take 90 days. ", "")
+            assert (
+                report["text"] == Guard(detector=ScriptedDetector("90")).check(ANSWER, context=CONTEXT).text
+            )
             assert http.post("/v1/score", content=b" " * 100_001).status_code == 413
             assert http.post("/v1/score", content=b"{").status_code == 400
             assert 'halluguard_open_requests{replica="' in http.get("/metrics").text
