@@ -45,7 +45,7 @@ from halluguard.hooks.settings import (
 from halluguard.hooks.vouching import summary, without_marked
 from halluguard.models.generators import refusals
 from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
-from halluguard.structured import tool_error
+from halluguard.structured import is_tool_error, tool_error
 
 __all__ = [
     "KEY",
@@ -86,6 +86,7 @@ __all__ = [
     "closing_all",
     "first_prompt",
     "identity_of",
+    "is_tool_error",
     "joined",
     "kept_context",
     "lifted_limits",

@@ -17,7 +17,7 @@ from llama_index_halluguard.generator import LlamaIndexGenerator, Reader, Reply,
 from llama_index_halluguard.messages import Request, as_messages, translate
 from llama_index_halluguard.react import Steps, is_react, tools_in
 from llama_index_halluguard.rebuilding import THINKING, Rebuilder
-from llama_index_halluguard.stopping import stopped
+from llama_index_halluguard.stopping import ONE_WORD, stopped
 
 
 class ModelCall(hooks.Exchange[Reply]):
@@ -132,7 +132,7 @@ class ModelCall(hooks.Exchange[Reply]):
             raise HallucinationError(report)
         action = self._steps.action if self._steps else ""
         for call in self.calls() if action and self.refusals else ():
-            name = stopped(call.name, self.refusals[call.id])
+            name = stopped(call.name, self.refusals[call.id]).translate(ONE_WORD)
             action = action.replace(f"Action: {call.name}", f"Action: {name}")
         parts = [*self._new_thoughts(), *parts, Text(action)]
         last = self._rebuilder.finish(parts, changed=self.changed or bool(action))

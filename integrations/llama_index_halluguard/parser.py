@@ -27,8 +27,6 @@ class GuardOutputParser(BaseOutputParser):
         caller = find_caller()  # the prompt is still on the stack, so nothing is kept between two calls
         if caller.inner:
             return output
-        settings, model = (
-            call_settings(caller.arguments.get(KEY)),
-            caller.llm and LlamaIndexGenerator(caller.llm),
-        )
+        settings = call_settings(caller.arguments.get(KEY))
+        model = LlamaIndexGenerator(caller.llm) if caller.llm else None
         return Observed(self._hook, translate("", caller), settings, model, [output]).run()

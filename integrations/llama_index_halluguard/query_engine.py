@@ -1,6 +1,6 @@
 """`GuardedQueryEngine`: any query engine, with its answer checked against its source nodes."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.response.schema import RESPONSE_TYPE
@@ -9,7 +9,7 @@ from llama_index.core.prompts.mixin import PromptMixinType
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from halluguard import InputError
-from halluguard.hooks import Hook, HookOptions
+from halluguard.hooks import HookOptions
 from llama_index_halluguard.responses import Wrapper
 
 
@@ -30,7 +30,7 @@ class GuardedQueryEngine(Wrapper, BaseQueryEngine):
                 "index.as_query_engine(). For a chat engine or an agent, wrap its model in GuardedLLM."
             )
         BaseQueryEngine.__init__(self, inner.callback_manager)
-        super().__init__(inner, llm, Hook(**options))
+        super().__init__(inner, llm, options)
 
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         return self._guard(query_bundle, self.inner.query(query_bundle))
@@ -43,6 +43,12 @@ class GuardedQueryEngine(Wrapper, BaseQueryEngine):
 
     async def aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return await self.inner.aretrieve(query_bundle)
+
+    def synthesize(self, query_bundle: QueryBundle, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
+        return self._guard(query_bundle, self.inner.synthesize(query_bundle, *args, **kwargs))
+
+    async def asynthesize(self, query_bundle: QueryBundle, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
+        return await self._aguard(query_bundle, await self.inner.asynthesize(query_bundle, *args, **kwargs))
 
     def _get_prompt_modules(self) -> PromptMixinType:
         """The prompts keep the names that they have on the inner engine."""

@@ -99,7 +99,7 @@ class Rebuilder:
         fields = without_text(message.additional_kwargs) if changed else dict(message.additional_kwargs)
         texts, signatures = iter(self._texts.values()), iter(fields.get(_SIGNATURES) or ())
         cited = [part.data for parts in self._cited.values() for part in parts]
-        signed = []
+        signed: list[tuple[Any, Any]] = []
         for block in message.blocks:
             signature = next(signatures, None)
             if isinstance(block, TextBlock):

@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
 from contextlib import aclosing, closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from llama_index.core.base.response.schema import RESPONSE_TYPE, PydanticResponse, Response, StreamingResponse
 from llama_index.core.llms import LLM
@@ -24,16 +24,10 @@ _LABEL = re.compile(r"((?:\A|\n(?:-+\n)?)Response \d{1,6}: )")  # of each answer
 class Wrapper:
     """What a guarded engine and a guarded synthesizer share. It holds nothing about any one response."""
 
-    def __init__(self, inner: Any, llm: LLM | None, hook: Hook) -> None:
-        self.inner, self._hook, self._writer = inner, hook, Writer(inner, llm)
-        if self._writer.generator() is None and hook.guard.on_flag == "repair":
+    def __init__(self, inner: Any, llm: LLM | None, options: Any) -> None:
+        self.inner, self._hook, self._writer = inner, Hook(**options), Writer(inner, llm)
+        if self._writer.generator() is None and self._hook.guard.on_flag == "repair":
             raise InputError(f"Repairs need a model, and this {type(inner).__name__} has none. Pass `llm=`.")
-
-    def synthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
-        return self._guard(query, self.inner.synthesize(query, *args, **kwargs))
-
-    async def asynthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
-        return await self._aguard(query, await self.inner.asynthesize(query, *args, **kwargs))
 
     def _guard(self, query: QueryType, response: RESPONSE_TYPE) -> Any:
         """The same response, with checked text. A stream's report is whole once the stream has ended."""
@@ -55,7 +49,7 @@ class Answer:
     """One response, and what it is checked against."""
 
     def __init__(self, hook: Hook, settings: CallSettings, writer: Writer, query: QueryType, response: Any):
-        if not isinstance(response, RESPONSE_TYPE):
+        if not isinstance(response, get_args(RESPONSE_TYPE)):
             raise InputError(f"The engine gave a {type(response).__name__}. It must give a `Response`.")
         self._hook = replace(hook, on_report=self._attach).joined(replace(hook, on_verdict=None))
         self._response, self._guard, self._model = response, hook.guard, writer.generator()

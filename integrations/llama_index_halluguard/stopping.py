@@ -9,21 +9,23 @@ import re
 from llama_index.core.base.llms.types import TextBlock
 from llama_index.core.llms import ChatMessage
 
-from halluguard.hooks import KEY
+from halluguard.hooks import KEY, is_tool_error
 
-_ONE_WORD = str.maketrans(" ()", "\xa0[]")  # ReAct's parser ends a name at a space or a parenthesis
-_REASON = r"\xa0\[(Error:\xa0\S.*)\]"
-_RESULT = re.compile(rf"Tool \S+{_REASON} (?:not found\. Please select a tool that is available\.)?")
-_ACTION = re.compile(rf"(?<=Action: )(\S+){_REASON}")
+ONE_WORD = str.maketrans(" ()", "\xa0[]")  # ReAct's parser ends a name at a space or a parenthesis
+
+_NAME = r"(\S+)\s\[(Error:.*)\]"
+_RESULT = re.compile(rf"Tool {_NAME} (?:not found\. Please select a tool that is available\.|does not exist)")
+_ACTION = re.compile(rf"(?<=Action: ){_NAME}")
 
 
 def stopped(name: str, error: str) -> str:
-    return " ".join(f"{name} [{error}]".split()).translate(_ONE_WORD)
+    return " ".join(f"{name} [{error}]".split())
 
 
 def as_sent(message: ChatMessage) -> ChatMessage:
     """With stopped calls put right, and without our report, as a server may refuse a key of ours."""
-    if KEY not in message.additional_kwargs and "\xa0[Error:" not in (message.content or ""):
+    _, *bracketed = (message.content or "").replace("\xa0", " ").split("[")
+    if KEY not in message.additional_kwargs and not any(map(is_tool_error, bracketed)):
         return message
     fields = {name: value for name, value in message.additional_kwargs.items() if name != KEY}
     blocks = [TextBlock(text=_restored(b.text)) if isinstance(b, TextBlock) else b for b in message.blocks]
@@ -31,4 +33,4 @@ def as_sent(message: ChatMessage) -> ChatMessage:
 
 
 def _restored(text: str) -> str:
-    return _ACTION.sub(r"\1", _RESULT.sub(lambda found: found[1].replace("\xa0", " "), text))
+    return _ACTION.sub(r"\1", _RESULT.sub(lambda found: found[2].replace("\xa0", " "), text))

@@ -7,11 +7,11 @@ from llama_index.core.base.response import schema
 from llama_index.core.callbacks import CallbackManager
 from llama_index.core.llms import LLM, ChatMessage
 from llama_index.core.response_synthesizers import BaseSynthesizer
-from llama_index.core.schema import NodeWithScore, TextNode
+from llama_index.core.schema import NodeWithScore, QueryType, TextNode
 from pydantic import BaseModel
 
 from halluguard import InputError
-from halluguard.hooks import Hook, HookOptions
+from halluguard.hooks import HookOptions
 from llama_index_halluguard.responses import Wrapper
 
 
@@ -29,7 +29,13 @@ class GuardedSynthesizer(Wrapper, BaseSynthesizer):
             raise InputError(
                 f"The synthesizer is of type {type(inner).__name__}. Pass get_response_synthesizer(llm=llm)."
             )
-        super().__init__(inner, llm, Hook(**options))  # the inner one has all that the base class sets up
+        super().__init__(inner, llm, options)  # the inner one has all that the base class sets up
+
+    def synthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> schema.RESPONSE_TYPE:
+        return self._guard(query, self.inner.synthesize(query, *args, **kwargs))
+
+    async def asynthesize(self, query: QueryType, *args: Any, **kwargs: Any) -> schema.RESPONSE_TYPE:
+        return await self._aguard(query, await self.inner.asynthesize(query, *args, **kwargs))
 
     def get_response(self, query_str: str, text_chunks: Sequence[str], **kwargs: Any) -> Any:
         text = self.inner.get_response(query_str, text_chunks, **kwargs)

@@ -13,6 +13,7 @@ from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.tools import FunctionTool
+from pydantic import BaseModel
 
 from llama_index_halluguard import (
     GuardedLLM,
@@ -21,7 +22,7 @@ from llama_index_halluguard import (
     GuardEventHandler,
     GuardOutputParser,
 )
-from tests.leaks.table import ANSWER, EVIDENCE, QUESTION, Hook, Seen
+from tests.leaks.table import ANSWER, BAD, EVIDENCE, QUESTION, SHOWN, Hook, Seen
 from tests.llama_index_fakes import Finds, ScriptedLLM, call, query_engine
 
 QUERIES = ["query", "aquery", "streaming query", "streaming aquery"]
@@ -127,6 +128,23 @@ def chat_engine_row(mode):
     return run
 
 
+def ask_agent(agent, way):
+    async def converse():
+        handler = agent.run(QUESTION, memory=memory)
+        return await collect(handler.stream_events()), await handler
+
+    memory = ChatMemoryBuffer.from_defaults()
+    events, result = asyncio.run(converse())
+    streamed = [event for event in events if isinstance(event, AgentStream)]
+    everything, text = {
+        "AgentStream": (streamed, "".join(event.delta for event in streamed)),
+        "all events": (events, streamed[-1].response),
+        "result": (result, result.response.content),
+        "memory": (memory.get_all(), memory.get_all()[-1].content),
+    }[way]
+    return Seen(everything, text.rpartition("Answer: ")[2])
+
+
 def agent_row(kind):
     def run(way, scene):
         react = kind is ReActAgent
@@ -138,24 +156,41 @@ def agent_row(kind):
                 return "Thought: I need them.\nAction: terms\nAction Input: {}" if react else [call("terms")]
             return ("Thought: I have them.\nAnswer: " if react else "") + scene.reply(texts)
 
-        async def converse():
-            tool = FunctionTool.from_defaults(lambda: EVIDENCE, name="terms", description="The terms.")
-            agent = kind(llm=GuardedLLM(ScriptedLLM(reply), guard=scene.guard), tools=[tool])
-            handler = agent.run(QUESTION, memory=memory)
-            return await collect(handler.stream_events()), await handler
-
-        memory = ChatMemoryBuffer.from_defaults()
-        events, result = asyncio.run(converse())
-        streamed = [event for event in events if isinstance(event, AgentStream)]
-        everything, text = {
-            "AgentStream": (streamed, "".join(event.delta for event in streamed)),
-            "all events": (events, streamed[-1].response),
-            "result": (result, result.response.content),
-            "memory": (memory.get_all(), memory.get_all()[-1].content),
-        }[way]
-        return Seen(everything, text.rpartition("Answer: ")[2])
+        tool = FunctionTool.from_defaults(lambda: EVIDENCE, name="terms", description="The terms.")
+        return ask_agent(kind(llm=GuardedLLM(ScriptedLLM(reply), guard=scene.guard), tools=[tool]), way)
 
     return run
+
+
+def stopped_call_row(way, scene):
+    """The planted word is in the tool's result, so it shows wherever the call has run."""
+
+    def refund(order_id: str) -> str:
+        """Pay money back."""
+        return BAD
+
+    def reply(texts):
+        if QUESTION not in texts:
+            return scene.reply(texts)
+        return [call("refund", order_id="W-7781")] if texts[-1] == QUESTION else SHOWN
+
+    llm = GuardedLLM(ScriptedLLM(reply), guard=scene.guard)
+    return ask_agent(FunctionAgent(llm=llm, tools=[refund], system_prompt=EVIDENCE), way)
+
+
+class Terms(BaseModel):
+    """The shop's terms."""
+
+    text: str
+
+
+def withheld_field_row(way, scene):
+    def reply(texts):
+        return [call("Terms", text=ANSWER)] if QUESTION in texts else scene.reply(texts)
+
+    llm = GuardedLLM(ScriptedLLM(reply), guard=scene.guard).as_structured_llm(Terms)
+    replies = consume(getattr(llm, way)([ChatMessage(EVIDENCE, role="system"), ChatMessage(QUESTION)]))
+    return Seen(replies, (replies[-1] if "stream" in way else replies).raw.text)
 
 
 def parser_row(way, scene):
@@ -197,6 +232,8 @@ HOOKS = [
         protecting(f"GuardedLLM in {k.__name__}", AGENT_WAYS, agent_row(k))
         for k in (FunctionAgent, ReActAgent)
     ),
+    Hook("GuardedLLM with a stopped call", AGENT_WAYS, AGENT_WAYS, stopped_call_row, ["drop"]),
+    Hook("GuardedLLM with a withheld field", CHATS, CHATS, withheld_field_row, ["drop", "review"]),
     Hook("GuardOutputParser", ["query", "aquery", "chat", "stream_chat"], ["query", "aquery"], parser_row),
     Hook("GuardEventHandler", QUERIES, [], handler_row, policies=["drop"]),
 ]

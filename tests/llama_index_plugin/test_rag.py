@@ -186,7 +186,7 @@ def test_a_stream_that_was_already_read_is_still_checked():
 async def test_the_other_methods_are_guarded():
     guard, query = quoting_guard(), QueryBundle("Terms?")
     engine = GuardedQueryEngine(query_engine(always(ANSWER), SHOWN), guard=guard)
-    assert str(engine.synthesize(query, engine.retrieve(query))) == SHOWN
+    assert str(engine.synthesize(query_bundle=query, nodes=engine.retrieve(query))) == SHOWN
     assert str(await engine.asynthesize(query, await engine.aretrieve(query))) == SHOWN
     synthesizer = GuardedSynthesizer(get_response_synthesizer(llm=always(ANSWER)), guard=guard)
     assert synthesizer.get_response("Terms?", [SHOWN]) == SHOWN
