@@ -49,7 +49,7 @@ def test_there_is_no_import_cycle():
 
 def test_the_langchain_plugin_imports_only_public_names_and_the_hooks():
     public = {"halluguard", "halluguard.hooks", "halluguard.models", "halluguard.models.generators"}
-    for file in (PACKAGE.parent / "integrations" / "langchain_halluguard").glob("*.py"):
+    for file in (PACKAGE.parent / "integrations").glob("*/*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "halluguard":
                 assert node.module in public, file.name
