@@ -47,7 +47,7 @@ def test_there_is_no_import_cycle():
     assert set(TopologicalSorter(graph).static_order()) >= graph.keys()  # a cycle raises, and is named
 
 
-def test_the_langchain_plugin_imports_only_public_names_and_the_hooks():
+def test_a_plugin_imports_only_public_names_and_the_hooks():
     public = {"halluguard", "halluguard.hooks", "halluguard.models", "halluguard.models.generators"}
     for file in (PACKAGE.parent / "integrations").glob("*/*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
