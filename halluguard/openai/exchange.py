@@ -34,7 +34,7 @@ class ApiExchange(Exchange[list[Json]]):
         super().__init__(hook, messages, settings, model)
         self.body = self.options = model.body
         self.streams, self.tokens = streams, TokenReader()
-        self._link = model.link
+        self.own_model, self._link = model, model.link
         self._begun: Any = begun
 
     @staticmethod
@@ -93,6 +93,10 @@ class OwnModel(Generator):
         self._api, self.link, self.body = api, link, body
         self.name = name_in(body) or "default"
         self.identity = (link.server, self.name)
+
+    def name_if_unnamed(self, name: str | None) -> None:
+        if name and not self.body.get("model"):
+            self.body, self.name, self.identity = self.body | {"model": name}, name, (self.link.server, name)
 
     def stream(self, prompt: Prompt) -> Iterable[Chunk]:
         yield refusals.sample(self, self._ask, prompt)

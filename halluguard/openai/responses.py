@@ -24,7 +24,7 @@ from halluguard.models.generators import Chunk, Prompt
 from halluguard.openai.exchange import ApiExchange, with_settings
 from halluguard.openai.link import NOT_OPENAI, Json, Link
 from halluguard.openai.output import LOGPROBS, Block, Output, is_text, text_parts
-from halluguard.openai.stored import RESULTS, earlier_items
+from halluguard.openai.stored import RESULTS, earlier_items, prompt_sources, prompt_variables
 from halluguard.report import Report
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -46,6 +46,7 @@ class ResponsesExchange(ApiExchange):
         self._cited = Counter[Block]()
         self._done: dict[int, Json] = {}  # the items that are not messages
         self._ending: Json | None = None
+        self._awaits_prompt = bool(self.body.get("prompt"))  # a stored one, which only the response shows
 
     @staticmethod
     def messages_of(body: Json, link: Link) -> list[Any]:
@@ -57,7 +58,7 @@ class ResponsesExchange(ApiExchange):
         system = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
         given = body.get("input") or []
         given = given if isinstance(given, list) else [{"role": "user", "content": given}]
-        return [*system, *_variables(body), *earlier_items(body, link), *given]
+        return [*system, *prompt_variables(body), *earlier_items(body, link), *given]
 
     @staticmethod
     def request(body: Json, prompt: Prompt) -> Json:
@@ -86,6 +87,10 @@ class ResponsesExchange(ApiExchange):
         if not (self.streams or isinstance(reply.get("output"), list)):
             raise ModelError(NOT_OPENAI)
         event: Json = reply if self.streams else {"type": _ENDINGS[0], "response": reply}
+        if self._awaits_prompt and (response := event.get("response")):
+            self._awaits_prompt = False
+            self.own_model.name_if_unnamed(response.get("model"))
+            yield from prompt_sources(response)
         if event.get("type") in _ENDINGS:
             self._ending = event
             for place, item in enumerate(event["response"].get("output") or ()):
@@ -169,12 +174,6 @@ class ResponsesExchange(ApiExchange):
         events = self._output.events(parts, self._ending, changed=self.changed)
         events[-1]["response"] |= self.metadata(report)
         return events if self.streams else [events[-1]["response"]]
-
-
-def _variables(body: Json) -> list[Json]:
-    """What the application fills into a prompt that the provider stores."""
-    values = ((body.get("prompt") or {}).get("variables") or {}).values()
-    return [{"role": "user", "content": value if isinstance(value, str) else [value]} for value in values]
 
 
 def _kind(item: Json) -> str:

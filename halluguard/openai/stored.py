@@ -1,9 +1,9 @@
-"""The earlier turns that the Responses API keeps for a caller. The model reads them, so they are evidence."""
+"""The turns and prompts that the Responses API keeps for a caller. The model reads them, and so do we."""
 
 from typing import Any
 from urllib.parse import quote
 
-from halluguard.hooks import Message
+from halluguard.hooks import Message, Source, translate
 from halluguard.openai.link import Json, Link
 
 MAX_REQUESTS = 50  # for one answer; each gives up to 100 items
@@ -20,6 +20,19 @@ _UNREAD = "Earlier turns that the provider stores were not used as evidence, as 
 
 class _TooMany(Exception):
     pass
+
+
+def prompt_variables(body: Json) -> list[Json]:
+    """What the application fills into a stored prompt."""
+    values = ((body.get("prompt") or {}).get("variables") or {}).values()
+    return [{"role": "user", "content": value if isinstance(value, str) else [value]} for value in values]
+
+
+def prompt_sources(response: Json) -> list[Source]:
+    """The system messages of a stored prompt, which a response repeats as its `instructions`."""
+    given = response.get("instructions") or []
+    messages = translate(given if isinstance(given, list) else [("system", given)])
+    return [Source(Message("document", message.text)) for message in messages if message.role == "system"]
 
 
 def earlier_items(body: Json, link: Link) -> list[Any]:

@@ -4,6 +4,7 @@ import json
 import random
 from itertools import pairwise
 
+import httpx
 import openai
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
@@ -316,3 +317,10 @@ def test_logprobs_that_only_the_detector_needs_are_not_handed_on(streams):
         response = client.responses.create(model=MODEL, input=ASK["messages"])
     assert (report["ok"], completion.choices[0].logprobs) == (True, None)
     assert (response.halluguard["ok"], response.output[0].content[0].logprobs) == (True, [])
+
+
+@both_modes
+def test_a_client_with_its_own_httpx_client_is_guarded(streams):
+    with Upstream(Says(GOOD, BAD)) as server, httpx.Client(trust_env=False) as http:
+        client = guarded(openai.OpenAI(base_url=server.base, api_key="k", http_client=http), guard())
+        assert ask(client, streams)[0].choices[0].message.content == GOOD

@@ -185,3 +185,18 @@ def test_a_background_response_is_refused_before_it_is_begun():
     ):
         client.responses.create(**ASK, background=True)
     assert not server.requests
+
+
+def test_a_stored_prompt_is_evidence_and_names_the_reviewer():
+    def is_found(sentence, evidence):
+        return 0.3 if any(sentence.text in passage.text for passage in evidence.passages) else 1.0
+
+    detector = ScriptedDetector(is_found)
+    detector.review_threshold = 0.2
+    message = {"type": "message", "content": [{"type": "output_text", "text": GOOD}]}
+    stored = [{"type": "message", "role": "developer", "content": [{"type": "input_text", "text": GOOD}]}]
+    reply = Raw({"model": MODEL, "instructions": stored, "output": [message]})
+    with connected("sync", Guard(detector=detector), reply) as (client, server):
+        response = client.responses.create(input=[], prompt={"id": "p", "variables": {"q": "Terms?"}})
+    (verdict,) = response.halluguard["sentences"]
+    assert (verdict["risk"], verdict["reviewed"], server.reviews[-1]["model"]) == (0.3, True, MODEL)
