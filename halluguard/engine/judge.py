@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -75,6 +76,12 @@ class Judge:
     def works(self) -> bool:
         """Whether another attempt at a sentence could pass."""
         return isinstance(self._scorer, Scorer) and self.error is None and not self._lacks_evidence
+
+    def identify(self, evidence: Evidence) -> None:
+        """Name the detector and its threshold, for a check that may need no model. `start` notes faults."""
+        with suppress(Exception):
+            self.identity = self._policy.detector.identity
+            self.threshold = threshold_of(self._policy, self._policy.detector, evidence)
 
     def start(self, evidence: Evidence) -> None:
         """Load the detector and index the evidence. A failure counts only once a sentence needs them."""

@@ -40,8 +40,7 @@ class Loop:
         """The loop over one JSON value: structured output, or the arguments of a call."""
         limit_length(len(text))
         pipeline = Pipeline(policy, inputs, None, text)
-        piece = Piece("", Sentence(0, len(text), text, "verbatim", block="json"), Place(0))
-        return cls("check", pipeline, lambda: pipeline.handle([piece]))
+        return cls("check", pipeline, lambda: _read_value(pipeline, text))
 
     def run(self) -> Run:
         started, pipeline = time.time_ns(), self.pipeline
@@ -81,6 +80,11 @@ def _read(pipeline: Pipeline, whole: Chunk | None) -> Run:
         for chunk in chunks:
             yield from pipeline.handle(split(chunk))
     yield from pipeline.handle(split(whole or Chunk(""), last=True))
+
+
+def _read_value(pipeline: Pipeline, text: str) -> Run:
+    pipeline.judge.identify(pipeline.evidence)
+    yield from pipeline.handle([Piece("", Sentence(0, len(text), text, "verbatim", block="json"), Place(0))])
 
 
 def limit_length(length: int) -> None:

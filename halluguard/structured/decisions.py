@@ -84,9 +84,10 @@ class Decisions:
 
     def _is_measured(self, field: Field) -> bool:
         """Whether a number is of a kind that the sources have, or has no decision beside it."""
-        if not self.decides and (
-            self.documents or (self._measured and abs(float(field.wording)) > kinds.LARGEST_COUNT)
-        ):
+        size = abs(float(field.wording))
+        is_weight = 0 < size < 1 and not self.is_mentioned(field)
+        could_be_given = self.documents or (self._measured and size > kinds.LARGEST_COUNT)
+        if could_be_given and not (self.decides or is_weight):
             return True
         unit = unit_named(field.key.rpartition(" ")[2])
         return not self._measured.isdisjoint([*field.key.split(), unit and unit.dimension])

@@ -133,10 +133,12 @@ class Extraction:
         # Twice a dose is no dose, so a measure is worked out only where its key says so.
         may_follow = _SUMMED.search(field.key) or not any(finding.kind == "measure" for finding in findings)
         accepted = ("same", "derived") if may_follow else ("same",)
-        if kind != "phrase" and findings and all(finding.status in accepted for finding in findings):
-            return self._presumed(field, [span[0] for span in findings[0].sources], [])
-        if may_follow and self._follows(field):
-            return Ruling("supported", doubt=True)
+        is_known = kind != "phrase" and findings and all(finding.status in accepted for finding in findings)
+        if is_known or (may_follow and self._follows(field)):
+            # A formula may be a coincidence, so a number is weighed against those that stand by its key.
+            rivals = self._where.rivals(field, self._where.nearest(field.key)) if kind == "number" else []
+            lines = [span[0] for span in findings[0].sources] if is_known else []
+            return self._presumed(field, lines, rivals)
         conflicts = [finding.reason for finding in findings if finding.status == "conflict"]
         is_decisive = any(finding.decisive for finding in findings)
         # A small number may count things, or stand for "a", "no" or "II".
