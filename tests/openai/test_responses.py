@@ -197,6 +197,6 @@ def test_a_stored_prompt_is_evidence_and_names_the_reviewer():
     stored = [{"type": "message", "role": "developer", "content": [{"type": "input_text", "text": GOOD}]}]
     reply = Raw({"model": MODEL, "instructions": stored, "output": [message]})
     with connected("sync", Guard(detector=detector), reply) as (client, server):
-        response = client.responses.create(input=[], prompt={"id": "p", "variables": {"q": "Terms?"}})
+        response = client.responses.create(input="Hi.", prompt={"id": "p", "variables": {"q": "Terms?"}})
     (verdict,) = response.halluguard["sentences"]
     assert (verdict["risk"], verdict["reviewed"], server.reviews[-1]["model"]) == (0.3, True, MODEL)
