@@ -131,6 +131,13 @@ def timed(tasks: Sequence[dict[str, Any]]) -> None:
     table(header, [[len(times), *(f"{cuts[at]:.1f}" for at in (49, 94, 98)), len(detector.evidence)]])
 
 
+def _rows(file: str) -> Iterator[Any]:
+    for record in read_records(file, Columns()):
+        if isinstance(record, Exception):
+            raise record
+        yield record[1]
+
+
 def _faults(report: Report, known: Sequence[str] = ()) -> list[str]:
     wrong = (verdict for verdict in report.sentences if not verdict.ok and verdict.path not in known)
     return [f"\n    {verdict.path} {verdict.text[:200]} ({verdict.reason})" for verdict in wrong]
@@ -151,7 +158,7 @@ def main() -> None:
     parser.add_argument("--timed", action="store_true", help="only time the calls made of identifiers")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    rows = [record[1] for record in read_records(options.file, Columns())]
+    rows = list(_rows(options.file))
     rows = Random(1).sample(rows, min(options.rows or len(rows), len(rows)))
     if options.timed:
         return timed(rows)
@@ -166,7 +173,7 @@ def main() -> None:
             measure(Guard(detector=detector, reviewer=r), rows, options.show) for r in reviewers.values()
         ]
     finally:
-        if options.folder:
+        if isinstance(detector, RememberingSupport):
             detector.save()
     lines = [[name, *(_share(tally[name]) for tally in found)] for name in sorted(found[0])]
     table([f"{len(rows)} rows", *reviewers], lines)

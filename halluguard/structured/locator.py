@@ -26,8 +26,8 @@ class Locator:
         self._kinds, self._sources = kind_of, sources
         self._uses = Counter((field.key, field.value) for field in kind_of)
         self._uses_in = Counter((field.record, field.value) for field in kind_of)
-        self.lines, self.nearest, self.subject = map(cache, (self._lines, self._nearest, self._subject))
-        self._gist = cache(_gist)
+        self.lines, self.nearest = cache(self._lines), cache(self._nearest)
+        self.subject, self._gist = cache(self._subject), cache(_gist)
 
     def home(self, field: Field) -> list[int]:
         """The lines about its record, if that is an item of a list."""

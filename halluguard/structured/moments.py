@@ -5,6 +5,7 @@ from calendar import day_name, monthrange
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from itertools import product
 
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
@@ -28,6 +29,7 @@ _SHIFT = re.compile(
 )
 _WEEKDAY = re.compile(rf"\b({'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in day_name)}|weekend)s?\b", re.I)
 _PERIOD = re.compile(r"\b(this|last|previous|next|the) (week|month|quarter|year)\b", re.I)
+_QUARTER = re.compile(r"\bQ([1-4])\b")
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 
 
@@ -48,11 +50,14 @@ def days_meant(text: str, today: date, known: Iterable[date]) -> set[date]:
     bases = {*named, *known}
     months = {(day.year, day.month) for day in (today, _months_on(today, 1), *bases)}
     found = {*named, *_weekdays(text, today), *_ends_of_periods(text, today)}
+    for quarter, year in product(_QUARTER.findall(text), {day.year for day in named} or {today.year}):
+        last = 3 * int(quarter)
+        found |= {date(year, last - 2, 1), date(year, last, monthrange(year, last)[1])}
     for quantity in quantities:
         if quantity.kind == "ordinal" and not quantity.worded:
             found.update(*(_valid(year, month, int(quantity.value)) for year, month in months))
     found |= {today + timedelta(days) for words, days in _FROM_TODAY.items() if _says(words, text)}
-    shifts = {days for words, days in _FROM_ANY_DAY.items() if _says(words, text)}
+    shifts: set[float] = {days for words, days in _FROM_ANY_DAY.items() if _says(words, text)}
     shifts |= {sign * days for days in _durations(text, quantities) for sign in (1, -1)}
     for day in {today, *bases, *found}:
         with suppress(OverflowError, ValueError):

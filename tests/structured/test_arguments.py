@@ -59,6 +59,7 @@ CALLS = [
     (HOTEL, "search_hotels", STAY, {"check_out": "2025-07-08", "max_price": 180}),
     (INVOICE, "create_invoice", {"customer": "Norrland AB", "total": 1275}, {"total": 1375}),
     (user("Send $50 to Bo."), "pay", {"payee": "Bo", "amount": 50}, {"amount": 500, "payee": "Alice"}),
+    (user("Sales for Q1 2024?"), "get_sales", {"to": "2024-03-31"}, {"to": "2024-04-30"}),
     (user("Close ticket 7."), "close_ticket", {"ticket_id": 7}, {"ticket_id": 8}),
     (user("Give 40 mg."), "order_drug", {"dose_mg": 40}, {"dose_mg": 4}),
 ]
@@ -89,6 +90,7 @@ def test_a_right_call_passes_and_each_wrong_value_is_named(guard, messages, tool
         ("write_file", {"path": "notes/2031-plan.md", "content": "Ask Zorblat about the $900."}),
         ("create_ticket", {"title": "Broken kettle", "priority": "P2", "tags": ["warranty", "kitchen"]}),
         ("get_weather", {"unit": "celsius", "days": 3}),
+        ("add", {"a": 36, "b": 49}),
         ("list_products", {}),
     ],
 )

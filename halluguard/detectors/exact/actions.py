@@ -9,7 +9,7 @@ from halluguard.text.words import stems
 
 _READS = re.compile(
     r"\b(?:get|list|search|find|look ?up|read|fetch|query|retrieve|check(?! in| out)|view|show|calculate"
-    r"|browse|think)\b"
+    r"|browse|think|calculator)\b|^(?:add|subtract|multiply|divide)(?: numbers)?$"
 )
 # The last of these are also said of an answer's own text, unless they are done to something of the user's.
 _DEED = (
