@@ -37,13 +37,16 @@ def figures(pairs: Sequence[Pair]) -> dict[str, str]:
         np.ones(len(answers.bad)),
         [pair for pair in pairs if pair[0].must_flag + pair[0].must_keep],
     )
+    errors = [  # the sentences that each one lies in
+        [s for s in report.sentences if s.start < end and start < s.end]
+        for row, report in pairs
+        for start, end in row.spans or ()
+    ]
     found = {
         "correct answers untouched": [report.text == row.response for row, report in pairs if row.label == 0],
-        "errors caught": [
-            any(not s.ok and s.start < end and start < s.end for s in report.sentences)
-            for row, report in pairs
-            for start, end in row.spans or ()
-        ],
+        "errors caught": [any(not s.ok for s in error) for error in errors],
+        "errors reviewed": [any(s.reviewed for s in error) for error in errors],
+        "bad answers flagged": answers.flagged[answers.bad],
         "good sentences flagged": sentences.flagged[~sentences.bad],
         "cases right": [not measure_cases([pair]).failed for pair in cases],
         "sentences reviewed": [verdict.reviewed for _, report in pairs for verdict in report.sentences],
