@@ -2,32 +2,24 @@
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Mapping
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import httpx2
 
 from halluguard.errors import InputError
-from halluguard.hooks import KEY, CallSettings, Hook, first_prompt, kept_context, off_loop
-from halluguard.openai.chat import ChatExchange
+from halluguard.evidence.passages import read_evidence
+from halluguard.hooks import KEY, CallSettings, Hook, first_prompt, kept_context, off_loop, translate
 from halluguard.openai.exchange import ApiExchange, OwnModel, has_several_answers
 from halluguard.openai.link import Json, Link, StreamFailed, areplies, as_events, is_stream, replies
-from halluguard.openai.responses import ResponsesExchange
-
-APIS: tuple[type[ApiExchange], ...] = (ChatExchange, ResponsesExchange)
 
 _CALL_SETTINGS = ("context", "prompt", "skip")
 _GUARD_SETTINGS = ("on_flag", "threshold", "fallback", "reviewer")
 _OF_THE_RAW_BODY = ("content-length", "content-encoding", "transfer-encoding", "etag", "content-md5")
-
-
-def api_at(path: str) -> type[ApiExchange] | None:
-    """The API that a POST to this path speaks, if it is one that is guarded. Azure's paths have a prefix."""
-    route = "/" + "/".join(filter(None, path.partition("?")[0].lower().split("/")))
-    return next((api for api in APIS if route.endswith(f"/{api.route}")), None)
 
 
 class GuardedCall:
@@ -40,7 +32,7 @@ class GuardedCall:
         self._began = perf_counter()
 
     def run(self) -> httpx2.Response:
-        sent = self._link.post(self._request(), first=True)
+        sent = self._link.forward(self._request())
         if self._settings.skip:
             return sent
         if is_stream(sent, self._body):
@@ -49,21 +41,24 @@ class GuardedCall:
         return self._whole(sent, reply, [each.run()[0] for each in self._exchanges(reply)])
 
     async def arun(self) -> httpx2.Response:
-        sent = await self._link.post(await off_loop(self._request), first=True)
+        sent = await self._link.forward(await off_loop(self._request))
         if self._settings.skip:
             return sent
         if is_stream(sent, self._body):
             return _response(sent, stream=_AsyncEvents(self._astream(sent), sent))
         (reply,) = [reply async for reply in areplies(sent, self._body)]
-        return self._whole(sent, reply, [(await each.arun())[0] for each in self._exchanges(reply)])
+        exchanges = await off_loop(partial(self._exchanges, reply))
+        return self._whole(sent, reply, [(await each.arun())[0] for each in exchanges])
 
-    def _request(self) -> Json:
+    def _request(self) -> Json | None:
         """Whatever can be refused is refused here, before the model is paid for."""
         if self._settings.skip:
             return self._body
         self._settings = replace(self._settings, context=kept_context(self._settings.context))
         try:
             self._messages = self._api.messages_of(self._body, self._link)
+            translate(self._messages)
+            read_evidence(None, self._settings.prompt)
             return self._api.request(self._body, first_prompt(self._hook.guard, self._messages))
         except (AttributeError, TypeError) as error:
             raise InputError(
@@ -75,8 +70,9 @@ class GuardedCall:
         return self._api(self._hook, self._messages, self._settings, model, begun, streams=streams)
 
     def _exchanges(self, reply: Json) -> list[ApiExchange]:
-        """Some gateways send an error with status 200. It holds no answer, and goes on as it is."""
-        if reply.get("error") and not (reply.get("choices") or reply.get("output")):
+        """An error that a gateway sends with status 200, and a queued response, go on as they are."""
+        is_pending = reply.get("status") in ("queued", "in_progress")
+        if (is_pending or reply.get("error")) and not (reply.get("choices") or reply.get("output")):
             return []
         return [self._exchange(answer, streams=False) for answer in self._api.split([reply])]
 
@@ -111,9 +107,12 @@ class GuardedCall:
 
 def _read_settings(hook: Hook, given: object) -> tuple[Hook, CallSettings]:
     given = {} if given is None else given
+    if isinstance(given, str):  # as it is in a query
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
     names = (*_CALL_SETTINGS, *_GUARD_SETTINGS)
     if not isinstance(given, Mapping) or not given.keys() <= set(names):
-        raise InputError(f'"{KEY}" must be an object with any of these fields: {", ".join(names)}.')
+        raise InputError(f'"{KEY}" must be a JSON object with any of these fields: {", ".join(names)}.')
     if given.get("reviewer", False) is not False:  # a name would have a server load or contact anything
         raise InputError(
             "A request can only set `reviewer` to false. Name a reviewer where the guard is made."

@@ -7,7 +7,6 @@ from typing import Any
 
 from halluguard.errors import InputError, ModelError
 from halluguard.hooks import (
-    KEY,
     TOOL_CALL,
     TOP_LOGPROBS,
     Call,
@@ -23,7 +22,7 @@ from halluguard.hooks import (
     split_fields,
 )
 from halluguard.models.generators import Chunk, Prompt
-from halluguard.openai.exchange import ApiExchange, has_several_answers, with_settings
+from halluguard.openai.exchange import OR_SKIP, ApiExchange, has_several_answers, with_settings
 from halluguard.openai.link import NOT_OPENAI, Json, Link
 from halluguard.openai.pieces import added, joined_calls
 from halluguard.report import Report
@@ -54,7 +53,7 @@ class ChatExchange(ApiExchange):
     @staticmethod
     def messages_of(body: Json, link: Link) -> list[Any]:
         if "audio" in (body.get("modalities") or ()):
-            raise InputError(f'Speech cannot be guarded. Ask for text, or send "{KEY}": {{"skip": true}}.')
+            raise InputError(f"Speech cannot be guarded. Ask for text. {OR_SKIP}")
         return body.get("messages") or []
 
     @staticmethod
@@ -105,7 +104,8 @@ class ChatExchange(ApiExchange):
         message, delta = choice.pop("message", None), choice.pop("delta", None)
         self._message = self._message or message or {}
         yield from self._read_message((delta if self.streams else message) or {})
-        if "logprobs" in choice and not self.body.get("logprobs"):  # the detector asked for them
+        asked = self.body.get("logprobs")  # in the legacy API, a number that may be 0
+        if "logprobs" in choice and (asked is None or asked is False):  # the detector asked for them
             choice["logprobs"] = None
         free, unknown = split_fields(choice)
         kept = {"index": self._ending["index"]} if self.attempt else {}

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any, TypeVar
 
 import httpx2
@@ -9,9 +10,12 @@ import openai
 
 from halluguard.errors import InputError
 from halluguard.guard import Guard
-from halluguard.hooks import Hook, OnReport, OnVerdict, or_default
-from halluguard.openai.call import GuardedCall, api_at
+from halluguard.hooks import KEY, Hook, OnReport, OnVerdict, or_default
+from halluguard.openai.call import GuardedCall
 from halluguard.openai.link import ONCE_ONLY, Json, Link
+from halluguard.openai.retrieval import Retrieval
+from halluguard.openai.routes import Route, route_of
+from halluguard.openai.snapshots import keep_reports
 
 Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
 
@@ -41,7 +45,9 @@ def guarded(
     layer = _Guarded if isinstance(client, openai.OpenAI) else _AsyncGuarded
     hook = Hook(or_default(guard), redact, on_verdict, on_report, exempt)
     # `with_options` makes a new instance of the client's class, so the guard has to be part of the class.
-    return _copy(client, type(f"Guarded{plain.__name__}", (layer, plain), {"_plain": plain, "_hook": hook}))
+    # Its name is sent as the user agent.
+    fields = {"_plain": plain, "_hook": hook, "__qualname__": f"Guarded{plain.__name__}"}
+    return _copy(client, type(plain.__name__, (layer, plain), fields))
 
 
 def _copy(client: Any, kind: type) -> Any:
@@ -62,14 +68,24 @@ class _Layer:
         """A copy of this client without the guard."""
         return _copy(self, self._plain)
 
-    def _call(self, options: Any, loop: asyncio.AbstractEventLoop | None = None) -> GuardedCall | None:
-        if options.method.lower() != "post" or not (api := api_at(options.url)):
+    @cached_property
+    def chat(self) -> Any:
+        chat = super().chat  # type: ignore[misc]
+        keep_reports(chat.completions)
+        return chat
+
+    def _call(self: Any, options: Any, loop: asyncio.AbstractEventLoop | None = None) -> GuardedCall | None:
+        if not (route := route_of(options.method, options.url)):
             return None
+        link = _ClientLink(self, options, route, loop)
+        if route.stored:
+            query = httpx2.QueryParams(self.qs.stringify(options.params))
+            return Retrieval(route.api, self._hook, link, route.stored, query)
         if not isinstance(options.json_data, dict):
             raise InputError("The request's body is not a dict, so it cannot be guarded. Pass one as `body`.")
         body = {**options.json_data, **(options.extra_json or {})}
         body = {name: value for name, value in body.items() if not isinstance(value, openai.Omit)}
-        return GuardedCall(api, self._hook, _ClientLink(self, options, loop), body)
+        return GuardedCall(route.api, self._hook, link, body)
 
     def _parsed(self: Any, response: httpx2.Response, cast_to: Any, options: Any, **streaming: Any) -> Any:
         """The SDK has no public way to parse a response as the method that asked for it would."""
@@ -99,20 +115,29 @@ class _AsyncGuarded(_Layer):
 class _ClientLink(Link):
     """The client's own requests, with its keys, retries and errors, and this call's headers and timeout."""
 
-    def __init__(self, client: Any, options: Any, loop: asyncio.AbstractEventLoop | None) -> None:
+    def __init__(
+        self, client: Any, options: Any, route: Route, loop: asyncio.AbstractEventLoop | None
+    ) -> None:
         self.server, self.loop = str(client.base_url), loop
         self._client, self._options = client, options
+        self._query = {name: value for name, value in options.params.items() if name != KEY}
+        self._own: Json = {"params": self._query, "idempotency_key": None}  # how our requests differ
+        if route.stored:
+            self._own |= {"url": f"/{route.api.route}", "params": {}}
 
-    def post(self, body: Json, *, first: bool = False) -> Any:
-        return self._send(first, bool(body.get("stream")), json_data=body)
+    def forward(self, body: Json | None) -> Any:
+        return self._send(body, [_RAW.lower()], params=self._query)
+
+    def post(self, body: Json) -> Any:
+        return self._send(body, [_RAW.lower(), ONCE_ONLY], **self._own, method="post")
 
     def get(self, path: str, query: Json) -> Any:
-        params = {**self._options.params, **query}
-        return self._send(False, False, method="get", url=f"/{path}", params=params, json_data=None)
+        changes = self._own | {"method": "get", "url": f"/{path}", "params": self._own["params"] | query}
+        return self._send(None, [_RAW.lower(), ONCE_ONLY], **changes)
 
-    def _send(self, first: bool, stream: bool, **changes: Any) -> Any:
-        left_out = (_RAW.lower(),) if first else (_RAW.lower(), ONCE_ONLY)
+    def _send(self, body: Json | None, left_out: list[str], **changes: Any) -> Any:
         headers = {k: v for k, v in (self._options.headers or {}).items() if k.lower() not in left_out}
-        changes |= {"headers": headers, "extra_json": None} | ({} if first else {"idempotency_key": None})
+        changes |= {"json_data": body, "extra_json": None, "headers": headers}
         options = self._options.model_copy(update=changes)
-        return self._client._plain.request(self._client, httpx2.Response, options, stream=stream)
+        streams = bool((body or options.params).get("stream"))
+        return self._client._plain.request(self._client, httpx2.Response, options, stream=streams)

@@ -6,13 +6,15 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from halluguard.hooks import CallSettings, Exchange, Hook, TokenReader, name_in, refusals, settings_for
+from halluguard.hooks import KEY, CallSettings, Exchange, Hook, TokenReader, name_in, refusals, settings_for
 from halluguard.models.generators import Chunk, Generator, Prompt
 from halluguard.openai.link import Json, Link, areplies, replies
 
 # Our own requests keep the fields that say who answers, for whom and how. Tools, formats and limits go.
 _ROUTING = ("model", "provider", "service_tier", "user", "safety_identifier")
 _KEPT = (*_ROUTING, "reasoning", "reasoning_effort", "chat_template_kwargs")
+
+OR_SKIP = f'To have it unchecked, send "{KEY}": {{"skip": true}}.'
 
 
 class ApiExchange(Exchange[list[Json]]):

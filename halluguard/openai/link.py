@@ -36,8 +36,12 @@ class Link(ABC):
     loop: asyncio.AbstractEventLoop | None = None
 
     @abstractmethod
-    def post(self, body: Json, *, first: bool = False) -> Any:
-        """The response of the route that the caller asked for. `first` marks the caller's own request."""
+    def forward(self, body: Json | None) -> Any:
+        """The response to the caller's own request, with this body and without our settings."""
+
+    @abstractmethod
+    def post(self, body: Json) -> Any:
+        """The response to a request of ours for an answer, from the same API."""
 
     @abstractmethod
     def get(self, path: str, query: Json) -> Any:

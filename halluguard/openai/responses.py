@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from halluguard.errors import InputError, ModelError
+from halluguard.errors import ModelError
 from halluguard.hooks import (
-    KEY,
     TOOL_CALL,
     TOP_LOGPROBS,
     Call,
@@ -24,7 +23,7 @@ from halluguard.models.generators import Chunk, Prompt
 from halluguard.openai.exchange import ApiExchange, with_settings
 from halluguard.openai.link import NOT_OPENAI, Json, Link
 from halluguard.openai.output import LOGPROBS, Block, Output, is_text, text_parts
-from halluguard.openai.stored import RESULTS, earlier_items, prompt_sources, prompt_variables
+from halluguard.openai.stored import RESULTS, earlier_items, instructions, prompt_sources, prompt_variables
 from halluguard.report import Report
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -50,15 +49,9 @@ class ResponsesExchange(ApiExchange):
 
     @staticmethod
     def messages_of(body: Json, link: Link) -> list[Any]:
-        if body.get("background") and not body.get("stream"):
-            raise InputError(
-                f'A background response is guarded only as a stream. Set `stream`, or send "{KEY}": '
-                '{"skip": true} and check the finished text yourself.'
-            )
-        system = [{"role": "system", "content": body["instructions"]}] if body.get("instructions") else []
         given = body.get("input") or []
         given = given if isinstance(given, list) else [{"role": "user", "content": given}]
-        return [*system, *prompt_variables(body), *earlier_items(body, link), *given]
+        return [*instructions(body), *prompt_variables(body), *earlier_items(body, link), *given]
 
     @staticmethod
     def request(body: Json, prompt: Prompt) -> Json:

@@ -1,5 +1,6 @@
 """The turns and prompts that the Responses API keeps for a caller. The model reads them, and so do we."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -30,20 +31,37 @@ def prompt_variables(body: Json) -> list[Json]:
 
 def prompt_sources(response: Json) -> list[Source]:
     """The system messages of a stored prompt, which a response repeats as its `instructions`."""
-    given = response.get("instructions") or []
-    messages = translate(given if isinstance(given, list) else [("system", given)])
+    messages = translate(instructions(response))
     return [Source(Message("document", message.text)) for message in messages if message.role == "system"]
 
 
+def instructions(fields: Mapping[str, Any]) -> list[Any]:
+    """Those of a request or a response, as messages."""
+    given = fields.get("instructions") or []
+    return given if isinstance(given, list) else [{"role": "system", "content": given}]
+
+
 def earlier_items(body: Json, link: Link) -> list[Any]:
-    """The items behind `conversation` or `previous_response_id`, oldest first."""
+    """The items behind `conversation` or `previous_response_id`."""
+    if not (conversation := body.get("conversation")):
+        return _items(link, lambda reader: reader.read_chain(body.get("previous_response_id")))
+    name = conversation.get("id") if isinstance(conversation, dict) else conversation
+    return _items(link, lambda reader: reader.read_list(f"conversations/{quote(name, safe='')}/items"))
+
+
+def stored_input(path: str, reply: Mapping[str, Any], link: Link) -> list[Any]:
+    """What the model read for the completion or response that is stored at this path."""
+    if "choices" in reply:
+        return _items(link, lambda reader: reader.read_list(f"{path}/messages"))
+    given = _items(link, lambda reader: reader.read_chain(reader.read_input(path, reply)))
+    return [*instructions(reply), *given]
+
+
+def _items(link: Link, read: Callable[["_Reader"], object]) -> list[Any]:
+    """Oldest first."""
     reader = _Reader(link)
     try:
-        if conversation := body.get("conversation"):
-            name = conversation["id"] if isinstance(conversation, dict) else conversation
-            reader.read_list(f"conversations/{quote(name, safe='')}/items")
-        else:
-            reader.read_chain(body.get("previous_response_id"))
+        read(reader)
     except Exception as error:  # the request itself may still succeed, and its report then says this
         why = "there are too many" if isinstance(error, _TooMany) else "it did not hand them over"
         reader.items.append(Message("unread", _UNREAD.format(why)))
@@ -56,16 +74,17 @@ class _Reader:
         self._link, self._requests = link, 0
 
     def read_chain(self, name: str | None) -> None:
-        """Some servers list the whole conversation as a response's input, and some only its last turn."""
         while name:
             path = f"responses/{quote(name, safe='')}"
             response = self._get(path)
             self.items += response["output"][::-1]
-            given = self.read_list(f"{path}/input_items")
-            is_whole = any(
-                item.get("role") == "assistant" or item["type"].endswith("_call") for item in given
-            )
-            name = None if is_whole else response.get("previous_response_id")
+            name = self.read_input(path, response)
+
+    def read_input(self, path: str, response: Mapping[str, Any]) -> str | None:
+        """Returns the response to read next. Some servers list the whole conversation, and some one turn."""
+        given = self.read_list(f"{path}/input_items")
+        is_whole = any(item.get("role") == "assistant" or item["type"].endswith("_call") for item in given)
+        return None if is_whole else response.get("previous_response_id")
 
     def read_list(self, path: str) -> list[Json]:
         start, after = len(self.items), dict[str, str]()
@@ -80,4 +99,5 @@ class _Reader:
         self._requests += 1
         if self._requests > MAX_REQUESTS:
             raise _TooMany
-        return self._link.wait(self._link.get(path, query | {"include": list(RESULTS.values())}))
+        include = {} if path.startswith("chat/") else {"include": list(RESULTS.values())}
+        return self._link.wait(self._link.get(path, query | include))

@@ -17,7 +17,7 @@ from starlette.types import Message, Receive, Scope, Send
 from halluguard.detectors.base import Detector
 from halluguard.errors import HalluguardError, InputError
 from halluguard.guard import Guard
-from halluguard.openai.call import api_at
+from halluguard.openai.routes import route_of
 from halluguard.server.access import admit
 from halluguard.server.checks import Checks
 from halluguard.server.limits import run_limited
@@ -71,8 +71,8 @@ class Application:
             if status is None:
                 await as_refusal(error).response()(scope, receive, note_status)
         finally:
-            guarded = self._proxy and api_at(scope["path"])
-            route = f"/v1/{guarded.route}" if guarded else getattr(scope.get("route"), "path", "other")
+            guarded = self._proxy and route_of(scope["method"], scope["path"].partition("/v1/")[2])
+            route = f"/v1/{guarded.api.route}" if guarded else getattr(scope.get("route"), "path", "other")
             self._metrics.ended(route, status or _CLIENT_LEFT, time.perf_counter() - began)
 
     def _routes(self) -> FastAPI:
@@ -84,7 +84,7 @@ class Application:
             swagger_ui_parameters={"validatorUrl": None},
             lifespan=self._lifespan,
             telemetry={"logs": False, "tracing": False},  # they record errors' messages, and queries
-            exception_handlers=dict.fromkeys(_ERRORS, _refuse),
+            exception_handlers={**dict.fromkeys(_ERRORS, _refuse), 404: _no_route},
         )
         asks_for_token = [Depends(HTTPBearer(auto_error=False))] if self.settings.token else []
         api.include_router(self._checks.routes(), dependencies=asks_for_token)
@@ -118,3 +118,8 @@ class Application:
 
 async def _refuse(_: Request, error: Exception) -> Response:
     return as_refusal(error).response()
+
+
+async def _no_route(*_: object) -> Response:
+    advice = "OpenAI's API is under /v1, if the server was started with --upstream. /docs lists the rest."
+    return Refused(404, f"There is no such route. {advice}").response()

@@ -1,4 +1,4 @@
-"""`--upstream`: an OpenAI-compatible API, with its two routes that answer guarded and the rest passed on."""
+"""`--upstream`: an OpenAI-compatible API, with its routes that answer guarded and the rest passed on."""
 
 import asyncio
 import json
@@ -12,9 +12,11 @@ import httpx2
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from halluguard.hooks import Hook
-from halluguard.openai.call import GuardedCall, api_at
+from halluguard.hooks import KEY, Hook
+from halluguard.openai.call import GuardedCall
 from halluguard.openai.link import ONCE_ONLY, Json, Link, as_events
+from halluguard.openai.retrieval import Retrieval
+from halluguard.openai.routes import route_of
 from halluguard.server.access import KEY_HEADERS
 from halluguard.server.checks import Checks
 from halluguard.server.metrics import Metrics
@@ -43,13 +45,23 @@ class Proxy:
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=_IDLE_CONNECTIONS)
         self._transport = httpx2.AsyncHTTPTransport(limits=limits, proxy=tunnel)
         self._timeout = httpx2.Timeout(settings.timeout, connect=_CONNECT_SECONDS).as_dict()
+        self._open = 0  # requests that have arrived whole, and have not ended
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._open >= self._settings.max_open:
+            raise Refused(503, "Too many requests are open. Try again, or raise --max-open.")
+        self._open += 1
         try:
-            response = await self._response(Request(scope, receive))
+            await self._reply(Request(scope, receive), send)
+        finally:
+            self._open -= 1
+
+    async def _reply(self, request: Request, send: Send) -> None:
+        try:
+            response = await self._response(request)
         except _Rejected as rejected:
             response = rejected.response
         async with aclosing(response):  # also when the client leaves, which cancels this
@@ -74,18 +86,22 @@ class Proxy:
         return response
 
     async def _response(self, request: Request) -> httpx2.Response:
-        path = request.scope["path"].removeprefix(request.scope.get("root_path", "")).removeprefix("/v1/")
+        path = request.path_params["path"]
         if {".", ".."} & set(unquote(path).replace("\\", "/").split("/")):
             raise Refused(400, "The path holds a dot as a segment. Send it in its plain form.")
         url = httpx2.URL(f"{self.url}/{quote(path, safe='/:@')}", query=request.scope["query_string"] or None)
         headers = [*_without(request.headers.raw, _NOT_SENT), (b"accept-encoding", b"identity")]
         if key := self._settings.upstream_key:
             headers = [*_without(headers, KEY_HEADERS), (b"authorization", f"Bearer {key}".encode())]
-        if request.method != "POST" or not (api := api_at(path)):
+        if not (route := route_of(request.method, path)):
             return await self.send(request.method, url, headers, await request.body())
         self._checks.loaded()
         hook = Hook(self._checks.guard, on_report=self._metrics.checked)
-        return await GuardedCall(api, hook, _Upstream(self, url, headers), _read(await request.body())).arun()
+        if route.stored:
+            link = _Upstream(self, request.method, url, headers, route.api.route)
+            return await Retrieval(route.api, hook, link, route.stored, url.params).arun()
+        link = _Upstream(self, request.method, url, headers)
+        return await GuardedCall(route.api, hook, link, _read(await request.body())).arun()
 
 
 class _Rejected(Exception):
@@ -97,21 +113,37 @@ class _Rejected(Exception):
 
 
 class _Upstream(Link):
-    def __init__(self, proxy: Proxy, url: httpx2.URL, headers: Headers) -> None:
-        self.server, self.loop = str(url.copy_with(query=None)), asyncio.get_running_loop()
-        self._proxy, self._url = proxy, url
+    """Our own requests go to `route`, or else where the caller's does."""
+
+    def __init__(self, proxy: Proxy, method: str, url: httpx2.URL, headers: Headers, route: str = "") -> None:
+        self._proxy, self._method = proxy, method
+        self._url = self._own_url = url.copy_remove_param(KEY) if KEY in url.params else url
+        if route:  # of a retrieval's query, only Azure's version of the API is about other requests too
+            version = {name: value for name, value in url.params.items() if name == "api-version"}
+            self._own_url = httpx2.URL(f"{proxy.url}/{route}", params=version)
+        self.server, self.loop = str(self._own_url.copy_with(query=None)), asyncio.get_running_loop()
         self._headers = [*_without(headers, [b"content-type"]), (b"content-type", b"application/json")]
         self._own_headers = _without(self._headers, [ONCE_ONLY.encode()])
 
-    async def post(self, body: Json, *, first: bool = False) -> httpx2.Response:
-        headers = self._headers if first else self._own_headers
-        response = await self._proxy.send("POST", self._url, headers, json.dumps(body).encode())
-        return await _accepted(response, streams=bool(body.get("stream")))
+    async def forward(self, body: Json | None) -> httpx2.Response:
+        return await self._send(self._method, self._url, self._headers, body)
+
+    async def post(self, body: Json) -> httpx2.Response:
+        return await self._send("POST", self._own_url, self._own_headers, body)
 
     async def get(self, path: str, query: Json) -> httpx2.Response:
         query = {f"{name}[]" if isinstance(value, list) else name: value for name, value in query.items()}
-        url = httpx2.URL(f"{self._proxy.url}/{path}", params=self._url.params.merge(query))
-        return await _accepted(await self._proxy.send("GET", url, self._own_headers, b""), streams=False)
+        url = httpx2.URL(f"{self._proxy.url}/{path}", params=self._own_url.params.merge(query))
+        return await self._send("GET", url, self._own_headers, None)
+
+    async def _send(
+        self, method: str, url: httpx2.URL, headers: Headers, body: Json | None
+    ) -> httpx2.Response:
+        response = await self._proxy.send(
+            method, url, headers, b"" if body is None else json.dumps(body).encode()
+        )
+        streams = body.get("stream") if body else url.params.get("stream") == "true"
+        return await _accepted(response, streams=bool(streams))
 
 
 async def _accepted(response: httpx2.Response, *, streams: bool) -> httpx2.Response:

@@ -15,6 +15,7 @@ class Settings:
     token: str | None = field(default=None, repr=False)  # that clients must show
     upstream_key: str | None = field(default=None, repr=False)  # sent in place of each client's
     queue: int = 64  # checks that may wait for a thread
+    max_open: int = 1000  # requests to the upstream at one time
     timeout: float = 600.0  # seconds that a request may go without progress
     max_bytes: int = wire.MAX_REQUEST_BYTES
 
@@ -27,7 +28,7 @@ class Settings:
                 raise InputError(
                     f"Any program here could spend the upstream's key. Set {wire.TOKEN_VARIABLE}."
                 )
-        for name in ("queue", "max_bytes"):
+        for name in ("queue", "max_open", "max_bytes"):
             if type(value := getattr(self, name)) is not int or value < 1:
                 raise InputError(f"`{name}` must be a whole number, 1 or more.")
         if type(self.timeout) not in (int, float) or not 0 < self.timeout < math.inf:

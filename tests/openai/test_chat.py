@@ -324,3 +324,23 @@ def test_a_client_with_its_own_httpx_client_is_guarded(streams):
     with Upstream(Says(GOOD, BAD)) as server, httpx.Client(trust_env=False) as http:
         client = guarded(openai.OpenAI(base_url=server.base, api_key="k", http_client=http), guard())
         assert ask(client, streams)[0].choices[0].message.content == GOOD
+
+
+@pytest.mark.parametrize("way", ["sync", "async"])
+def test_the_final_completion_of_a_stream_has_the_report(way):
+    with connected(way, guard(), Says(GOOD, BAD)) as (client, server):
+        completion, report = ask(client, True, stream_options={"include_usage": True})
+        assert completion.halluguard == report
+        assert [choice.halluguard["ok"] for choice in ask(client, True, n=2)[0].choices] == [False, False]
+    assert "Guarded" not in server.seen[0][1]["user-agent"]
+
+
+@every_way
+@pytest.mark.parametrize(
+    "bad", [{"messages": [{"role": "?"}]}, {"extra_body": {"halluguard": {"prompt": 5}}}]
+)
+def test_what_cannot_be_checked_costs_no_call(way, bad):
+    with connected(way, guard(), Says(GOOD)) as (client, server):
+        with pytest.raises((InputError, openai.BadRequestError)):
+            client.chat.completions.create(**ASK | bad)
+        assert not server.seen

@@ -178,13 +178,64 @@ def test_a_stream_with_no_places_is_read_by_its_ids():
             list(client.responses.create(**ASK, stream=True))
 
 
-def test_a_background_response_is_refused_before_it_is_begun():
-    with (
-        connected("sync", guard(), Says(GOOD)) as (client, server),
-        pytest.raises(InputError, match="stream"),
-    ):
-        client.responses.create(**ASK, background=True)
-    assert not server.requests
+def needs_evidence():
+    def risk(sentence, evidence):
+        return 0.0 if any(sentence.text in passage.text for passage in evidence.passages) else 1.0
+
+    return Guard(detector=ScriptedDetector(risk))
+
+
+def stored(*sentences, **fields):
+    part = {"type": "output_text", "text": " ".join(sentences), "annotations": []}
+    output = [{"type": "message", "id": "msg_1", "role": "assistant", "content": [part]}]
+    return {"id": "r", "model": MODEL, "status": "completed", "output": output * bool(sentences), **fields}
+
+
+def storing(**replies):
+    """A mock whose answer to GET is chosen by the last segment of the path."""
+    server = Upstream(Raw(stored(status="queued")), Raw(stored(GOOD, BAD, status="cancelled")))
+    server.stored = lambda path: Raw(replies["events" if "stream=true" in path else last_segment(path)])
+    return server
+
+
+def last_segment(path):
+    return path.partition("?")[0].rpartition("/")[2]
+
+
+INPUT = {"data": [{"type": "message", "role": "developer", "content": GOOD}]}
+
+
+@every_way
+def test_a_background_response_is_checked_when_it_is_fetched_or_cancelled(way):
+    server = storing(r=stored(GOOD, BAD, LAST, instructions=LAST), input_items=INPUT)
+    with connected(way, needs_evidence(), upstream=server) as (client, _):
+        queued = client.responses.create(**ASK, background=True)
+        assert (queued.status, queued.model_extra) == ("queued", {})
+        done = client.responses.retrieve("r")
+        assert (done.output_text, done.halluguard["ok"]) == (f"{GOOD} {LAST}", False)
+        assert client.responses.cancel("r").output_text == GOOD
+        assert BAD in client.responses.retrieve("r", extra_query={"halluguard": '{"skip": true}'}).output_text
+        with pytest.raises((InputError, openai.BadRequestError), match="JSON object"):
+            client.responses.retrieve("r", extra_query={"halluguard": {"skip": True}})
+    assert "halluguard" not in str([path for path, _ in server.seen])
+
+
+@every_way
+def test_a_stored_stream_is_checked_from_its_start(way):
+    events = [{"type": "response.completed", "response": stored(GOOD, BAD)}]
+    server = storing(r=stored(status="in_progress"), input_items=INPUT, events=events)
+    with connected(way, needs_evidence(), upstream=server) as (client, _):
+        assert list(client.responses.retrieve("r", stream=True))[-1].response.output_text == GOOD
+        with pytest.raises((InputError, openai.BadRequestError), match="starting_after"):
+            client.responses.retrieve("r", stream=True, starting_after=3)
+
+
+@every_way
+def test_a_stored_chat_completion_is_checked(way):
+    message = {"role": "assistant", "content": f"{GOOD} {BAD}"}
+    server = storing(c={"id": "c", "choices": [{"index": 0, "message": message}]}, messages=INPUT)
+    with connected(way, needs_evidence(), upstream=server) as (client, _):
+        assert client.chat.completions.retrieve("c").choices[0].message.content == GOOD
 
 
 def test_a_stored_prompt_is_evidence_and_names_the_reviewer():

@@ -123,7 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.seen.append((self.path, self.headers))
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])) or "{}")
         with self.server.lock:
             status, kind, content = self.server.respond(self.path, body)
         if isinstance(kind, Raw):

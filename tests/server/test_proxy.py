@@ -127,6 +127,21 @@ def test_streams_do_not_mix_and_a_stalled_one_holds_up_nobody():
         assert server.left.wait(30)
 
 
+def test_requests_past_the_cap_are_refused_until_one_ends():
+    with proxied(Raw([chunk({"content": "Wait"})], stalls=True), Says(GOOD), max_open=1) as (http, server):
+        with http.stream("POST", CHAT, json=ASK | {"stream": True}):
+            refused = http.post(CHAT, json=ASK)
+            assert http.post("/v1/check", json={"answer": GOOD, "context": GOOD}).status_code == 200
+        assert server.left.wait(30)
+        assert any(http.post(CHAT, json=ASK).status_code == 200 for _ in range(100))
+    assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+
+
+def test_a_base_url_without_its_version_is_explained():
+    with proxied() as (http, _):
+        assert "/v1" in http.post("/chat/completions", json=ASK).json()["error"]["message"]
+
+
 def test_nothing_of_an_answer_is_kept():
     def alive():
         gc.collect()

@@ -1,0 +1,51 @@
+"""An answer that the provider stored, or wrote in the background. It holds the raw text, so it is checked."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import httpx2
+
+from halluguard.errors import InputError
+from halluguard.hooks import KEY, Hook
+from halluguard.openai.call import GuardedCall
+from halluguard.openai.exchange import OR_SKIP, ApiExchange
+from halluguard.openai.link import Json, Link
+from halluguard.openai.stored import stored_input
+
+# The fields of its request that a stored answer repeats, and that bear on the check.
+_REPEATED = ("model", "tools", "text", "response_format")
+
+
+class Retrieval(GuardedCall):
+    """`query` stands for the body: it may ask for a stream, and may hold the settings as JSON."""
+
+    def __init__(
+        self, api: type[ApiExchange], hook: Hook, link: Link, path: str, query: httpx2.QueryParams
+    ) -> None:
+        body = {"stream": query.get("stream") == "true", "include": query.get_list("include[]")}
+        settings = next((value for name, value in query.items() if name.startswith(KEY)), None)
+        super().__init__(api, hook, link, body | {KEY: settings})
+        self._path = path
+        if "starting_after" in query and not self._settings.skip:
+            raise InputError(
+                f"A stream is guarded only from its start. Leave out `starting_after`. {OR_SKIP}"
+            )
+
+    def _request(self) -> None:
+        if self._body["stream"] and not self._settings.skip:
+            self._recall(self._link.wait(self._link.get(self._path, {})))
+
+    def _exchanges(self, reply: Json) -> list[ApiExchange]:
+        if not (reply.get("choices") or reply.get("output")):
+            return []
+        self._recall(reply)
+        exchanges = super()._exchanges(reply)
+        for exchange in exchanges:
+            exchange.resends = False  # the request is known only in part
+        return exchanges
+
+    def _recall(self, reply: Mapping[str, Any]) -> None:
+        """Work out the request that this is the answer to."""
+        self._body |= {name: reply[name] for name in _REPEATED if reply.get(name)}
+        self._body |= {"n": len(reply["choices"]), "logprobs": True} if "choices" in reply else {}
+        self._messages = stored_input(self._path, reply, self._link)
