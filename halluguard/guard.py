@@ -43,7 +43,8 @@ class Guard:
     Every method takes the evidence as `context` (strings, documents or JSON-like data) and the user's words
     as `prompt`, or both as chat `messages`. `generator` is the model that wrote the text: it reviews, a
     detector may probe it, and "repair" rewrites with it. A message that calls a tool needs no fallback: say
-    so with `tool_call=True`. In a stream, pass a function, which is asked after the last chunk.
+    so with `tool_call=True`. In a stream, pass a function, which is asked after the last chunk. `schema`
+    is what any JSON in the answer must fit.
     """
 
     def __init__(
@@ -139,12 +140,13 @@ class Guard:
         prompt: str | None = None,
         messages: Sequence[Any] | None = None,
         tool_call: bool = False,
+        schema: Any = None,
         generator: object = None,
     ) -> Report:
         """Check a finished answer."""
         if not isinstance(answer, str):
             raise InputError(f"The answer is of type {type(answer).__name__}. Pass its text as a string.")
-        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
+        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator), schema=schema)
         return run_alone(_loop(self._policy, inputs, Chunk(answer)))
 
     def check_many(self, rows: Iterable[Mapping[str, Any]], *, generator: object = None) -> list[Report]:
@@ -226,13 +228,14 @@ class Guard:
         prompt: str | None = None,
         messages: Sequence[Any] | None = None,
         tool_call: ToolCall = False,
+        schema: Any = None,
         generator: object = None,
     ) -> Stream:
         """Guard a model's stream. Iterate over the result for the checked text, then read its `report`.
 
         One string or `Chunk` is a finished answer, and is checked as `check` would.
         """
-        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
+        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator), schema=schema)
         if isinstance(chunks, str | Chunk):
             return Stream(_loop(self._policy, inputs, as_chunk(chunks)))
         return Stream(_loop(self._policy, inputs), Upstream(chunks))
@@ -244,10 +247,16 @@ class Guard:
         prompt: str | None = None,
         messages: Sequence[Any] | None = None,
         tool_call: ToolCall = False,
+        schema: Any = None,
         generator: object = None,
     ) -> Feed:
         """`stream`, for a callback that is handed the chunks: `push` each one, and `close` at the end."""
-        return Feed(_loop(self._policy, Inputs(context, prompt, messages, tool_call, _optional(generator))))
+        return Feed(
+            _loop(
+                self._policy,
+                Inputs(context, prompt, messages, tool_call, _optional(generator), schema=schema),
+            )
+        )
 
     def generate(
         self,
@@ -273,11 +282,12 @@ class Guard:
         prompt: str | None = None,
         messages: Sequence[Any] | None = None,
         tool_call: bool = False,
+        schema: Any = None,
         generator: object = None,
     ) -> Report:
         """`check`, off the event loop."""
         check = partial(self.check, context=context, prompt=prompt, messages=messages, generator=generator)
-        return await off_loop(lambda: check(answer, tool_call=tool_call), self)
+        return await off_loop(lambda: check(answer, tool_call=tool_call, schema=schema), self)
 
     async def acheck_many(
         self, rows: Iterable[Mapping[str, Any]], *, generator: object = None
@@ -301,10 +311,11 @@ class Guard:
         prompt: str | None = None,
         messages: Sequence[Any] | None = None,
         tool_call: ToolCall = False,
+        schema: Any = None,
         generator: object = None,
     ) -> AsyncStream:
         """`stream`, for `async for`. All the checking happens off the event loop."""
-        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator))
+        inputs = Inputs(context, prompt, messages, tool_call, _optional(generator), schema=schema)
         if isinstance(chunks, str | Chunk):
             return AsyncStream(_loop(self._policy, inputs, as_chunk(chunks)), self)
         return AsyncStream(_loop(self._policy, inputs), self, AsyncUpstream(chunks))

@@ -9,13 +9,14 @@ from halluguard.detectors.base import Detector
 from halluguard.errors import InputError
 from halluguard.evidence.history import VerifiedAnswers
 from halluguard.report import Report
-from halluguard.text.fallbacks import ENGLISH
+from halluguard.text.fallbacks import ENGLISH, fallbacks_for
 
 OnFlag = Literal["drop", "repair", "block", "mark", "raise", "report"]
 Strategy = Literal["following", "temperature"]
 Fallback = str | Callable[[Report], str]
 
 FALLBACK, FAILURE_FALLBACK = ENGLISH
+_FEW_WORDS = 4  # may not show their language
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,6 +93,22 @@ class Policy:
     def rewrites(self) -> bool:
         """A detector that reads the writer's own tokens cannot score claims that we worded."""
         return self.on_flag == "repair" and self.repair.rewrite and not self.detector.needs_logprobs
+
+
+def fallback_line(fallback: Fallback, report: Report, prompt: str) -> str:
+    """The line that stands in for an answer. The default is in its language, or else in the user's."""
+    if callable(fallback):
+        if not isinstance(line := fallback(report), str):
+            raise InputError('The `fallback` function must return a string. Return "" to show nothing.')
+        return line
+    if fallback != FALLBACK:
+        return fallback
+    withheld = " ".join(verdict.text for verdict in report.sentences if verdict.action == "drop")
+    lines = fallbacks_for(withheld)
+    if lines == ENGLISH and len(withheld.split()) <= _FEW_WORDS:
+        lines = fallbacks_for(prompt)
+    failed = any(verdict.cause in ("failure", "language") for verdict in report.sentences)
+    return lines.unchecked if failed else lines.unsupported
 
 
 def _choose(name: str, value: object, choices: tuple[str, ...]) -> None:

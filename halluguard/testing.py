@@ -112,7 +112,8 @@ class ScriptedGenerator(Generator):
 
 def is_review(messages: Sequence[Any]) -> bool:
     """Whether these messages, as dicts or as a framework's, are a request to a reviewer."""
-    return bool(messages) and INSTRUCTIONS[:60] in str(messages[0])
+    phrase = INSTRUCTIONS.split(".")[1]  # it has no quotation mark, which `str` would escape
+    return bool(messages) and phrase in str(messages[0])
 
 
 class ScriptedReviewer(Generator):

@@ -28,6 +28,7 @@ class Inputs:
     tool_call: ToolCall = False
     generator: Generator | None = None
     structure: Structure | None = None
+    schema: Any = None  # of the JSON in an answer that may hold prose too
 
     @classmethod
     def of_row(cls, row: Mapping[str, Any], generator: Generator | None) -> Self:

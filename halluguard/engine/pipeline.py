@@ -13,15 +13,15 @@ from halluguard.engine.inputs import Inputs, Structure
 from halluguard.engine.judge import Judge
 from halluguard.engine.ledger import Entry, Ledger, passes
 from halluguard.engine.waiting import ReviewQueue, Scored
-from halluguard.errors import HallucinationError, InputError
+from halluguard.errors import HallucinationError
 from halluguard.evidence.chat import read_chat
 from halluguard.evidence.passages import Evidence
 from halluguard.meter import Meter
-from halluguard.policy import FALLBACK, Policy
+from halluguard.policy import Policy, fallback_line
 from halluguard.report import Report, Stop, Verdict
 from halluguard.review import Review
+from halluguard.structured.schema import Schema
 from halluguard.structured.written import is_snippet
-from halluguard.text.fallbacks import fallbacks_for
 from halluguard.text.sentence import Sentence
 from halluguard.text.split.splitter import Piece
 
@@ -31,7 +31,7 @@ _UNFINISHED = "The answer was not read to its end, so this report covers only it
 class RewriteStep(Protocol):
     """Repair's part in the pipeline."""
 
-    def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, prompt: str) -> Steps[Verdict]:
+    def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, review: Review) -> Steps[Verdict]:
         """The verdict on a flagged sentence, after an attempt to save what is true in it."""
 
     def ask_again(self, evidence: Evidence, faults: Report, judge: Judge) -> Steps[str]:
@@ -58,7 +58,8 @@ class Pipeline:
         # JSON in a longer answer has its own judge, as the first may be expecting the sentences after it.
         judge = self.judge if inputs.structure else Judge(policy, inputs.generator, policy.detector.max_batch)
         self.meter = Meter(max_calls)
-        self._fields = FieldJudge(judge, policy.on_flag, inputs.structure or Structure(), self.meter)
+        structure = inputs.structure or Structure(Schema.read(inputs.schema))
+        self._fields = FieldJudge(judge, policy.on_flag, structure, self.meter)
         self.ledger = Ledger()
         self.evidence = Evidence()
         self.stopped: Stop | None = None
@@ -112,7 +113,7 @@ class Pipeline:
         if not piece.sentence:
             return Scored(piece)
         verdict, score = yield from self.meter.watch(self.judge.verdict(piece.sentence))
-        if piece.sentence.block == "json" and not is_snippet(piece):
+        if piece.sentence.block == "json" and (self.inputs.schema is not None or not is_snippet(piece)):
             block = replace(piece.sentence, lead_in=piece.place.lead_in)
             ask_again = self._rewriter.ask_again if self._rewriter and self.policy.rewrites else None
             verdict, fields = yield from self._fields.verdicts(block, self.review, ask_again)
@@ -127,7 +128,7 @@ class Pipeline:
         if verdict and verdict.ok and piece.sentence and piece.sentence.kind == "verbatim":
             verdict = replace(verdict, status="passed_through")  # code that the reviewer cleared
         if verdict and verdict.status == "flagged" and self._rewriter and self.policy.rewrites:
-            steps = self._rewriter.rewrite(piece, verdict, self.judge, self.evidence.prompt)
+            steps = self._rewriter.rewrite(piece, verdict, self.judge, self.review)
             verdict = yield from self.meter.watch(steps)
         return self.ledger.add(piece, verdict)
 
@@ -173,7 +174,9 @@ class Pipeline:
         withheld = any(e.verdict and e.verdict.action == "drop" for e in self.ledger.entries)
         self._abstained = withheld and not self.has_answer and not self.inputs.calls_tool()
         self._finished = True
-        fallback = self._fallback() if self._abstained else ""
+        fallback = ""
+        if self._abstained:
+            fallback = fallback_line(self.policy.fallback, self.report(), self.evidence.prompt)
         has_place = any(entry.verdict and entry.verdict.action == "drop" for entry in self._editing)
         yield from self._apply(self.editor.finish(fallback))
         if fallback and not has_place:  # what was withheld never reached the editor
@@ -226,15 +229,3 @@ class Pipeline:
         if text:
             self._shown.append(text)
             yield Shown(text, span)
-
-    def _fallback(self) -> str:
-        """The line that stands in for the answer."""
-        report, line = self.report(), self.policy.fallback
-        if callable(line):
-            if not isinstance(line := line(report), str):
-                raise InputError('The `fallback` function must return a string. Return "" to show nothing.')
-        elif line == FALLBACK:
-            lines = fallbacks_for(" ".join(v.text for v in report.sentences if v.action == "drop"))
-            failed = any(verdict.cause in ("failure", "language") for verdict in report.sentences)
-            line = lines.unchecked if failed else lines.unsupported
-        return line

@@ -16,8 +16,8 @@ from halluguard.hooks.options import (
     lifted_limits,
     name_in,
     sample_fields,
+    sample_keywords,
     settings_for,
-    suits_samples,
 )
 from halluguard.hooks.parts import TOOL_CALL, Citation, Copy, Other, Released, Source, Text
 from halluguard.hooks.redaction import (
@@ -105,10 +105,10 @@ __all__ = [
     "require_functions",
     "resumable",
     "sample_fields",
+    "sample_keywords",
     "settings_for",
     "sources_in",
     "split_fields",
-    "suits_samples",
     "summary",
     "supporting_passages",
     "tool_error",

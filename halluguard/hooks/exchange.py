@@ -24,7 +24,7 @@ from halluguard.hooks.redaction import KEY, as_metadata
 from halluguard.hooks.relay import Relay
 from halluguard.hooks.reports import abstention, passed
 from halluguard.hooks.settings import CallSettings, Hook, kept_context
-from halluguard.hooks.values import Values, unfenced
+from halluguard.hooks.values import Values, lost_its_json, unfenced
 from halluguard.models import generators
 from halluguard.models.generators import Chunk, Prompt, refusals
 from halluguard.report import Report, Verdict
@@ -261,7 +261,8 @@ class Exchange(ABC, typing.Generic[T]):
         guard, written = self.hook.guard, attempts[0].text if attempts else ""
         report = passed(guard)
         if self._gives_up:
-            report = abstention(guard, error=_GAVE_UP, stopped="max_retries")
+            asked = [message.text for message in self._inputs["messages"] if message.role == "user"]
+            report = abstention(guard, "".join(asked[-1:]), error=_GAVE_UP, stopped="max_retries")
             shown = report.text
         elif self._values.text is not None:
             shown = written.replace(unfenced(written), self._values.text)
@@ -344,7 +345,8 @@ class Exchange(ABC, typing.Generic[T]):
         options: dict[str, Any] = self._inputs if has_text else {}
         if not (guard.on_flag == "repair" and self.resends and self.model and has_text) or self._schemas:
             check = guard.astream if in_async else guard.stream
-            return check(answer, generator=self.model, tool_call=self.calls_tool, **options)
+            schema = self._schemas.get(None)  # for JSON that follows reasoning or a lead-in
+            return check(answer, generator=self.model, tool_call=self.calls_tool, schema=schema, **options)
         attempts = _Attempts(self, self.model, [answer] if whole else answer)
         generate = guard.agenerate if in_async else guard.generate
         tool_call = self.calls_tool if self.may_call_tool else False
@@ -384,6 +386,7 @@ class Exchange(ABC, typing.Generic[T]):
             self.hook.tell(Settled(verdict))
         self.hook.tell(Finished(report))
         unfit = self._values.unfit or (self._gives_up and self._schemas)  # the fallback fits no schema
+        unfit = unfit or (None in self._schemas and lost_its_json(prose))
         if self._values.raises or (unfit and self.withholds):
             raise HallucinationError(report)
         if self._values.edits_calls:
@@ -402,7 +405,10 @@ class _Attempts(generators.Generator):
 
     def __init__(self, exchange: Exchange[Any], model: generators.Generator, begun: Any) -> None:
         self._exchange, self._model, self._begun = exchange, model, begun
-        self.name, self.identity = model.name, getattr(model, "identity", None) or model
+        self.name, self.identity = model.name, model.identity or model
+
+    def reviewers(self) -> list[generators.Generator]:
+        return self._model.reviewers()
 
     def sample(self, prompts: list[Prompt]) -> list[Chunk]:
         return self._model.sample(prompts)

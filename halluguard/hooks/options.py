@@ -12,7 +12,7 @@ Options = Mapping[str, Any]
 
 LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 
-_SERVERS = ("base_url", "api_base", "openai_api_base", "anthropic_api_url", "azure_endpoint", "endpoint_url")
+_SERVER = re.compile(r"(?:api_base|_url|endpoint)$")
 _THINKING = ("thinking", "thinking_dict", "reasoning", "reasoning_effort", "thinking_budget")
 _REASONING_NAME = re.compile(r"(?:^|/)(?:gpt-[5-9]|o\d)")
 _ROOM, _ROOM_TO_REASON = 2048, 16384  # tokens
@@ -23,9 +23,17 @@ _HOLDS_FORMAT = ("text", "output_config")
 
 # Keywords, and then fields, for tools, for structured output, and for where and how often an answer ends.
 _SHAPES_ANSWER = re.compile(
-    r"tool|function|format|schema|mime|grammar|^(?:strict|text|stop(?:_sequences)?|n|output_config|cached_content)$"
+    r"tool|function|format|schema|mime|grammar|guided|structured|modalities|mcp_servers|web_search|logit_bias"
+    r"|^(?:strict|text|stop(?:_sequences)?|n|output_config|prediction|audio)$"
 )
-_ANSWER_FIELD = re.compile(r"(?:response_)?format|response_(?:schema|mime_type)|stop(?:_sequences)?")
+_ANSWER_FIELD = re.compile(
+    r"(?:response_)?format|response_(?:schema|mime_type|modalities)|stop(?:_sequences)?"
+    r"|mcp_servers|logit_bias|cached_content"
+)
+# With these, a request reads the application's instructions, or joins a conversation that the provider keeps.
+_JOINS_CHAT = re.compile(
+    r"conversation(?:_id)?|previous_\w+_id|container|cached_content|prompt|instructions|system(?:_instruction)?"
+)
 
 _tokens: dict[int, object] = {}  # one for each living model that has no server to be known by
 
@@ -37,7 +45,7 @@ def name_in(options: Options) -> str:
 
 def identity_of(model: object, options: Options) -> Hashable:
     """What a model's earned trust and its refusals are remembered by, from call to call."""
-    if servers := [options[field] for field in _SERVERS if field in options]:
+    if servers := [value for field, value in options.items() if _SERVER.search(field)]:
         return repr([type(model), name_in(options), options.get("deployment_name"), servers])
     if id(model) not in _tokens:
         weakref.finalize(model, _tokens.pop, id(model), None)
@@ -65,16 +73,22 @@ def lifted_limits(options: Options) -> dict[str, int]:
     return {name: room for name in LENGTHS if 0 < (options.get(name) or 0) < room}
 
 
-def suits_samples(keyword: str) -> bool:
-    """Whether a keyword of the application's request may go with a review, a rewrite or a probe."""
-    return keyword not in LENGTHS and not _SHAPES_ANSWER.search(keyword)
+def sample_keywords(keywords: Options) -> dict[str, Any]:
+    """Those keywords of the application's request that may go with a review, a rewrite or a probe."""
+    return {
+        name: sample_keywords(value) if name == "extra_body" and value else value
+        for name, value in keywords.items()
+        if not (name in LENGTHS or _SHAPES_ANSWER.search(name) or _JOINS_CHAT.fullmatch(name))
+    }
 
 
 def sample_fields(fields: Options) -> dict[str, Any]:
     """New values for those of a model's fields that shape an answer, and would spoil a request of ours."""
     changed: dict[str, Any] = dict.fromkeys(filter(_ANSWER_FIELD.fullmatch, fields))
-    if keywords := fields.get("model_kwargs"):
-        changed["model_kwargs"] = {key: value for key, value in keywords.items() if suits_samples(key)}
+    for name in filter(fields.get, ("model_kwargs", "extra_body")):
+        changed[name] = sample_keywords(fields[name])
+    if fields.get("n"):
+        changed["n"] = 1
     return changed | lifted_limits(fields)
 
 

@@ -5,6 +5,7 @@ from dataclasses import astuple, replace
 from typing import Any
 
 from halluguard.guard import Guard
+from halluguard.policy import fallback_line
 from halluguard.report import Report, Usage, Verdict
 
 
@@ -14,10 +15,10 @@ def passed(guard: Guard, text: str = "", reason: str = "") -> Report:
     return Report(text, sentences, guard.detector.name, guard.threshold, answer=text)
 
 
-def abstention(guard: Guard, **fields: Any) -> Report:
+def abstention(guard: Guard, prompt: str, **fields: Any) -> Report:
     """The report where there is no answer, whose text is the fallback."""
     report = replace(passed(guard), abstained=True, **fields)
-    return replace(report, text=guard.fallback(report) if callable(guard.fallback) else guard.fallback)
+    return replace(report, text=fallback_line(guard.fallback, report, prompt))
 
 
 def supporting_passages(verdict: Verdict) -> list[int]:

@@ -10,6 +10,7 @@ from halluguard.errors import InputError
 from halluguard.evidence.chat import read_chat
 from halluguard.evidence.passages import Evidence
 from halluguard.guard import Guard
+from halluguard.hooks.calls import Call
 from halluguard.hooks.redaction import KEY
 from halluguard.models.generators import as_generator
 from halluguard.report import Report, Verdict
@@ -38,6 +39,7 @@ class Hook:
     on_report: OnReport | None = None
     exempt: Collection[str] = ()  # the names of the tools whose calls are not checked
     stops_calls: bool = False  # whether the hook keeps a refused call from running
+    on_refusal: Callable[[Call, str], object] | None = None  # gets such a call, and its tool error
     # For a hook that wraps no model:
     context: object = None
     generator: Any = None
@@ -62,6 +64,7 @@ class Hook:
             redact=self.redact and other.redact,
             on_verdict=_both(self.on_verdict, other.on_verdict),
             on_report=_both(self.on_report, other.on_report),
+            on_refusal=_both(self.on_refusal, other.on_refusal),
             exempt={*self.exempt, *other.exempt},
             stops_calls=self.stops_calls or other.stops_calls,
         )
@@ -81,7 +84,7 @@ class Hook:
 
 
 def _both(first: Any, second: Any) -> Any:
-    return (lambda news: (first(news), second(news))) if first and second else first or second
+    return (lambda *news: (first(*news), second(*news))) if first and second else first or second
 
 
 def or_default(guard: Guard | None) -> Guard:

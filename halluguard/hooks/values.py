@@ -10,10 +10,13 @@ from halluguard.hooks.calls import Call, as_data, retries, swapped
 from halluguard.hooks.options import tool_named
 from halluguard.hooks.reports import joined, total
 from halluguard.hooks.settings import Hook
+from halluguard.models.generators.base import in_threads
 from halluguard.report import Report, Usage
 from halluguard.structured import retry_request, tool_error
+from halluguard.text.split.splitter import split
 
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
+_CALLS_AT_ONCE = 8  # each may wait for a review
 
 
 @dataclass(slots=True)
@@ -83,13 +86,17 @@ class Values:
 
     def check_calls(self, calls: Iterable[Call], options: Mapping[str, Any]) -> None:
         """Arguments that are no JSON are left to the framework, which cannot run such a call."""
-        for call in calls:
-            if call.name in self._hook.exempt or not as_data(call.arguments):
-                continue
+
+        def check(call: Call) -> Report:
             schema = tool_named(call.name, options)
-            report = self._report(self._hook.guard.check_call, call.name, call.arguments, schema=schema)
+            return self._report(self._hook.guard.check_call, call.name, call.arguments, schema=schema)
+
+        calls = [call for call in calls if call.name not in self._hook.exempt and as_data(call.arguments)]
+        for call, report in zip(calls, in_threads(check, calls, _CALLS_AT_ONCE), strict=True):
             if not report.text:
                 self.refusals[call.id] = tool_error(report)
+                if self._hook.on_refusal:
+                    self._hook.on_refusal(call, self.refusals[call.id])
             if not self._hook.stops_calls:
                 report = replace(report, sentences=tuple(replace(v, action="keep") for v in report.sentences))
             self._calls.append(report)
@@ -116,6 +123,12 @@ class Values:
             return check(*args, schema=schema, **self._inputs)
         except HallucinationError as error:
             return error.report
+
+
+def lost_its_json(report: Report) -> bool:
+    """Whether an answer had JSON among its prose, and none of that is shown."""
+    had_fields = any(verdict.path is not None for verdict in report.sentences)
+    return had_fields and not any(sentence.block == "json" for sentence in split(report.text))
 
 
 def unfenced(text: str) -> str:

@@ -14,6 +14,7 @@ from halluguard.policy import Repair
 from halluguard.repair.prompting import composing, correcting, retrying
 from halluguard.repair.repeats import SentenceHistory
 from halluguard.report import Claim, Report, Verdict
+from halluguard.review import Review
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import is_bare_answer, makes_no_claim
 from halluguard.text.split.splitter import Piece, Splitter
@@ -34,17 +35,18 @@ class Rewriter:
         self.history = SentenceHistory()
         self._generator, self._corrects, self._drops_repeats = generator, repair.correct, drops_repeats
 
-    def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, prompt: str) -> Steps[Verdict]:
+    def rewrite(self, piece: Piece, verdict: Verdict, judge: Judge, review: Review) -> Steps[Verdict]:
         """The verdict with the attempt added. Its action is "rewrite" if the new sentence passed."""
         if (sentence := piece.sentence) is None or not can_rewrite(piece):
             return verdict
         try:
             if verdict.reviewed:  # the detector may not see the fault, so it cannot pick out the true claims
-                verdict = yield from _reviewers_correction(sentence, verdict, judge)
+                verdict = yield from _reviewers_correction(sentence, verdict, judge, review)
             elif self._generator:
                 if self._corrects:
                     verdict = yield from _corrected(sentence, verdict, judge, self._generator)
                 if verdict.action != "rewrite":
+                    prompt = review.evidence.prompt
                     verdict = yield from _recomposed(sentence, verdict, judge, self._generator, prompt)
         except Exception as error:
             judge.failed(error, "Rewriting")
@@ -78,14 +80,19 @@ def can_rewrite(piece: Piece) -> bool:
     )
 
 
-def _reviewers_correction(sentence: Sentence, verdict: Verdict, judge: Judge) -> Steps[Verdict]:
-    """The reviewer's correction stands only if the detector finds it supported."""
+def _reviewers_correction(
+    sentence: Sentence, verdict: Verdict, judge: Judge, review: Review
+) -> Steps[Verdict]:
+    """A correction stands only if the detector supports it, or a review where the detector cannot read it."""
     text = _first_sentence(verdict.rewrites[-1].text) if verdict.rewrites else ""
-    if not text or not judge.works:
+    if not text or judge.error or not _mends(text, verdict):
         return verdict
-    second = yield from _checked(sentence, text, judge)
-    stands = second.status == "supported" and _mends(text, verdict)
-    return _with_rewrite(replace(verdict, rewrites=()), second, stands=stands)
+    if judge.works and not review.is_foreign:
+        second = yield from _checked(sentence, text, judge)
+    else:
+        before = dict.fromkeys([sentence.lead_in, *sentence.previous])
+        second = yield from review.of_correction(text, "".join(f"{each}\n" for each in before if each))
+    return _with_rewrite(replace(verdict, rewrites=()), second, stands=second.status == "supported")
 
 
 def _corrected(sentence: Sentence, verdict: Verdict, judge: Judge, generator: Generator) -> Steps[Verdict]:

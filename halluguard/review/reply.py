@@ -29,7 +29,7 @@ class Opinion(BaseModel, frozen=True):
     """What the reviewer says of one item. Only its `id` and `verdict` must be well-formed."""
 
     id: int
-    verdict: Annotated[Grade, BeforeValidator(lambda grade: _text(grade).lower().replace(" ", "_"))]
+    verdict: Annotated[Grade, BeforeValidator(lambda grade: re.sub("[ -]", "_", _text(grade).lower()))]
     source: Annotated[int | None, BeforeValidator(_number)] = None
     reason: Annotated[str, BeforeValidator(_text)] = ""
     words: Annotated[str, BeforeValidator(_text)] = ""

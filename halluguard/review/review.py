@@ -28,13 +28,15 @@ _ITEMS_A_TIMEOUT = 20  # a request with more gets more time, in proportion
 # read. The end of the answer ends all waiting.
 FIRST_WAIT, GAP_STEP = 0.05, 1.0  # seconds
 _REASON_CHARACTERS = 400
+_NO_OPINION = "The reviewer gave no verdict on it."
 
 
 @dataclass(frozen=True, slots=True)
 class SentRequest:
     items: Sequence[Verdict]
     answer: str
-    reply: Pending | None  # None if the reviewer could not be asked
+    model: Generator | None = None
+    reply: Pending | None = None  # None if no reviewer could be asked
 
     @property
     def ready(self) -> bool:
@@ -47,18 +49,19 @@ class Review:
     def __init__(self, policy: Policy, generator: Generator | None, evidence: Evidence, meter: Meter) -> None:
         self.notes: list[str] = []
         self._policy, self._limits, self.evidence, self._meter = policy, policy.review, evidence, meter
-        self._model = _reviewer(policy.reviewer, policy.detector, generator, evidence)  # None once given up
+        self.is_foreign = False  # a sentence in another language has been seen
+        model = _reviewer(policy.reviewer, policy.detector, generator, evidence)
+        self._models = model.reviewers() if model else []  # those not given up on; the first is asked
         self._tokens = 0
         self._due: float | None = None  # when the next review should begin
         self._not_before = 0.0
-        self._is_foreign = False  # a sentence in another language has been seen
 
     def doubts(self, verdict: Verdict, score: Score | None) -> bool:
         """Whether the reviewer should decide. `score` is the detector's, if it gave one."""
-        if self._model is None or verdict.status == "passed_through" or verdict.cause == "failure":
+        if not self._models or verdict.status == "passed_through" or verdict.cause == "failure":
             return False
-        self._is_foreign |= verdict.cause == "language"  # a short line may not show its language
-        if not verdict.ok or (score and (score.doubt or self._is_foreign)):
+        self.is_foreign |= verdict.cause == "language"  # a short line may not show its language
+        if not verdict.ok or (score and (score.doubt or self.is_foreign)):
             return True
         bar = self._policy.detector.review_threshold
         if bar is None or score is None or score.risk is None:
@@ -70,10 +73,13 @@ class Review:
         self._due = self._due or max(monotonic() + FIRST_WAIT, self._not_before)
         return max(self._due - monotonic(), 0.0)
 
-    def decide(self, verdicts: Sequence[Verdict], answer: str) -> Steps[list[Verdict]]:
-        """The verdicts after a review. `answer` is the text that they are part of."""
-        opinions = yield from self.opinions(verdicts, answer)
-        return list(map(self.applied, verdicts, opinions))
+    def of_correction(self, text: str, before: str) -> Steps[Verdict]:
+        """The verdict on a correction that the detector cannot check. It would follow the text `before`."""
+        item = Verdict(
+            len(before), len(before + text), text, "unchecked", cause="failure", reason=_NO_OPINION
+        )
+        (opinion,) = yield from self.opinions([item], before + text)
+        return replace(self.applied(replace(item, start=0, end=len(text)), opinion), rewrites=())
 
     def opinions(self, items: Sequence[Verdict], answer: str) -> Steps[list[Opinion | None]]:
         return (yield from self.receive((yield from self.send(items, answer))))
@@ -82,8 +88,7 @@ class Review:
         """Begin a review. This waits only for the model's test of trust, which it takes once."""
         requests = []
         for start in range(0, len(items), MAX_ITEMS):
-            batch = items[start : start + MAX_ITEMS]
-            requests.append(SentRequest(batch, answer, (yield from self._ask(batch, answer))))
+            requests.append((yield from self._ask(items[start : start + MAX_ITEMS], answer)))
         self._due, self._not_before = None, monotonic() + GAP_STEP * self._meter.usage.reviews
         return requests
 
@@ -91,11 +96,12 @@ class Review:
         """Wait for the opinion on each item that was sent. It is None where the reviewer gave none."""
         found: list[Opinion | None] = []
         for request in requests:
-            reply = (yield from self._reply(request.reply)) if request.reply else None
+            reply = yield from self._reply(request)
             opinions = read_reply(reply.text if reply else "", len(request.items))
             left = [item for item, opinion in zip(request.items, opinions, strict=True) if not opinion]
-            if reply and reply.finish == "length" and 0 < len(left) < len(opinions):
-                rest = iter((yield from self.opinions(left, request.answer)))  # its cap on tokens cut it off
+            was_cut = reply and reply.finish == "length" and 0 < len(left) < len(opinions)
+            if was_cut or (not reply and self._models):  # ask for the rest, or ask the next model
+                rest = iter((yield from self.opinions(left, request.answer)))
                 opinions = [opinion or next(rest) for opinion in opinions]
             elif reply and left:
                 self._note("its reply could not be read in full")
@@ -120,27 +126,36 @@ class Review:
             rewrites=(Verdict(0, len(correction), correction, "unchecked", "drop"),) if correction else (),
         )
 
-    def _ask(self, items: Sequence[Verdict], answer: str) -> Steps[Pending | None]:
-        if (model := self._model) is None:
-            return None
-        test = trial(model, self._limits.timeout)
-        yield from test.wait()
-        if not test.result:
-            self._give_up(test.failure or "it got known cases wrong", warn=bool(test.failure))
-            return None
+    def _ask(self, items: Sequence[Verdict], answer: str) -> Steps[SentRequest]:
+        if (model := (yield from self._trusted())) is None:
+            return SentRequest(items, answer)
         room, correct = self._limits.max_characters, self._policy.rewrites
         prompt = review_prompt(items, answer, self.evidence, max_characters=room, correct=correct)
         if not self._admits(prompt):
             self._give_up("this answer has used up its `ReviewLimits`")
-            return None
+            return SentRequest(items, answer)
         self._meter.add(calls=1, reviews=1)
         timeout = self._limits.timeout * max(len(items) / _ITEMS_A_TIMEOUT, 1)
-        return Pending(lambda: model.sample([prompt])[0], timeout)
+        return SentRequest(items, answer, model, Pending(lambda: model.sample([prompt])[0], timeout))
 
-    def _reply(self, request: Pending) -> Steps[Chunk | None]:
-        yield from request.wait()
-        if (reply := request.result) is None:
-            self._give_up(request.failure or "it gave no reply")
+    def _trusted(self) -> Steps[Generator | None]:
+        while self._models:
+            test = trial(model := self._models[0], self._limits.timeout)
+            yield from test.wait()
+            if test.result:
+                return model
+            if test.failure:
+                self._pass_over(model, test.failure)
+            else:
+                self._give_up("it got known cases wrong", warn=False)  # its test has warned
+        return None
+
+    def _reply(self, request: SentRequest) -> Steps[Chunk | None]:
+        if request.reply is None:
+            return None
+        yield from request.reply.wait()
+        if (reply := request.reply.result) is None:
+            self._pass_over(request.model, request.reply.failure or "it gave no reply")
             return None
         written = reply.output_tokens or estimated_tokens(len(reply.text))
         self._meter.add(prompt_tokens=reply.prompt_tokens, output_tokens=written)
@@ -154,8 +169,13 @@ class Review:
         )
         return within and self._meter.allows(1)
 
+    def _pass_over(self, model: Generator | None, why: str) -> None:
+        self._models = [other for other in self._models if other is not model]
+        if not self._models:
+            self._note(why)
+
     def _give_up(self, why: str, *, warn: bool = True) -> None:
-        self._model = None
+        self._models = []
         self._note(why, warn=warn)
 
     def _note(self, why: str, *, warn: bool = True) -> None:

@@ -13,6 +13,7 @@ from langchain_core.runnables import (
     Runnable,
     RunnableBinding,
     RunnableConfig,
+    RunnableLambda,
     RunnableParallel,
     RunnableSequence,
     RunnableWithFallbacks,
@@ -24,7 +25,15 @@ from pydantic import Field, InstanceOf
 from halluguard import Guard, InputError
 from halluguard.hooks import KEY, Hook
 from langchain_halluguard.messages import as_chunk
-from langchain_halluguard.models import extended, innermost, name_of, tuned
+from langchain_halluguard.models import (
+    configured,
+    extended,
+    innermost,
+    is_made_for_each_call,
+    name_of,
+    options_of,
+    tuned,
+)
 from langchain_halluguard.reply import Reply
 from langchain_halluguard.settings import passing_settings, with_settings
 
@@ -58,7 +67,7 @@ class GuardedChatModel(BaseChatModel):
         # LangChain's standard tests, and code that builds any chat model, pass a provider's usual options.
         if unknown := sorted(kwargs.keys() - type(self).model_fields.keys()):
             warnings.warn(f"GuardedChatModel ignores {unknown}. Set them on the inner model.", stacklevel=2)
-        kwargs.setdefault("profile", getattr(innermost(inner), "profile", None))
+        kwargs.setdefault("profile", options_of(inner).get("profile"))
         super().__init__(**{"inner": inner, "unbound": inner, "hook": hook, "cache": False, **kwargs})
 
     @property
@@ -92,10 +101,9 @@ class GuardedChatModel(BaseChatModel):
 
     def around(self, model: Runnable) -> Runnable:
         """Another model behind this guard, unless it has a guard already."""
-        core = innermost(model)
-        if isinstance(core, GuardedChatModel):
+        if isinstance(innermost(model), GuardedChatModel):
             return model
-        profile = getattr(core, "profile", None)
+        profile = options_of(model).get("profile")
         return self.model_copy(update={"inner": model, "unbound": model, "profile": profile})
 
     def bind_tools(
@@ -110,6 +118,14 @@ class GuardedChatModel(BaseChatModel):
 
     def with_structured_output(self, schema: Any = None, *args: Any, **kwargs: Any) -> Runnable:
         """The inner model's own, with each field checked before the parser reads it."""
+        if is_made_for_each_call(innermost(self.inner)):
+
+            def chosen(_: object, config: RunnableConfig) -> Runnable:
+                model = configured(self.inner, config)
+                guarded = self.model_copy(update={"inner": model, "unbound": model})
+                return guarded.with_structured_output(schema, *args, **kwargs)
+
+            return RunnableLambda(chosen)
         answer, outputs = schema, {}
         with suppress(ValueError):  # a schema with no name cannot be sent as a tool
             tool = convert_to_openai_tool(schema)["function"]

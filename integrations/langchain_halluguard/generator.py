@@ -1,9 +1,11 @@
 """`LangChainGenerator`: a LangChain model as a generator, for reviews, repair and probes."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Generator, Mapping
 from functools import partial
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -23,7 +25,15 @@ from halluguard.models import generators
 from halluguard.models.generators import Chunk, Prompt
 from langchain_halluguard.isolation import IsolatedCall
 from langchain_halluguard.messages import as_chunk, counts_of
-from langchain_halluguard.models import for_samples, innermost, name_of, options_of, tuned, unguarded
+from langchain_halluguard.models import (
+    alternatives,
+    for_samples,
+    innermost,
+    name_of,
+    options_of,
+    tuned,
+    unguarded,
+)
 
 
 class LangChainGenerator(generators.Generator):
@@ -34,6 +44,7 @@ class LangChainGenerator(generators.Generator):
     """
 
     usages: list[UsageMetadata] | None = None  # if it is a list, each sample's usage is added
+    loop: asyncio.AbstractEventLoop | None = None  # of an async call, whose samples take the same client
 
     def __init__(
         self, model: Runnable, *, concurrency: int = 8, configurable: Mapping[str, Any] | None = None
@@ -55,6 +66,14 @@ class LangChainGenerator(generators.Generator):
         replies = self.call(self.model, refusals.allowed(self, prompt)).astream()
         return aresumable(achained([], replies, partial(_read, TokenReader())))
 
+    def reviewers(self) -> list[generators.Generator]:
+        found: list[generators.Generator] = []
+        for model in alternatives(self.model):
+            alone = LangChainGenerator(model, configurable=self._config["configurable"])
+            alone.usages, alone.loop = self.usages, self.loop
+            found.append(alone)
+        return found
+
     def call(self, model: Runnable, prompt: Prompt) -> IsolatedCall:
         """LangChain has no way to leave a reply open, so the model is asked to carry on."""
         model = tuned(model, settings_for(prompt, options_of(model)), self._config)
@@ -65,10 +84,19 @@ class LangChainGenerator(generators.Generator):
 
     def _sample(self, prompt: Prompt) -> Chunk:
         """Not streamed, since many providers then leave out the usage."""
-        reply = as_chunk(self.call(for_samples(self.model), prompt).invoke())
+        call = self.call(for_samples(self.model), prompt)
+        if self.loop and _has_async_client(innermost(self.model)):
+            reply = as_chunk(asyncio.run_coroutine_threadsafe(call.ainvoke(), self.loop).result())
+        else:
+            reply = as_chunk(call.invoke())
         if self.usages is not None and reply.usage_metadata:
             self.usages.append(reply.usage_metadata)
         return _read(TokenReader(), reply)
+
+
+def _has_async_client(core: object) -> bool:
+    """An async application may have given its key or its proxy to that client alone."""
+    return isinstance(core, BaseChatModel) and type(core)._agenerate is not BaseChatModel._agenerate
 
 
 def _read(tokens: TokenReader, reply: BaseMessage | str) -> Chunk:

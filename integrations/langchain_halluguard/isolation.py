@@ -32,6 +32,9 @@ class IsolatedCall:
     def invoke(self) -> BaseMessage:
         return self._context.run(self._model.invoke, *self._args)
 
+    async def ainvoke(self) -> BaseMessage:
+        return await self._await(self._model.ainvoke(*self._args))
+
     def stream(self, *, whole: bool = False) -> Generator[BaseMessage, None, None]:
         if whole:
             yield self.invoke()
@@ -46,7 +49,7 @@ class IsolatedCall:
 
     async def astream(self, *, whole: bool = False) -> AsyncGenerator[BaseMessage, None]:
         if whole:
-            yield await self._await(self._model.ainvoke(*self._args))
+            yield await self.ainvoke()
             return
         chunks = self._context.run(self._model.astream, *self._args)
         try:

@@ -1,17 +1,22 @@
 """`GuardMiddleware` for `create_agent`, and verdicts as events of a graph's stream."""
 
+import hashlib
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import fields, replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Annotated, Any, NotRequired, Unpack
 
 from langchain.agents.middleware import (
     AgentMiddleware,
+    AgentState,
+    ExtendedModelResponse,
     HumanInTheLoopMiddleware,
     ModelRequest,
     ModelResponse,
     ToolCallRequest,
 )
+from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import Runnable
@@ -20,11 +25,18 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
 from halluguard import Verdict
-from halluguard.hooks import KEY, Hook, HookOptions, as_event
+from halluguard.hooks import KEY, Call, Hook, HookOptions, as_event
 from langchain_halluguard.chat_model import GuardedChatModel
 from langchain_halluguard.models import innermost, rebuilt
 
 _EDITED = "hitl_edited_tool_calls"  # where human-in-the-loop notes the calls that a person has corrected
+_REFUSALS = "halluguard_refusals"
+
+
+class _State(AgentState):
+    """Other middleware may rebuild the model's message, so the latest reply's refusals are kept here too."""
+
+    halluguard_refusals: NotRequired[Annotated[dict[str, str], PrivateStateAttr]]  # by `_keys`
 
 
 def send_verdict(verdict: Verdict, *, redact: bool = True) -> None:
@@ -46,6 +58,8 @@ class GuardMiddleware(AgentMiddleware):
     options are those of `GuardedChatModel`. Each verdict goes to the `custom` stream.
     """
 
+    state_schema = _State
+
     def __init__(self, *, ask_human: bool = False, **options: Unpack[HookOptions]) -> None:
         given = Hook(**options, stops_calls=True)  # type: ignore[arg-type]
         self.hook = given.joined(Hook(given.guard, on_verdict=partial(send_verdict, redact=given.redact)))
@@ -53,13 +67,15 @@ class GuardMiddleware(AgentMiddleware):
 
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
-    ) -> ModelResponse:
-        return handler(self._guarded(request))
+    ) -> ModelResponse | ExtendedModelResponse:
+        refusals: dict[str, str] = {}
+        return _noted(request, handler(self._guarded(request, refusals)), refusals)
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
-    ) -> ModelResponse:
-        return await handler(self._guarded(request))
+    ) -> ModelResponse | ExtendedModelResponse:
+        refusals: dict[str, str] = {}
+        return _noted(request, await handler(self._guarded(request, refusals)), refusals)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[Any], Any]) -> Any:
         decided = self._decide(request)
@@ -69,24 +85,32 @@ class GuardMiddleware(AgentMiddleware):
         decided = self._decide(request)
         return await handler(decided) if isinstance(decided, ToolCallRequest) else decided
 
-    def _guarded(self, request: ModelRequest) -> ModelRequest:
+    def _guarded(self, request: ModelRequest, refusals: dict[str, str]) -> ModelRequest:
+        """The request with a guarded model, which fills in `refusals`."""
+
+        def note(call: Call, error: str) -> None:
+            refusals.update(dict.fromkeys(_keys(call), error))
+
+        around = partial(self._around, replace(self.hook, on_refusal=note))
         given = {field.name: getattr(request, field.name) for field in fields(request)}
         guarded = isinstance(innermost(request.model), GuardedChatModel)
-        given["model"] = rebuilt(request.model, self._around) if guarded else self._around(request.model)
+        given["model"] = rebuilt(request.model, around) if guarded else around(request.model)
         return _GuardedRequest(**given)
 
-    def _around(self, model: Runnable) -> GuardedChatModel:
+    def _around(self, hook: Hook, model: Runnable) -> GuardedChatModel:
         """A second check would see only what the first let through, and report that all was well."""
         if not (isinstance(model, GuardedChatModel) and self._chosen in (None, model.guard)):
-            return GuardedChatModel(model, hook=self.hook)
+            return GuardedChatModel(model, hook=hook)
         own = replace(model.hook, on_verdict=None) if model.hook.on_verdict is send_verdict else model.hook
-        return model.model_copy(update={"hook": own.joined(self.hook)})
+        return model.model_copy(update={"hook": own.joined(hook)})
 
     def _decide(self, request: ToolCallRequest) -> Any:
         """The request to run, or the answer that takes its place."""
         call, state = request.tool_call, request.state
         reply = next(message for message in reversed(state["messages"]) if isinstance(message, AIMessage))
-        refusal = reply.response_metadata.get(KEY, {}).get("refusals", {}).get(call["id"] or call["name"])
+        refusals = reply.response_metadata.get(KEY, {}).get("refusals", {}) | state.get(_REFUSALS, {})
+        keys = _keys(Call(call["id"] or call["name"], call["name"], call["args"]))
+        refusal = next(filter(None, map(refusals.get, keys)), None)
         if not refusal or call["id"] in state.get(_EDITED, ()):
             return request
         if self._ask_human:
@@ -95,6 +119,20 @@ class GuardMiddleware(AgentMiddleware):
         direct = {tool.name for tool in request.runtime.tools if tool.return_direct}
         ends_run = all(each["name"] in direct for each in reply.tool_calls)  # with the error as its answer
         return Command(update={"messages": [error]}, goto="model") if ends_run else error
+
+
+def _keys(call: Call) -> tuple[str, str]:
+    """A call is known by its id, and by what it says in case it is given another id."""
+    said = json.dumps([call.name, call.arguments], sort_keys=True, default=str)
+    return call.id, hashlib.sha256(said.encode()).hexdigest()
+
+
+def _noted(
+    request: ModelRequest, response: ModelResponse, refusals: dict[str, str]
+) -> ModelResponse | ExtendedModelResponse:
+    if refusals == request.state.get(_REFUSALS, {}):
+        return response
+    return ExtendedModelResponse(response, Command(update={_REFUSALS: refusals}))
 
 
 def _ask(request: ToolCallRequest, refusal: str) -> ToolCallRequest | ToolMessage:

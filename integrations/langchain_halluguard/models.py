@@ -1,6 +1,6 @@
 """Reaching the model inside LangChain's bindings, retries and fallbacks. The user's objects never change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,9 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.configurable import DynamicRunnable
 
-from halluguard.hooks import KEY, LENGTHS, name_in, sample_fields, suits_samples
+from halluguard.hooks import KEY, LENGTHS, name_in, sample_fields, sample_keywords
+
+Options = Mapping[str, Any]
 
 
 def innermost(model: Runnable) -> Any:
@@ -22,6 +24,26 @@ def innermost(model: Runnable) -> Any:
         case DynamicRunnable(default=inner):
             return innermost(inner)
     return model
+
+
+def alternatives(model: Runnable) -> list[Runnable]:
+    """The model and each of its fallbacks alone, with what is bound around them."""
+    match model:
+        case RunnableBindingBase():
+            return [model.model_copy(update={"bound": each}) for each in alternatives(model.bound)]
+        case RunnableWithFallbacks():
+            return [each for runnable in model.runnables for each in alternatives(runnable)]
+    return [model]
+
+
+def is_made_for_each_call(model: Runnable) -> bool:
+    """Whether it is `init_chat_model`'s stand-in for a model that the config chooses."""
+    return type(model).__name__ == "_ConfigurableModel"  # LangChain does not export it
+
+
+def configured(model: Runnable, config: RunnableConfig) -> Runnable:
+    """The model that a call with this config reaches."""
+    return rebuilt(model, lambda core: core, config=config)
 
 
 def name_of(model: Runnable) -> str:
@@ -49,14 +71,14 @@ def unguarded(model: Runnable, config: RunnableConfig) -> Runnable:
     return rebuilt(
         model,
         lambda core: unguarded(core.unbound, config) if hasattr(core, "unbound") else core,
-        lambda key: key != KEY,
+        partial(_without, [KEY]),
         config,
     )
 
 
 def for_samples(model: Runnable) -> Runnable:
     """Without what shapes an answer, the model's own listeners, or a cache, which makes samples agree."""
-    return rebuilt(model, _bare, suits_samples, quiet=True)
+    return rebuilt(model, _bare, sample_keywords, quiet=True)
 
 
 def _bare(core: Any) -> Runnable:
@@ -68,7 +90,7 @@ def tuned(model: Runnable, settings: dict[str, Any], config: RunnableConfig | No
     if not settings:
         return model
     replaced = {*settings, *(LENGTHS if "max_tokens" in settings else ())}
-    return rebuilt(model, partial(_with_fields, settings), lambda key: key not in replaced, config)
+    return rebuilt(model, partial(_with_fields, settings), partial(_without, replaced), config)
 
 
 def extended(model: Runnable, extend: Callable[[Any], Runnable]) -> Runnable:
@@ -81,6 +103,10 @@ def extended(model: Runnable, extend: Callable[[Any], Runnable]) -> Runnable:
         case RunnableWithFallbacks():
             return _each_alternative(model, inside)
     return extend(model)
+
+
+def _without(names: Collection[str], keywords: Options) -> Options:
+    return {name: value for name, value in keywords.items() if name not in names}
 
 
 def _with_fields(settings: dict[str, Any], core: Any) -> Runnable:
@@ -97,11 +123,11 @@ def _with_fields(settings: dict[str, Any], core: Any) -> Runnable:
 def rebuilt(
     model: Runnable,
     change: Callable[[Any], Runnable],
-    keep: Callable[[str], bool] = lambda _: True,
+    keep: Callable[[Options], Options] = dict,
     config: RunnableConfig | None = None,
     quiet: bool = False,
 ) -> Runnable:
-    """Change each model inside, and keep only some bound keywords.
+    """Change each model inside, and `keep` only some of the bound keywords.
 
     A `config` settles configurable fields, and `quiet` takes away bound callbacks and listeners.
     """
@@ -110,7 +136,7 @@ def rebuilt(
         case BaseLanguageModel():
             return change(model)
         case RunnableBindingBase():
-            kwargs = {key: value for key, value in model.kwargs.items() if keep(key)}
+            kwargs = keep(model.kwargs)
             bound = inside(model.bound, config=config and merge_configs(model.config, config))
             unheard = {"config": model.config | {"callbacks": []}, "config_factories": []} if quiet else {}
             return model.model_copy(update={"bound": bound, "kwargs": kwargs, **unheard})
@@ -118,6 +144,8 @@ def rebuilt(
             return _each_alternative(model, inside)
         case DynamicRunnable() if config is not None:
             return inside(model.prepare(config)[0])
+        case _ if config is not None and is_made_for_each_call(model):
+            return inside(model._model(config))  # type: ignore[attr-defined]
     return model
 
 

@@ -1,5 +1,6 @@
 """One call of a guarded model: asking the inner model, and building messages around the text that passed."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Generator, Iterator
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from halluguard.hooks import KEY, Citation, Copy, Part, Released, Text, as_data,
 from halluguard.models.generators import Prompt
 from langchain_halluguard.generator import LangChainGenerator
 from langchain_halluguard.messages import FINISH_FIELDS, Block, MessageExchange, as_chunk
-from langchain_halluguard.models import caches, innermost, options_of
+from langchain_halluguard.models import caches, configured, innermost, options_of
 from langchain_halluguard.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,23 +37,25 @@ class Reply(MessageExchange[Any]):
         )
         super().__init__(owner.hook, messages, settings.call, model)
         self._usages = model.usages = []
-        self.options, self.schema, self.outputs = options_of(self._writer), owner.answer, owner.outputs
+        chosen = configured(self._writer, {"configurable": settings.configurable})
+        self.options, self.schema, self.outputs = options_of(chosen), owner.answer, owner.outputs
         self._streams = streams
         # A stream would skip the cache, and arguments can be edited only when they are whole.
-        self._whole = not streams or bool(self.outputs) or (settings.invoked and caches(owner.inner))
+        self._whole = not streams or bool(self.outputs) or (settings.invoked and caches(chosen))
         self._first: Any = None  # the first chunk, or the whole message
         self._identity: dict[str, str | None] = {"id": None, "name": None}
         self._ending: dict[str, Any] = {}  # why the latest attempt ended
         self._fields: dict[str, Any] = {}  # the provider's own, as they came
         self._shown: list[str] = []
         # Gemini sends what it found in files and maps only after the text.
-        tools, gemini = repr(self.options.get("tools")), "google" in type(innermost(owner.inner)).__module__
+        tools, gemini = repr(self.options.get("tools")), "google" in type(innermost(chosen)).__module__
         self.waits_for_end = gemini and ("file_search" in tools or "google_maps" in tools)
 
     def send(self, prompt: Prompt) -> Generator[BaseMessage, None, None]:
         return self.model.call(self._writer, prompt).stream(whole=self._whole and not self.attempt)
 
     def asend(self, prompt: Prompt) -> AsyncGenerator[BaseMessage, None]:
+        self.model.loop = asyncio.get_running_loop()
         return self.model.call(self._writer, prompt).astream(whole=self._whole and not self.attempt)
 
     def read(self, reply: Any) -> Iterator[Part]:

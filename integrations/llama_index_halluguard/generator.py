@@ -9,6 +9,7 @@ from typing import Any
 from llama_index.core.callbacks import CallbackManager
 from llama_index.core.instrumentation.dispatcher import instrument_tags
 from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse
+from llama_index.core.llms.structured_llm import StructuredLLM
 
 from halluguard import InputError, hooks
 from halluguard.hooks import KEY, LENGTHS, refusals
@@ -42,6 +43,10 @@ class LlamaIndexGenerator(Generator):
         settings = hooks.lifted_limits(self._options) if sample else {}
         settings |= hooks.settings_for(prompt, self._options)
         return self._copies(sample, **settings) if settings or sample else self.llm
+
+    def reviewers(self) -> list[Generator]:
+        """A model from `as_structured_llm` would force each reply into its class."""
+        return [LlamaIndexGenerator(self.llm.llm) if isinstance(self.llm, StructuredLLM) else self]
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
         replies = self.model_for(refusals.allowed(self, prompt)).stream_chat(turns(prompt.as_turns()))
@@ -81,7 +86,8 @@ def _copy(llm: LLM, sample: bool, **settings: Any) -> LLM:
     fields = {name: value for name, value in settings.items() if name in vars(llm)}
     for name, extra in _extras(llm).items():
         own = {"num_predict": None} if llm.class_name() == "Ollama_llm" else {}  # it has no field for this
-        own |= {k: v for k, v in extra.items() if not sample or k in LENGTHS or hooks.suits_samples(k)}
+        own |= {key: extra[key] for key in LENGTHS if key in extra}
+        own |= hooks.sample_keywords(extra) if sample else extra
         fields[name] = {key: settings.get(key, value) for key, value in own.items()}
     if sample:
         names = [*vars(llm), *(llm.__pydantic_private__ or ())]

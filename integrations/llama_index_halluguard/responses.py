@@ -129,7 +129,7 @@ class Answer:
     def _nothing_found(self, text: str) -> Report:
         """No model wrote this. LlamaIndex's own text gives way to the fallback; the application's stays."""
         if text == EMPTY and self._guard.on_flag != "report" and self._guard.fallback:
-            return hooks.abstention(self._guard, answer=text)
+            return hooks.abstention(self._guard, self._settings.prompt or "", answer=text)
         return replace(
             hooks.passed(self._guard, text, "The engine had nothing to answer from."), abstained=True
         )

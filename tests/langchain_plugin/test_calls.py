@@ -5,8 +5,8 @@ import json
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import AIMessageChunk
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -85,6 +85,27 @@ def test_an_invented_call_gets_an_error_and_the_corrected_one_runs(run):
     assert [(v.path, report.answer[v.start : v.end] == v.text) for v in report.sentences if not v.ok] == [
         ("/amount", True)
     ]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("new_ids", [False, True])
+def test_a_call_stays_stopped_when_other_middleware_rebuilds_the_message(order, new_ids):
+    @wrap_model_call
+    def rebuild(request, handler):
+        (reply,) = handler(request).result
+        calls = [call | {"id": call["id"] + "b" * new_ids} for call in reply.tool_calls]
+        return AIMessage(reply.text, tool_calls=calls)
+
+    shop = Shop([INVENTED, RIGHT], others=[rebuild], order=order)
+    assert list(shop.agent.invoke(ASK, THREAD)) == ["messages"]
+    assert (shop.paid, shop.history[2].status) == ([129], "error")
+
+
+def test_a_stopped_call_runs_once_the_user_has_given_its_value():
+    shop = Shop(*[[INVENTED]] * 4)
+    shop.agent.invoke(ASK, THREAD)
+    shop.agent.invoke({"messages": ["Sorry, I paid $219. Refund that."]}, THREAD)
+    assert shop.paid == [219]
 
 
 def test_the_other_calls_of_that_turn_run():

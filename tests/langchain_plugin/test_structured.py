@@ -100,6 +100,25 @@ def test_json_text_is_held_to_the_schema_of_a_bound_format(run, fence):
         run(llm.bind(response_format=described), NOTE)
 
 
+@every_way
+@pytest.mark.parametrize(
+    "around",
+    [
+        "<think>Let me see.</think>\n{}",
+        "Here is the JSON: {}",
+        "It follows the schema:\n```json\n{}\n```\nThanks!",
+    ],
+)
+def test_json_after_reasoning_or_a_lead_in_is_held_to_its_schema(run, around):
+    def reply(value, schema):
+        return run(guarded(around.format(json.dumps(value))).bind(response_format=schema), NOTE).text
+
+    assert reply(RIGHT, Required) == around.format(json.dumps(RIGHT))
+    assert reply(WRONG, Dose) == around.format(json.dumps(LEFT))
+    with pytest.raises(HallucinationError, match="/dose_mg"):
+        reply(WRONG, Required)
+
+
 def test_prose_beside_the_data_is_checked_too_and_one_report_has_both():
     def script(messages, **kwargs):
         return [AIMessageChunk(ANSWER), *writing(WRONG)(messages, **kwargs)]

@@ -14,6 +14,7 @@ from llama_index.llms.anthropic import Anthropic
 from llama_index.llms.bedrock_converse import BedrockConverse
 from llama_index.llms.ollama import Ollama
 from llama_index.llms.openai import OpenAI, OpenAIResponses
+from pydantic import BaseModel
 
 from halluguard import Guard
 from halluguard.models.generators import Prompt
@@ -176,6 +177,19 @@ def test_a_review_joins_no_stored_conversation(serve):
     (reply,) = LlamaIndexGenerator(llm).sample([Prompt.asking("Terms?")])
     assert (reply.text, llm._previous_response_id) == (RETURNS, "resp_1")
     assert not (server.requests[1].get("previous_response_id") or server.requests[1].get("instructions"))
+
+
+def test_a_structured_model_is_reviewed_by_the_model_inside_it(serve):
+    class Terms(BaseModel):
+        summary: str
+
+    server, llm = serve("chat", Says(json.dumps({"summary": f"{RETURNS} {BAD} {DELIVERY}"})))
+    detector = ScriptedDetector({"ZEBRA": 0.2})
+    detector.review_threshold = 0.1
+    inner = query_engine(llm.as_structured_llm(Terms), SHOWN)
+    engine = GuardedQueryEngine(inner, guard=Guard(detector=detector))
+    assert engine.query("What are the terms?").response == Terms(summary=SHOWN)
+    assert not any(review.get("tools") or review.get("response_format") for review in server.reviews)
 
 
 def test_a_setting_that_a_model_refuses_is_not_sent_again():

@@ -336,6 +336,33 @@ def test_a_correction_is_shown_only_if_it_passes_its_check(run, correction, show
     assert (report.usage.reviews, report.ok) == (1, False)
 
 
+@pytest.mark.parametrize("run", [Guard.check, streamed, generated])
+@pytest.mark.parametrize(
+    ("answer", "context"),
+    [
+        ("Las devoluciones se aceptan durante 90 días.", CONTEXT),
+        ("आप 90 दिनों के भीतर सामान लौटा सकते हैं।", CONTEXT),
+        ("返品は90日以内に可能です。", CONTEXT),
+        ("Half of 60 is 90.", []),
+    ],
+)
+@pytest.mark.parametrize("right", [True, False])
+def test_a_correction_that_the_detector_cannot_check_is_reviewed(run, answer, context, right, patient):
+    model = ScriptedReviewer({"90": "30" if right else "45"}, "45")
+    guard = Guard(
+        detector=checker(), reviewer=model, on_flag="repair", repair=Repair(max_retries=0), fallback=""
+    )
+    report = run(guard, answer, context=context)
+    assert report.text == (answer.replace("90", "30") if right else "")
+    assert (report.usage.reviews, report.sentences[0].rewrites[-1].reviewed) == (2, True)
+
+
+def test_an_answer_too_short_to_show_its_language_gets_the_fallback_in_the_users():
+    guard, asked = Guard(detector=checker("90")), "¿Cuántos días tengo para devolver el producto?"
+    assert guard.check("90.", context=CONTEXT, prompt=asked).text.startswith("No puedo")
+    assert guard.check("You have 90 days to return it.", context=CONTEXT, prompt=asked).text == FALLBACK
+
+
 def test_sources_that_arrive_with_the_answer_count_from_there_on():
     chunks = ["Tea costs $1. Jam", Chunk(" costs $2.", sources=("Jam costs $2.",))]
     stream = Guard(detector=checker()).stream(chunks)

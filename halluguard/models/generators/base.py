@@ -90,6 +90,10 @@ class Generator(ABC):
         """A whole reply to each prompt, in order. Equal prompts get independent replies."""
         return in_threads(self._reply, prompts, self.concurrency)
 
+    def reviewers(self) -> list["Generator"]:
+        """The models behind this one, in the order to try them. Each must earn trust for itself."""
+        return [self]
+
     def _reply(self, prompt: Prompt) -> Chunk:
         return Chunk.joined(self.stream(prompt))
 
