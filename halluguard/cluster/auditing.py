@@ -120,7 +120,7 @@ def _rounds(
         else:
             evidence = portable(row.evidence)
             fields = {"response": row.response, "context": evidence.passages, "prompt": row.prompt}
-            chat = {"turns": row.turns, "skipped": row.skipped, "calls_tool": row.calls_tool}
+            chat = {name: getattr(row, name) for name in ("turns", "skipped", "calls_tool", "calls", "tools")}
             content = encode(fields | {name: value for name, value in chat.items() if value})
         digest = hashlib.blake2b(content.encode(), digest_size=16).hexdigest()
         ledger.note(id, place, digest)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from halluguard.files import Source
 from halluguard.rows.columns import Columns
 from halluguard.rows.formats import SUFFIXES, read_records
-from halluguard.rows.parsing import parse_record
+from halluguard.rows.parsing import parse_record, parse_records
 from halluguard.rows.row import LabelledSentence, Row, RowError, Span
 
 __all__ = ["SUFFIXES", "LabelledSentence", "Row", "RowError", "Source", "Span", "parse_row", "read_rows"]
@@ -23,8 +23,7 @@ def read_rows(
     """
     names = Columns(columns, labels=labels)
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        for record in read_records(path, names):
-            yield from [record] if isinstance(record, RowError) else parse_record(*record, names)
+        yield from parse_records(read_records(path, names), names)
 
 
 def parse_row(

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
+from halluguard.errors import InputError
 from halluguard.guard import Guard
+from halluguard.hooks import Hook
+from halluguard.hooks.values import Values
 from halluguard.report import Report
 from halluguard.rows import Row, RowError
 
@@ -27,6 +30,17 @@ def check_rows(
         for row in some:
             if isinstance(row, Row):
                 report = next(reports)  # its error names a place in the batch, which means nothing in a file
-                yield row, replace(report, error=report.error and re.sub(r"^rows\[\d+\]: ", "", report.error))
+                report = replace(report, error=report.error and re.sub(r"^rows\[\d+\]: ", "", report.error))
+                yield row, _with_calls(guard, row, report) if row.calls else report
             else:
                 yield row, Report("", (), guard.detector.name, guard.threshold, error=row.problem)
+
+
+def _with_calls(guard: Guard, row: Row, report: Report) -> Report:
+    """The report on the whole turn, as a hook would have made it."""
+    values = Values(Hook(guard, stops_calls=True), {"context": row.evidence})
+    try:
+        values.check_calls(row.calls, {"tools": row.tools})
+    except InputError as error:
+        return replace(report, error=str(error))
+    return values.added_to(report)

@@ -9,24 +9,26 @@ from typing import Any
 
 from halluguard.errors import InputError
 from halluguard.rows.cells import Cell, read_cell, split_at_pipes
-from halluguard.rows.logs import USED_KEYS, find_answer, find_chat
+from halluguard.rows.dialects import plain_document
+from halluguard.rows.logs import LOG_KEYS, find_answer, find_chat
+from halluguard.rows.traces import TRACE_KEYS
 
 
 def _within(sides: Iterable[str], *names: str) -> tuple[str, ...]:
     return tuple(f"{side}.{name}" for side in sides for name in names)
 
 
-_INPUTS, _OUTPUTS = ("inputs", "input", "vars"), ("outputs", "output")
-_CHATS = ("messages", "conversation", "turns")
+_INPUTS, _OUTPUTS = ("inputs", "input", "vars", "item"), ("outputs", "output")
+_CHATS = ("messages", "conversation", "conversations", "turns")
 _INNER_CHATS = _within(_INPUTS, *_CHATS)
 _SOURCES = ("context", "retrieved_contexts", "contexts", "retrieval_context")
 _QUESTIONS = ("prompt", "user_input", "question", "input", "query")
 # Ours come first. Beside `response`, an `answer` is the expected one.
 _NAMES = {
     "response": (
-        *("response", "actual_output", "answer", *_OUTPUTS, "choices", "sample.output"),
-        *_within(_OUTPUTS, "response", "answer", "output"),
-        "inputs.response",
+        *("response", "actual_output", "answer", *_OUTPUTS, "choices", "completion"),
+        *_within(_OUTPUTS, "response", "answer", "output", "result", "text"),
+        *("sample.output", "sample.output_text", "inputs.response", "item.response"),
     ),
     "context": (*_SOURCES, *_within(_INPUTS + _OUTPUTS, *_SOURCES, "documents", "source_documents")),
     "prompt": (*_QUESTIONS, *_within(_INPUTS, *_QUESTIONS)),
@@ -70,7 +72,7 @@ class Columns:
 
     def needs(self, column: str) -> bool:
         """Whether leaving this column out could change a row."""
-        return self.knows(column) or column in USED_KEYS
+        return self.knows(column) or column in LOG_KEYS + TRACE_KEYS
 
     def holds_answers(self, columns: Iterable[Any]) -> bool:
         """Whether a header, or a record's keys, name a reply or a chat."""
@@ -142,7 +144,7 @@ def _context(found: Mapping[str, Any], is_deepeval: bool) -> Any:
         if isinstance(value, str) and (name == "retrievalcontext" or (is_deepeval and name == "context")):
             return split_at_pipes(value)
         if value is not None:
-            return value
+            return list(map(plain_document, value)) if isinstance(value, list) else value
     return None
 
 

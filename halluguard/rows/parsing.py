@@ -1,20 +1,45 @@
 """From a decoded record to its rows: one, or one for each answer in a chat."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from halluguard.errors import InputError
-from halluguard.evidence.chat import read_chat
+from halluguard.evidence.chat import read_chat, translate
 from halluguard.evidence.passages import read_evidence
+from halluguard.hooks.options import tool_named
 from halluguard.rows.columns import Columns, unknown_columns
 from halluguard.rows.json_rows import ONE_A_LINE
 from halluguard.rows.labels import is_labelled, with_labels
-from halluguard.rows.logs import find_chat, is_inner_step, with_inner_columns
-from halluguard.rows.row import Row, RowError
+from halluguard.rows.logs import called_tools, find_chat, offered_tools, with_inner_columns
+from halluguard.rows.row import Record, Row, RowError
+from halluguard.rows.traces import OUTPUTS, by_trace, is_inner_step, is_model_call
 from halluguard.rows.turns import Answer, read_answers, roles
 
-_TRACED = {"output", "outputs"}  # where a tracer puts a reply
+
+def parse_records(records: Iterable[Record], columns: Columns) -> Iterator[Row | RowError]:
+    for steps in by_trace(records):
+        if isinstance(steps[0], RowError):
+            yield steps[0]
+        elif len(steps) == 1:
+            yield from parse_record(*steps[0], columns)
+        else:
+            yield from _parse_trace(steps, columns)
+
+
+def _parse_trace(steps: list[Any], columns: Columns) -> Iterator[Row | RowError]:
+    """A root is left out if it has no output, or repeats a model's answer without its evidence."""
+    found = [(fields, row) for where, fields in steps for row in parse_record(where, fields, columns)]
+    written = {
+        row.response.strip() for fields, row in found if is_model_call(fields) and isinstance(row, Row)
+    }
+    for fields, row in found:
+        if isinstance(row, Row):
+            adds_nothing = row.evidence.blank and row.response.strip() in written
+        else:
+            adds_nothing = bool(written) and not any(map(fields.get, OUTPUTS))
+        if is_model_call(fields) or not adds_nothing:
+            yield row
 
 
 def parse_record(where: str, record: object, columns: Columns) -> Iterator[Row | RowError]:
@@ -26,17 +51,18 @@ def parse_record(where: str, record: object, columns: Columns) -> Iterator[Row |
         return
     name = None
     try:
-        has_own_column = "response" in columns.mapping or {*columns.find(record, "response")} - _TRACED
+        has_own_column = "response" in columns.mapping or {*columns.find(record, "response")} - OUTPUTS
         if is_inner_step(record) and not has_own_column:
             return
         record = with_inner_columns(record)
         name = _id(columns.value(record, "id"))
         fields = columns.pick(record)
         answers = list(_answers(record, fields, columns))
-        if is_labelled(fields):  # labels can only be about one answer
-            answers = answers[-1:]
+        if labelled := is_labelled(fields):  # labels can only be about the text of one answer
+            answers = [answer for answer in answers if answer.text or not answer.calls][-1:]
         for number, answer in enumerate(answers, 1):
-            row = _row(answer, fields, where, where if name is None else name)
+            row = _row(answer, record, fields, where, where if name is None else name)
+            row = row if labelled else _with_calls(row, answer, record)
             if len(answers) > 1:
                 row = replace(row, id=f"{row.id}#{number}", where=f"{where}#{number}", group=where)
             yield with_labels(row, fields) if columns.labels else row
@@ -44,9 +70,16 @@ def parse_record(where: str, record: object, columns: Columns) -> Iterator[Row |
         yield RowError(where, str(error), name)
 
 
-def _row(answer: Answer, fields: Mapping[str, Any], where: str, name: str | int) -> Row:
-    context = None if answer.after and read_evidence(fields["context"]).blank else fields["context"]
-    evidence = read_chat(answer.after, context, fields["prompt"])
+def _row(
+    answer: Answer, record: Mapping[Any, Any], fields: Mapping[str, Any], where: str, name: str | int
+) -> Row:
+    results = translate(called_tools(record))
+    messages, context = (*(answer.after or ()), *results) or answer.after, fields["context"]
+    if messages and read_evidence(context).blank:
+        context = None
+    elif results:
+        context = read_evidence(context).passages + read_chat(results).passages
+    evidence = read_chat(messages, context, fields["prompt"])
     return Row(
         answer.text,
         evidence.passages,
@@ -55,8 +88,14 @@ def _row(answer: Answer, fields: Mapping[str, Any], where: str, name: str | int)
         where=where,
         turns=evidence.turns,
         skipped=evidence.skipped,
-        calls_tool=answer.calls_tool,
+        calls_tool=bool(answer.calls),
     )
+
+
+def _with_calls(row: Row, answer: Answer, record: Mapping[Any, Any]) -> Row:
+    """A tool's description gives the choices and defaults of its arguments, which need no other source."""
+    tools = (tool_named(call.name, {"tools": offered_tools(record)}) for call in answer.calls)
+    return replace(row, calls=answer.calls, tools=tuple(filter(None, tools)))
 
 
 def _answers(record: Mapping[Any, Any], fields: Mapping[str, Any], columns: Columns) -> Iterator[Answer]:

@@ -1,9 +1,11 @@
 """One answer of a file, or what is wrong with it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from halluguard.errors import InputError
 from halluguard.evidence.passages import Evidence, Passage, Turn
+from halluguard.hooks import Call
 
 Span = tuple[int, int]
 
@@ -36,9 +38,11 @@ class Row:
     must_flag: tuple[str, ...] = ()
     must_keep: tuple[str, ...] = ()
     where: str = ""  # "file:line", or "file:row 3"; then "#2" for a chat's second answer
-    turns: tuple[Turn, ...] = ()  # with the next two, what a chat tells of the answer
+    turns: tuple[Turn, ...] = ()  # with the next four, what a chat tells of the answer
     skipped: tuple[str, ...] = ()
     calls_tool: bool = False
+    calls: tuple[Call, ...] = ()  # that are to be checked
+    tools: tuple[Any, ...] = ()  # the descriptions of the tools that they call
 
     @property
     def evidence(self) -> Evidence:

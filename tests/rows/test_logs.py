@@ -8,12 +8,17 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.documents import Document
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, messages_to_dict
 from langchain_core.outputs import ChatGeneration
 
+from halluguard import Guard
+from halluguard.detectors.remote.wire import decode, encode
 from halluguard.evidence.passages import Passage
 from halluguard.rows import Row, RowError, parse_row, read_rows
+from halluguard.rows.checking import check_rows
+from halluguard.testing import ScriptedDetector
 
 SOURCE, QUESTION, ANSWER = "Returns take 30 days.", "Can I return it?", 'Yes, "within" 90 days.\nThanks!'
 
@@ -37,6 +42,7 @@ LANGCHAIN = [SystemMessage(SOURCE), HumanMessage(QUESTION)]
 GENERATION = {"text": ANSWER, "type": "ChatGeneration", "message": dumpd(AIMessage(ANSWER))}
 CALL = {"id": "c1", "type": "function", "function": {"name": "policy", "arguments": '{"days": 90}'}}
 AZURE_CALL = {"type": "tool_call", "tool_call_id": "c1", "name": "policy", "arguments": {}}
+LOOKUP = {"name": "policy", "inputParameters": {}, "output": SOURCE}
 TEST_CASE = {"name": "a", "input": QUESTION, "actualOutput": ANSWER, "retrievalContext": [SOURCE]}
 TURNS = [said("user", QUESTION, order=0), {**REPLY, "order": 1, "retrievalContext": [SOURCE]}]
 
@@ -63,11 +69,11 @@ RECORDS = {
     "azure": {"query": QUESTION, "context": SOURCE, "response": ANSWER, "ground_truth": "No."},
     "azure results": {"inputs.query": QUESTION, "inputs.context": SOURCE, "inputs.response": ANSWER},
     "azure conversation": {"conversation": {"messages": [ASKED[1], {**REPLY, "context": SOURCE}]}},
+    "azure shared context": {"conversation": {"context": SOURCE, "messages": [ASKED[1], REPLY]}},
     "azure citations": {"messages": [ASKED[1], {**REPLY, "context": {"citations": [{"content": SOURCE}]}}]},
     "azure agent": {
-        "query": ASKED[1:],
+        "query": [ASKED[1], said("assistant", [AZURE_CALL])],
         "response": [
-            said("assistant", [AZURE_CALL]),
             said("tool", [{"type": "tool_result", "tool_result": SOURCE}], tool_call_id="c1"),
             said("assistant", [{"type": "text", "text": ANSWER}]),
         ],
@@ -93,14 +99,52 @@ RECORDS = {
         "inputs": {"question": QUESTION},
         "outputs": {"answer": ANSWER, "documents": [{"page_content": SOURCE, "metadata": {}}]},
     },
+    "langsmith experiment": {"inputs.query": QUESTION, "inputs.context": SOURCE, "outputs.result": ANSWER},
+    "langsmith documents": {
+        "inputs": {"input": QUESTION},
+        "outputs": {"answer": ANSWER, "context": [dumpd(Document(SOURCE))]},
+    },
+    "langsmith text": {
+        "inputs": {"prompts": [f"Context: {SOURCE}\nQuestion: {QUESTION}"]},
+        "outputs": {"generations": [[{"text": ANSWER}]]},
+    },
     "langsmith dataset": {"input_question": QUESTION, "input_context": SOURCE, "output_answer": ANSWER},
     "langfuse": {"traceId": "t", "type": "GENERATION", "input": ASKED, "output": REPLY},
     "langfuse strings": {"input": json.dumps({"messages": ASKED}), "output": json.dumps(ANSWER)},
     "langfuse trace": {"input": {"question": QUESTION, "context": [SOURCE]}, "output": ANSWER},
+    "langfuse decorator": {"input": {"args": [QUESTION], "kwargs": {"context": SOURCE}}, "output": ANSWER},
+    "langfuse tools": {"input": [*ASKED, said("tool", {"function": {"name": "a"}})], "output": REPLY},
+    "langfuse twice encoded": {"input": ASKED, "output": json.dumps(json.dumps(ANSWER))},
+    "opentelemetry": {
+        "input": [
+            {"role": "user", "parts": [{"type": "text", "content": QUESTION}]},
+            {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": SOURCE}]},
+        ],
+        "output": [{"role": "assistant", "parts": [{"type": "text", "content": ANSWER}]}],
+    },
+    "vercel": {
+        "input": [
+            ASKED[1],
+            said("assistant", [{"type": "tool-call", "toolCallId": "c1", "toolName": "policy", "input": {}}]),
+            said("tool", [{"type": "tool-result", "output": {"type": "text", "value": SOURCE}}]),
+        ],
+        "output": ANSWER,
+    },
+    "sharegpt": {
+        "conversations": [
+            {"from": role, "value": text}
+            for role, text in [("system", SOURCE), ("human", QUESTION), ("gpt", ANSWER)]
+        ]
+    },
+    "deepeval tools": {"input": QUESTION, "actualOutput": ANSWER, "toolsCalled": [LOOKUP]},
+    "deepeval turn's tools": {"turns": [ASKED[1], {**REPLY, "toolsCalled": [LOOKUP]}]},
+    "promptfoo without vars": {"prompt": {"raw": json.dumps(ASKED)}, "response": {"output": ANSWER}},
     "promptfoo": promptfoo(f"{SOURCE} {QUESTION}", query=QUESTION, context=SOURCE),
     "promptfoo chat": promptfoo(json.dumps(ASKED)),
 }
 DOCUMENTS = {
+    "azure item": {"item": {"query": QUESTION, "context": SOURCE, "response": ANSWER}},
+    "azure sample": {"item": {"query": QUESTION, "context": SOURCE}, "sample": {"output_text": ANSWER}},
     "a chat": [*ASKED, REPLY],
     "rows with a role": [{**said("user", "Hi"), **RECORDS["azure"]}],
     "chats": [[*ASKED, REPLY]],
@@ -130,6 +174,7 @@ def assert_is_the_answer(rows):
     assert (row.response, row.prompt) == (ANSWER, QUESTION)
     [passage] = row.context
     assert SOURCE in passage.text
+    assert "type" not in passage.text  # a wrapper would be read as a record
 
 
 @pytest.mark.parametrize("name", RECORDS)
@@ -167,7 +212,8 @@ def test_each_answer_has_only_what_came_before_it_and_nothing_that_the_model_wro
     assert [(row.id, row.response, [p.text for p in row.context], row.calls_tool) for row in rows] == [
         ("a#1", "Let me look.", [], True),
         ("a#2", "It takes 90 days.", [SOURCE], False),
-        ("a#3", "It is 5 euros.", [SOURCE, "The fee is 5 euros."], False),
+        ("a#3", "", [SOURCE], True),
+        ("a#4", "It is 5 euros.", [SOURCE, "The fee is 5 euros."], False),
     ]
     assert len({row.group for row in rows}) == 1
     assert not any(turn.lacks_report for turn in rows[-1].turns)
@@ -195,6 +241,43 @@ def test_steps_of_a_trace_that_answer_nobody_are_left_out(read):
     assert read({"trace_id": "t", "type": "event", "response": "a"})[0].response == "a"
 
 
+def test_a_root_that_adds_nothing_to_its_call_of_a_model_is_left_out(read):
+    root = {
+        "trace_id": "t",
+        "run_type": "chain",
+        "inputs": {"input": QUESTION},
+        "outputs": {"output": ANSWER},
+    }
+    call = {**RECORDS["langsmith openai"], "trace_id": "t"}
+    assert_is_the_answer(read(root, call))
+    assert_is_the_answer(read(call, root))
+    assert_is_the_answer(read({**root, "child_runs": [call]}))
+    assert_is_the_answer(read({"input": QUESTION, "output": None, "observations": [RECORDS["langfuse"]]}))
+    assert len(read({**root, "outputs": {"output": "Something else."}}, call)) == 2
+    assert len(read(root, {**call, "trace_id": "other"})) == 2
+
+
+def test_the_arguments_of_a_logged_call_are_checked(read):
+    def refund(order):
+        arguments = json.dumps({"order_id": order, "method": "CARD_77"})
+        return {"type": "function_call", "call_id": order, "name": "refund", "arguments": arguments}
+
+    schema = {"type": "object", "properties": {"method": {"type": "string", "enum": ["CARD_77"]}}}
+    asked = said("user", "Please refund order A-1001.")
+    search = {"type": "web_search_call", "action": {"query": "B-2002"}}
+    chats = [
+        [refund("A-1001")],
+        [search, said("assistant", "One moment."), refund("A-1001"), refund("B-2002")],
+    ]
+    tools = [{"type": "function", "name": "refund", "parameters": schema}]
+    rows = read(*({"messages": [asked, *chat], "tools": tools} for chat in chats))
+    assert [(row.response, len(row.calls)) for row in rows] == [("", 1), ("One moment.", 2)]
+    rows = decode(list[Row], encode(rows))  # as an audit's workers get them
+    good, bad = (report for _, report in check_rows(Guard(detector=ScriptedDetector("ZEBRA")), rows))
+    assert (good.ok, bad.ok, bad.text) == (True, False, "One moment.")
+    assert [verdict.path for verdict in bad.sentences if not verdict.ok] == ["/order_id"]
+
+
 def test_a_structured_answer_is_kept_whole(read):
     data = {"answer": "Yes.", "days": 90}
     records = {"response": json.dumps(data)}, {"output": {"days": 90}}
@@ -209,6 +292,7 @@ def test_a_chat_under_another_name(read):
     ("record", "message"),
     [
         ({"q": "secret", "out": {"reply": "secret"}}, "are: q, out.reply. Name the right one with --column"),
+        ({"question": "secret", "choices": ["secret"]}, "`choices` is empty or not a string"),
         ({"data": [{"reply": "secret"}]}, "are: data[].reply."),
         ({"inputs": {"q": "secret"}, "outputs": {"reply": "secret"}}, "are: inputs.q, outputs.reply."),
         ({"messages": [said("user", "secret")]}, "no assistant's turn"),
