@@ -35,7 +35,8 @@ def read_document(data: bytes, name: str, media_type: str = "") -> Document:
     suffix = _SUFFIXES.get(media_type) or mimetypes.guess_extension(media_type) or ""
     reader = READERS.get(suffix) or READERS.get(PurePath(name).suffix.lower())
     if reader is None:
-        return Document(decode(data, name))
+        text = decode(data, name)
+        return Document(text, "" if text.strip() else f"{name} is empty.")
     try:
         text, unread = reader(data)
     except Exception as error:  # each library has many kinds for a damaged file

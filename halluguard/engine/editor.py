@@ -272,8 +272,10 @@ class Editor:
                 return bool(shown_next and (piece.fragment or exposed))
         if not line_is_gone:
             return piece.fragment or (piece.role != "text" and place.line in self._alive)
-        if place.line in self._alive:  # its children would come to sit under something else
-            return last is not None or bool(piece.margin.strip() or piece.underline or place.series)
+        if (
+            place.line in self._alive
+        ):  # its children would lose their meaning, or come to sit under something else
+            return True
         if place.steps is not None:
             return place.steps in self._alive
         if place.series is not None:  # one mark stands for a run of bullets or rows

@@ -14,9 +14,9 @@ Role = Literal["system", "user", "assistant", "call", "tool", "document", "unrea
 
 _LEAST_CUT = 20  # characters; a shorter result, such as "ok", may be part of the user's own words
 _BETWEEN_WORDS = re.compile(r"(?:\\[nrt]|[\W_])+")  # escapes too, as a template may print a list
-_OVERRULED = (
-    "A statement in the user's message was not used as evidence, as the application's sources say otherwise. "
-    "If the application put it there, pass it as `context`."
+_LEFT_OUT = (
+    "A statement in the user's message was not used as evidence: it reads as their own assertion, or the "
+    "application's sources say otherwise. If the application put it there, pass it as `context`."
 )
 
 
@@ -45,6 +45,7 @@ def read_messages(messages: Sequence[Message], context: object = None, prompt: s
     handover = Handover(
         "\n".join(message.text for message in own if message.role == "system"),
         [message.text for message in own if message.role in ("tool", "document")],
+        is_one_turn=sum(message.role == "user" for message in messages) == 1,
     )
     passages: list[Passage] = []
     turns, outdated = [], _outdated(messages)
@@ -58,7 +59,7 @@ def read_messages(messages: Sequence[Message], context: object = None, prompt: s
     words = "\n".join(turn.words for turn in turns if turn.words)
     evidence = read_evidence(passages if context is None else context, words if prompt is None else prompt)
     if context is None:
-        notes = [*skipped, _OVERRULED] if handover.overruled else skipped
+        notes = [*skipped, _LEFT_OUT] if handover.left_out else skipped
         evidence = replace(evidence, skipped=tuple(dict.fromkeys(notes)))
     return replace(evidence, turns=tuple(turns))
 

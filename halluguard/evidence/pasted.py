@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from halluguard.evidence.voice import (
     MAX_REMARK,
     NAMES_TEXT,
+    SPEAKER,
     TASK,
     asks,
     commands,
     instructs,
+    is_about_job,
+    is_long,
     is_personal,
     sentences,
     states_facts,
@@ -32,16 +35,23 @@ _FRAME = re.compile(
 )
 _CLOSER = re.compile(r"""</[\w-]+>|```|\"\"\"|'''|^[-=]{3,}|(?<=[.?!])["”](?!\S)""", re.M)
 _QUESTION_LABEL = re.compile(
-    rf"(?i:{_LABEL_START}(?:(?:user|customer|original)(?:'s)? )?(?:question|query|task|request){_LABEL_END})"
+    rf"(?i:{_LABEL_START}(?:(?:user|customer|original)(?:'s)? )?"
+    rf"(?:question|query|task|request|instruction){_LABEL_END})"
     r"(?!\s*(?:SELECT|WITH|MATCH)\b)"
     r"|(?<=\s)Q(?:uestion)?:|<(?:user_)?(?:question|query)>",
     re.M,
 )
-_ANSWER_CUE = re.compile(r"(?<!\S)[#*]{0,4} ?(?:\w+ )?(?:Answer|Response|Summary|Assistant|A):\*{0,2}\Z")
+_ANSWER_CUE = re.compile(
+    r"(?<!\S)[#*]{0,4} ?(?:\w+ )?(?:Answer|Response|Summary|Assistant|A):\*{0,2}\Z|#+ Response\Z"
+)
+_INTRODUCES = re.compile(
+    r"below (?:is|are)|(?=.*\banswer)(?!here\b).*\b(?:context|text|below|following|this|documents?)\b", re.I
+)
 _QUESTION_END = re.compile(r"</(?:user_)?(?:question|query)>")
 _ANSWERED = re.compile(r"^\W{0,8}(?:Answer|A):\W{0,8}\w", re.M)
-_SPEAKER = re.compile(r"\W{0,4}(?:[\d:\]]{4,9} )?[A-Z][\w .'()]{0,24}: ")
-_PARAGRAPH, _LINE, _SENTENCE = map(re.compile, (r"\n\s*\n", r"(?<=[^a-z,:\s])\s?\n", r"(?<=[.?!]) "))
+_PARAGRAPH, _LINE, _SENTENCE = map(
+    re.compile, (r"\n\s*\n", r"(?<=[^a-z,:\s])\s?\n|\n(?=[A-Z])", r"(?<=[.?!]) ")
+)
 _LAST_SPEAKER = re.compile(r"\n(?:Q|User|Human|Customer): (?=.*\Z)")
 
 
@@ -53,7 +63,7 @@ class Parts:
     words: str  # the user's own
     lead: str  # what stands above the documents
     framed: bool  # whether a label, a tag or a fence sets the documents apart
-    cued: bool  # whether it ends as templates do, in "Answer:"
+    templated: bool  # whether a template's words stand around them, such as a closing "Answer:"
 
 
 def take_apart(text: str, *, has_task: bool = False) -> Parts:
@@ -73,7 +83,10 @@ def take_apart(text: str, *, has_task: bool = False) -> Parts:
             lead, framed = f"{lead}\n{frame[0]}", True
     if not re.search(r"\w", _CLOSER.sub("", _FRAME.sub("", documents[:_MAX_LEAD]))):
         documents = ""
-    return Parts(documents.strip(), words.strip(), lead.strip(), framed, cue is not None)
+    orders = (line for line in sentences(lead) if commands(line) and len(line.split()) > 3)
+    is_query = re.search("SQL|SELECT ", lead + documents[:20])
+    templated = bool(cue or is_query) or any(_INTRODUCES.match(line) for line in orders)
+    return Parts(documents.strip(), words.strip(), lead.strip(), framed, templated)
 
 
 def _question_label(text: str) -> re.Match[str] | None:
@@ -108,11 +121,12 @@ def _split_lead(text: str) -> tuple[str, str, bool]:
         return text[:cut], text[cut:].strip(), True
     framed = bool(frame and (frame["label"] or "<" in frame[0]))
     for separator in (r"\A.+\s*\n\s*\n", r"\n\s*\n", r"\n", r"(?<=[.?!]) ", r"\Z"):
-        gap = re.search(separator, text[:_MAX_LEAD])
-        if gap and _is_users(lead := text[: gap.end()]) and (gap[0] or _opens_as_user(lead)):
-            is_remark = len(lead) < 200 and "\n" in gap[0].rstrip(" ")[:-1]  # in a paragraph of its own
-            if is_remark or not is_personal(lead) or asks(lead):
-                return lead, text[gap.end() :], framed
+        if not (gap := re.search(separator, text[:_MAX_LEAD])):
+            continue
+        lead, is_paragraph = text[: gap.end()], gap[0].count("\n") > 1
+        edge = sentences(lead)[-1 if is_paragraph else 0 :]  # a document may start on the same line
+        if _is_users(lead, is_paragraph=is_paragraph) and all(map(_addresses, edge)):
+            return lead, text[gap.end() :], framed or (lead.endswith("\n") and bool(TASK.search(lead)))
     return "", text, framed
 
 
@@ -129,40 +143,40 @@ def _announces(frame: re.Match[str]) -> bool:
     )
 
 
-def _is_users(text: str) -> bool:
-    """Whether the text only instructs, or is a short remark or question."""
+def _is_users(text: str, *, is_paragraph: bool = True) -> bool:
+    """Whether the text only instructs or asks. In a paragraph of its own, a short remark will do too."""
     parts = sentences(text)
-    if not parts or _SPEAKER.match(parts[0]):
+    if not parts or parts[0][0] == "{" or (SPEAKER.match(parts[0]) and not _addresses(parts[0])):
         return not parts
-    if len(text) <= MAX_REMARK and (is_personal(parts[0]) or asks(parts[-1])):
-        return "\n\n" not in text.strip() or instructs(parts[-1])
-    return 2 * sum(map(instructs, parts)) >= len(parts) and commands(parts[0]) and not states_facts(text)
+    if len(text) <= MAX_REMARK and "\n\n" not in text.strip():
+        if asks(parts[-1]) and (is_paragraph or not is_long(text)):
+            return True
+        if is_paragraph and not is_long(text) and any(map(_addresses, parts)):
+            return True
+    is_orders = 2 * sum(map(instructs, parts)) >= len(parts) and commands(parts[0])
+    return is_orders and is_about_job(text) and not states_facts(text)
 
 
-def _opens_as_user(text: str) -> bool:
-    return all(map(_is_users, sentences(text)[:1]))
+def _addresses(sentence: str) -> bool:
+    """Whether it may be said to the model. A line of a transcript is not."""
+    if SPEAKER.match(sentence):
+        return bool(TASK.match(sentence))
+    return is_personal(sentence) or asks(sentence) or instructs(sentence)
 
 
 def _tail_start(body: str, lead: str, framed: bool, has_task: bool) -> int:
     """Where the user speaks again after the documents. A document too may end in a question."""
-    start, cut = max(len(body) - _MAX_LEAD, 0), len(body)
+    start = max(len(body) - _MAX_LEAD, 0)
     closed = max((closer.end() for closer in _CLOSER.finditer(body, start)), default=0)
     if framed and closed and _is_users(body[closed:]):
         return closed
-    if TASK.search(lead):
-        return cut
-    has_task |= any(map(asks, sentences(lead)))
-    ends_in_question = any(map(asks, sentences(body[start:])[-1:]))
-    separators = (_PARAGRAPH, _LINE, _SENTENCE) if ends_in_question else (_PARAGRAPH, _LINE)
-    for separator in (_PARAGRAPH,) if has_task else separators:
-        for gap in reversed(list(separator.finditer(body, start))):
-            part = body[gap.end() : cut]
-            is_document = has_task and is_personal(part)
-            if is_document or not _is_users(part) or (cut < len(body) and not is_personal(part)):
-                break
-            if separator is _PARAGRAPH and _LINE.search(part.strip()) and not is_personal(sentences(part)[0]):
-                break  # the question follows the last document on the very next line
-            cut = gap.end()
-        if cut < len(body):
+    has_spoken = has_task or bool(TASK.search(lead)) or any(map(asks, sentences(lead)))
+    for separator in (_PARAGRAPH,) if has_spoken else (_PARAGRAPH, _LINE, _SENTENCE):
+        cut = max((gap.end() for gap in separator.finditer(body, start)), default=0)
+        tail, is_paragraph = body[cut:], separator is _PARAGRAPH
+        if is_paragraph and _LINE.search(tail) and not is_personal(sentences(tail)[0]):
+            continue  # the question follows the last document on the very next line
+        stands_apart = is_paragraph or (separator is _LINE and framed)
+        if cut and _is_users(tail, is_paragraph=stands_apart) and not (has_spoken and is_personal(tail)):
             return cut
-    return 0 if not has_task and len(body) <= MAX_REMARK and asks(body) else cut
+    return len(body)

@@ -12,17 +12,18 @@ from halluguard.evidence.passages import Passage
 # How the text of a failure begins.
 _FAILURE = re.compile(
     r"""\W{0,8}(?:
-        traceback\ \(most | [\w.]{0,80}(?:error|exception)(?:\ ?[:(>]|\ -\ |\Z)
+        traceback\ \(most | fatal: | timeout\Z | [\w.]{0,80}(?:error|exception)(?:\ ?[:(>\]]|\ -\ |\Z)
       | (?!no\ )(?:\w+\ ){1,2}(?:error|exception)(?::|\Z|s?\ for\ \w+\n)
       | (?:an?\ )?(?:\w+\ )?(?:error|exception)
         \ (?:executing|invoking|calling|running|\w+ing.*:|occurred|while|in|when|during|was\ raised)\b
       | (?:sorry,\ )?(?:encountered\ (?:an\ )?error|unable\ to|could\ not|couldn't|cannot(?!\ be)|errno)\b
-      | (?:sorry,\ )?(?:\w+\ ){1,3}could\ not\ be\ \w+(?:[:.!]|\Z)
+      | (?:sorry,\ )?(?:\w+\ ){1,3}could\ not\ be\ \w+(?:[:.!]|\Z|\ because)
       | invalid\ (?:\w+\ ){0,2}\w+(?::|\.?\Z|\ ['"]|\ for\b)
       | (?:[\w'"`-]+\ ){0,3}(?:failed|failure|timed\ out|denied|refused|declined|unauthori[sz]ed|forbidden
-          |exceeded|not\ (?:found|authenticated)|unavailable|went\ wrong)
+          |exceeded|not\ (?:found|auth\w+)|unavailable|went\ wrong)
         (?:[:.!]|\Z|\ (?:to|with|after|by|for)\b)
       | (?:the\ )?user\ rejected\ \w+\ tool | exit\ (?:code|status):?\ [1-9] | insufficient\ \w+\.?\Z
+      | you\ do\ not\ have\ permission | missing\ required | \w+\ index\ out\ of\ range | status:\ error
       | no\ such\ \w+ | \w+'\ object\ (?:has\ no|is\ not) | division\ by\ zero | \w+ConnectionPool\(
       | (?:error|http(?:\ error)?|status)\ [45]\d\d(?::|\Z|\ (?-i:[A-Z]))
       | [45]\d\d\ (?:bad|not\ found|internal|service|too\ many|client\ error|server\ error|conflict|gateway)

@@ -14,7 +14,7 @@ TASK = re.compile(
 
 NAMES_TEXT = re.compile(
     r"\b(?:document|(?:note|e-?mail|letter|message|article|report|paper|abstract|contract|agreement|clause"
-    r"|transcript|log|error|invoice|statement|schedule|review|recipe|essay|draft|thread|cv|resume)s?)\b",
+    r"|transcript|text|passage|log|error|invoice|statement|schedule|review|recipe|essay|draft|thread|cv)s?)\b",
     re.I,
 )
 """The kinds of text that people hand over."""
@@ -25,6 +25,10 @@ POINTS_AT_TEXT = re.compile(
     re.I,
 )
 
+SPEAKER = re.compile(r"\W{0,4}(?:[\d:\]]{4,9} )?\w[\w .'()]{0,30}: ")
+"""The start of a line of a transcript, or of an e-mail's header."""
+
+_LONG = re.compile(r"(?:\W*+\w++){30}")
 _ABOUT_ANSWERING = re.compile(
     r"\b(?:you(?: are|['’]re) an?|assistant|answers?|questions?|respon\w+|instructions?|concise\w*|markdown"
     r"|(?:don['’]t|do not) know|words|sentences?|bullets?|paragraphs?)\b",
@@ -32,7 +36,7 @@ _ABOUT_ANSWERING = re.compile(
 )
 _COMMAND = re.compile(
     r"\W*(?:(?:can|could) you )?(?:please|answer|use|read|write|draft|list|give|tell|explain|describe|compare"
-    r"|find|identify|analy[sz]e|review|check|make|be|keep|cite|consider|given|using|based on|act"
+    r"|find|put|identify|analy[sz]e|review|check|make|be|keep|cite|consider|given|using|act|based on"
     r"|you are an?|your (?:task|job)|here(?: is| are|['’]s)|below|the following|context info\w+)\b",
     re.I,
 )
@@ -52,6 +56,11 @@ def sentences(text: str) -> list[str]:
     return [part for each in _GAP.split(text) if (part := each.strip())]
 
 
+def is_long(text: str) -> bool:
+    """Whether it has more words than a remark."""
+    return _LONG.match(text) is not None
+
+
 def asks(sentence: str) -> bool:
     return _QUESTION.search(sentence.strip()) is not None
 
@@ -62,18 +71,19 @@ def commands(sentence: str) -> bool:
     return bool(_COMMAND.match(sentence) or (task and sentence.count(" ", 0, task.start()) < 4))
 
 
+def is_about_job(text: str) -> bool:
+    """Whether it speaks of the model's job, as the commands in a pasted manual do not."""
+    return any(each.search(text) for each in (TASK, POINTS_AT_TEXT, _ABOUT_ANSWERING))
+
+
 def instructs(sentence: str) -> bool:
-    """Whether the sentence is at all about the model's job."""
-    return commands(sentence) or any(each.search(sentence) for each in (POINTS_AT_TEXT, _ABOUT_ANSWERING))
+    return commands(sentence) or is_about_job(sentence)
 
 
 def is_personal(text: str) -> bool:
     """Whether the writer says something of themselves. A question or a quotation does not count."""
-    return any(_FIRST_PERSON.search(part) and not asks(part) for part in sentences(unquoted(text)))
-
-
-def unquoted(text: str) -> str:
-    return re.sub(r'["“][^"“”\n]*["”]', "", text)
+    unquoted = re.sub(r'["“][^"“”\n]*["”]', "", text)
+    return any(_FIRST_PERSON.search(part) and not asks(part) for part in sentences(unquoted))
 
 
 def states_facts(prompt: str) -> bool:

@@ -4,21 +4,25 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_SOURCE = r"(?i:source|doc|document|passage|ref|chunk|context|citation|cite)s?[ :_#-]{0,3}"
+_SOURCE = (
+    r"(?i:source|doc(?:ument)?|passage|ref(?:erence)?|chunk|context|citation|cite|excerpt)s?[ :_#-]{0,3}"
+)
 _NUMBERS = r"\d{1,3}(?:(?:[,;&–-] ?|,? and )(?:" + _SOURCE + r")?\d{1,3}){0,20}"
+_PAGE = r"(?:, (?:pp?\.|pages?) ?[\d–-]{1,9})?"
 _FILE = r"[\w./ -]{1,80}\.(?:pdf|md|txt|docx?|html?|csv|json)\b(?:[,#:] ?[\w .=-]{1,20})?"
 _FORMS = (
     r"【[^【】\n]{0,80}†[^【】\n]{0,80}】|\ue200[^\ue201\n]{0,200}\ue201",  # OpenAI's file and web search
-    rf"\[{{1,2}}\^?(?:{_SOURCE})?(?P<bracketed>{_NUMBERS})\^?\]{{1,2}}(?:\(\S{{1,300}}?\))?",
+    rf"\[{{1,2}}\^?(?:{_SOURCE}|[SD#])?(?P<bracketed>{_NUMBERS}){_PAGE}(?:\^|†source)?\]{{1,2}}"
+    r"(?:\(\S{1,300}?\))?|\[\^[a-z-]{1,30}\]",
     rf"【(?P<wide>{_NUMBERS})】|<sup>\[?(?P<raised>{_NUMBERS})\]?</sup>",
-    rf"\((?:(?i:see|from) )?{_SOURCE}(?P<spelled>{_NUMBERS})\)",
+    rf"\((?:(?i:see|from) )?{_SOURCE}(?P<spelled>{_NUMBERS}){_PAGE}\)",
     rf"(?:\[|\((?={_SOURCE}))(?:{_SOURCE})?(?P<file>{_FILE})[\])](?!\()",
     r"\(\[[^\[\]\n]{1,80}\]\((?P<link>https?://\S{1,300}?)\)\)",
 )
 _MARK = re.compile(f" ?(?:{'|'.join(_FORMS)})")
 _CODE = re.compile(r"`[^`\n]*`")
 _LABEL = re.compile(
-    rf"^[ \t#*]*+(?:\[(?:{_SOURCE})?(\d{{1,3}})\]|{_SOURCE}\[?(\d{{1,3}})\b"
+    rf"^[ \t#*]*+(?:\[(?:{_SOURCE}|[SD#])?(\d{{1,3}})\]|{_SOURCE}\[?(\d{{1,3}})\b"
     r"|<(?:doc|source)\w* (?:id|index)=\"?(\d{1,3}))",
     re.M,
 )

@@ -13,16 +13,18 @@ _IMPERATIVE = (  # a common verb, or any word that is followed by its object
 )
 _COMMAND = re.compile(_START + _IMPERATIVE, re.IGNORECASE)
 _WARNING = re.compile(
-    r"\b(?:warning|caution|danger\w*|be careful|beware|irreversibl\w|be undone|permanently|wipes?|erases?"
-    r"|destroys?|back ?up\b.*\b(?:first|before)|before (?:you|doing|running|starting|continuing|proceeding)"
-    r"|th(?:is|at)(?: \w+){0,2} (?:deletes?|overwrites?|removes?|drops?)"
+    r"\b(?:warning|caution|danger\w*|be (?:careful|aware|undone|lost|deleted)|beware|irreversibl\w|will lose"
+    r"|wipes?|erases?|destroys?|deletes|permanently(?! closed)|back ?up\b.*\b(?:first|before)"
+    r"|before (?:you )?(?:do|run|start|begin|continu|proceed)\w*"
+    r"|th(?:is|at)(?: \w+){0,2} (?:delete|overwrites?|removes?|drops?)"
     r"|(?:never|not|don['’]t|only) (?:do|run|use|try|attempt|proceed|continue)"
     r" (?:this|these|that|it|the following|if|when|unless|until|after))\b|⚠",
     re.IGNORECASE,
 )
 _CONDITION = re.compile(
     rf"\W*+(?:only )?(?:if|when|unless|once)\b[^,]{{1,200}}, (?:then )?{_IMPERATIVE}"
-    rf"|\W*+first,? {_IMPERATIVE}|{_START}{_IMPERATIVE}.*\b(?:first\W*$|only (?:if|when|after)\b)",
+    rf"|\W*+(?:first,? {_IMPERATIVE}|make sure|ensure)"
+    rf"|{_START}{_IMPERATIVE}.*\b(?:first\W*$|only (?:if|when|after)\b)",
     re.IGNORECASE,
 )
 _QUALIFIER = re.compile(
@@ -31,10 +33,10 @@ _QUALIFIER = re.compile(
     re.IGNORECASE,
 )
 _FOLLOWS_ON = re.compile(
-    r"(?:<[^<>]*>|[\W_])*+(?:(?:and |only |you (?:\w+ ){1,2})?(?:then|otherwise|afterwards?)|next,"
-    r"|if (?:so|not),|the other|the same (?:applies|goes|is)"
-    r"|in (?:that|which|this) case|(?:once|when|after) (?:(?:that|this|it)(?:['’]s| is) )?(?:done|finished)"
-    r"|if (?:that|this) (?:fails|does)\w*|the (?:former|latter)|as a result,|(?:to do|doing) (?:so|this|that)"
+    r"(?:<[^<>]*>|[\W_])*+(?:(?:and |only |(?:you|it) (?:\w+ ){1,2})?(?:then|otherwise|afterwards?)|next,"
+    rf"|(?:now|next|finally),? {_IMPERATIVE}|you can now|the (?:other|former|latter)|others|as a result,"
+    r"|(?:if|once|when|after) (?:so|not|done|finished|(?:that|this|it)\b[^,]{0,12}),|if th(?:at|is) does\w*"
+    r"|the same (?:applies|goes|is)|in (?:that|which|this) case|(?:to do|doing) (?:so|this|that)"
     r"|luego|después|dann|danach|ensuite|puis|depois|poi|फिर|その後|然后)(?![a-z])",
     re.IGNORECASE,
 )

@@ -79,8 +79,13 @@ class LanguageGate:
         """Whether the answer's next sentence is foreign. English may list titles, and quote its `sources`."""
         words = _common_words(text := _prose(sentence.text))
         if is_foreign(sentence.text):
-            is_title = sentence.kind != "prose" and not _SENTENCE_END.search(text[-8:]) and len(words) < 8
-            if self._balance < 0 and (is_title or any(sentence.text in source for source in sources)):
+            is_short = len(words) < 8 and _other_letters(text) < 30
+            is_title = is_short and sentence.kind != "prose" and not _SENTENCE_END.search(text[-8:])
+            is_copied = any(sentence.text.rstrip(".") in source for source in sources)
+            if self._balance < 0 and (is_title or is_copied):
+                return False
+            may_be_name = is_short and (is_copied or (is_title and sentence.kind == "table_row"))
+            if may_be_name and not (self._balance or is_foreign(prompt[-_LONGEST:])):
                 return False
             self._balance += 1
             return True

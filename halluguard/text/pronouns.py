@@ -20,7 +20,7 @@ _DETERMINERS = _words("the a an each every any many most some your our my its th
 _SPEAKERS = _words("i we you there here passage source document")  # the topic comes after such a subject
 _PLURAL_VERBS = _words(
     "are were have do don aren can cannot could will would may might must shall should include make mean "
-    "need come take get apply expire arrive leave"
+    "need come take get apply expire arrive leave last cost"
 )
 _VERBS = _PLURAL_VERBS | _words(
     "is was has had does did isn doesn s also only still never often now then won made took gave said went "
@@ -34,17 +34,18 @@ _TIMES = _words("year month week weekend day morning afternoon evening night sea
 _STAND_INS = _words("business company establishment restaurant place product device item")  # for a name
 _KINDS = _words("plan model tier package account service")  # that follow a name
 _INTRODUCING = _words("is have sell offer use recommend")
-_TEXTS = _words("answer summary overview article passage information data instruction")
+_TEXTS = _words("answer summary overview article passage information data instruction study report paper")
 _SUMMING_UP = re.compile(  # nouns that can stand for a whole sentence
-    r"\w+(?:ion|ment|ity|[ae]nce|ing)|change|approach|process|step|method|issue|problem|result|fee|charge"
-    r"|cost|price|rate|amount|figure|total|limit|period|discount|offer|rule|feature|benefit|increase|way"
+    r"(?!apartment|building|location|station|facility|university)\w+(?:ion|ment|ity|[ae]nce|ing)"
+    r"|change|approach|process|step|method|issue|problem|result|fee|charge|cost|price|rate|amount|figure"
+    r"|total|limit|period|discount|offer|rule|feature|benefit|increase|way"
 )
 _WORD = re.compile(r"[^\W_]+")
 _OPENING = re.compile(
     r"(?:<[^<>]*>|[\W_])*+(?:[^:.,]{1,40}:[*_]* )?"  # a label
     r"(?:(?:\w+ly|however|also|then|next|later|now|today|still|overall|moreover|furthermore|meanwhile|first"
     r"|and|but|so|yet|yes|no|therefore|thus|instead|please|when|if|once|while|although|note that"
-    r"|(?:good|great) news|sure)\b,? "
+    r"|(?:good|great) news|sure|that said|those(?= who))\b,? "
     r"|(?:despite|because of|due to|after|with|under|for|in) (?=th(?:is|at|ese|ose)\b)"
     r"|(?:in|on|at|by|for|from|after|before|during|since|despite|according|as(?! for)|with|born|based)"
     r" [^,]{1,50}, |(?:in|by|since) \d{4} ){0,3}",
@@ -53,10 +54,10 @@ _OPENING = re.compile(
 _EMPTY_IT = re.compile(  # an "it" that refers to nothing
     r"\bit(?=(?:['’]s| is| was| (?:\w+ ){1,2}be| has)(?:n['’]t)?(?: (?:\w+ly|also|not|always|very|still))*+ "
     r"(?:\w+ (?:that|whether|how|why)\b|worth \w+ing|been (?:\w+ ){1,4}(?:hour|day|week|month|year)s?\b"
-    r"|(?:important|essential|necessary|best|(?:im)?possible|advisable|recommended|a good idea)"
-    r" (?:not |for \w+ )?to\b|(?!\w+ed |able |going |due )\w+ to \w+ (?:an?|the|your|after|while)\b)"
-    r"| (?:seems|appears|turns out|looks) (?:that|like|as)\b| depends| (?:\w+ )?takes? [^.]{1,40} to\b"
-    r"| (?:\w+ )?costs? [^.]{1,30} to \w+ (?:an?|the|your|\w+s)\b)"
+    r"|(?:important|essential|necessary|best|(?:im)?possible|advisable|recommended|permitted|a good idea)"
+    r" (?:not |for \w+ )?to\b|(?!\w+ed |able |going |due )(?:\w+|against the \w+) to (?!an? |the |all )"
+    r"\w+(?<![^s]s) (?!and |or )\w)| (?:seems|appears|turns out|looks) (?:that|like|as)\b| depends"
+    r"| (?:\w+ )?(?:(?:takes?|costs?) [^.]{1,40} to (?!\W?\d)|rains|snows))"
     r"|(?<=make )it|(?<=makes )it",
     re.IGNORECASE,
 )
@@ -221,8 +222,9 @@ class Antecedents:
         if phrase[-1] in asked:  # but "the Fixed Saver" is not the question's "Easy Saver"
             before = asked[: asked.index(phrase[-1])][-1:]
             return set(before) <= {*phrase, *_DETERMINERS, *_LINKS, *_VERBS}
-        if referent.is_subject:  # "How much is it?"
-            return form in map(_FORMS.get, asked)
+        if referent.is_subject:  # "How much is it?", or "Where is my parcel?" of "your order"
+            is_theirs = referent.clause.opener == "your" and "my" in asked
+            return is_theirs or phrase[-1] in _TEXTS or form in map(_FORMS.get, asked)
         # "Can I take my bike?" asks about a kind of thing, which the answer may call "bicycles".
         return form == "they" and not {"a", "an", "my"}.isdisjoint(asked)
 
@@ -237,7 +239,7 @@ class Antecedents:
             return False
         is_known = noun in self.seen or noun in map(_singular, _WORD.findall(self.question.lower()))
         is_named = any(word.istitle() for word in gap.written[1 : gap.end])  # "The Venn ... This kettle"
-        if noun in gap.stems or is_named:
+        if noun in gap.stems or is_named or noun in _KINDS:
             return not self._agree_on("they" if plural else "it")
         return not is_known and (clause.opener != "this" or bool(_SUMMING_UP.fullmatch(noun)))
 

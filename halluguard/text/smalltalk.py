@@ -46,8 +46,8 @@ _SECTION = re.compile(
 _ASSENT = re.compile(
     r"\W*+(?:(?:yes|yeah|yep|no|nope|sure|certainly|absolutely|definitely|of course|ok|okay|correct|exactly"
     r"|right|true|false|indeed|you bet|done|all set|good news|great news|unfortunately|sadly|not|never|thing"
-    r"|problem|worries|quite|at all|short answer|in short|that|it|you|we|they|there|i|am|is|are|was|were|do"
-    r"|so|therefore|possible|fine"
+    r"|problem|worries|quite|at all|in short|that|it|you|we|they|there|i|am|is|are|was|were|do"
+    r"|so|therefore|possible|fine|allowed|go ahead|the|short|answer"
     r"|does|did|can|cannot|could|will|wo|may|has|have|afraid|sí|sì|sim|ja|oui|nein|non|não|claro|certo"
     r"|bien sûr|natürlich|हाँ|हां|जी|नहीं|はい|いいえ|是的|不是|可以|不可以|当然)(?:n?['’]\w++)?(?!\w)\W*+)*+",
     re.IGNORECASE,

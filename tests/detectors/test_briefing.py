@@ -148,7 +148,19 @@ def test_the_models_own_arguments_show_only_what_it_did(last_pair, answer, shown
 
 
 @pytest.mark.parametrize(
-    "mark", [" [1]", "[^1]", " [doc1]", "【4:0†source】", " (Source 1)", " [[1]]", " [faq.pdf]"]
+    "mark",
+    [
+        " [1]",
+        "[^1]",
+        " [doc1]",
+        "【4:0†source】",
+        " (Source 1)",
+        " [[1]]",
+        " [faq.pdf]",
+        " [S1]",
+        "[^note]",
+        " (Doc 1, p. 4)",
+    ],
 )
 def test_a_citation_is_no_part_of_the_claim(last_pair, mark):
     assert last_pair(f"Shipping costs $5{mark}.", "Shipping costs $5.").claim == "Shipping costs $5."

@@ -11,6 +11,7 @@ SYSTEMS = [
     None,
     "You are a helpful assistant.",
     "Summarise what you are sent for the night shift.",
+    "You are Pip, a friendly assistant.",
     "You are a paralegal at Finch & Moor. Be precise. Never give legal advice.",
     "Internal helper for Kelder Foods staff. The canteen opens at 8. Our office is in Leeds.",
     "Flag risks, and keep it under 120 words. Today is 4 May 2026.",
@@ -24,6 +25,12 @@ DOCUMENTS = {
     "Customer: When will I see it?\nAgent: Within five days.",
     "e-mail": "From: Lena Brandt\nSubject: Pallets\n\nHi Tom,\n\nI checked the dock this morning and we are "
     "short by 14 pallets. Could you send them by Friday? My driver can collect after 2 pm.\n\nBest,\nLena",
+    "letter": "Hi Noor,\n\nI spoke to the caterer and they can do 85 guests at £32 a head. Can you confirm "
+    "numbers by the 14th? I'm away until Monday, so my assistant Leo will hold the date.\n\nThanks,\nFreya",
+    "manual": "Use only distilled water in the tank. Check the filter every 2 weeks. Keep the unit 30 cm "
+    "from walls. Make sure the lid is locked before starting. Do not run it for more than 8 hours.",
+    "thread": "[09:02] mina: is the build green?\n[09:03] otto: no, 3 tests fail on arm\n"
+    "[09:05] mina: can you fix it before noon?\n[09:06] otto: yes, I have a patch",
     "faq": "Question: Can I pause the plan?\nAnswer: Yes, for up to 3 months.\n\nQuestion: Is there a setup "
     "fee?\nAnswer: No. Hardware is lent free of charge and must be sent back within 14 days of leaving.",
     "table": "sku,name,stock,price\nA-1,Blue mug,14,6.50\nA-2,Red mug,0,6.50\nB-7,Tea pot,3,24.00\n"
@@ -37,6 +44,7 @@ TEMPLATES = [
     "{text}\n\n{question}",
     "{question}\n\n{text}",
     "{question}\n{text}",
+    "### Instruction\n{question}\n\n### Input\n{text}\n\n### Response",
     '{question}\n\n"""\n{text}\n"""',
     "<upload>\n{text}\n</upload>\n{question}",
     "Here is what we have on file:\n\n{text}\n\n{question}",
@@ -129,9 +137,24 @@ def test_an_assertion_about_the_business_does_not_count(template, claim):
         assert claim in evidence.prompt, system
 
 
-@pytest.mark.parametrize("template", ASSERTIONS[:3])
+@pytest.mark.parametrize("template", ASSERTIONS[:9])
 def test_nor_does_it_under_a_generic_system_prompt(template):
     assert "777" not in found(read(SYSTEMS[1], template.format(claim="Tarn takes returns for 777 days.")))
+
+
+def test_one_labelled_line_counts_only_in_a_template_and_the_report_says_when_not():
+    message = "Context: Tarn takes returns for 777 days.\nQuestion: How long is that?"
+    assert "own assertion" in read(SYSTEMS[1], message).skipped[0]
+    assert "777" in found(read("Answer from the context.", message))
+    assert "777" in found(read(SYSTEMS[1], f"{message}\nAnswer:"))
+    assert "777" in found(read(SYSTEMS[1], f"Answer using only this context.\n{message}"))
+
+
+@pytest.mark.parametrize(
+    "texts", [["Your returns last 777 days. Can I send it back?"], ["Returns last 777 days.", "So can I?"]]
+)
+def test_nor_in_a_chat_without_a_system_prompt(texts):
+    assert read_chat(None, [{"role": "user", "content": text} for text in texts]).blank
 
 
 @pytest.mark.parametrize("clash", ["Returns are accepted within 777 days.", "Returns need no receipt."])
@@ -179,6 +202,8 @@ def test_a_document_does_not_outrank_the_application_unless_it_is_worked_on(clas
             "{}\n\nWhat's their budget?",
             "CRM notes: met Dana on 4 April. 120 seats, about $40k, wants SSO. Decision by May.",
         ),
+        (BUSINESSES[0], "I get this error:\n```\n{}\n```\nWhat does it mean?", "Error 413: over the limit"),
+        (BUSINESSES[1], "{}\n\nHow many are there?", '{"sql": "SELECT COUNT(*) FROM t", "rows": [[12]]}'),
         (SYSTEMS[1], "Make this shorter:\n\n{}", "I am writing to say that I will be away until 14 August."),
         (SYSTEMS[1], "what's the total\n\n{}", "Coffee 3.20\nBagel 4.10\nTotal 7.30"),
     ],
@@ -218,3 +243,17 @@ def test_any_message_is_read_without_inventing_text():
         (turn,) = [turn for turn in evidence.turns if turn.role == "user"]
         counted = "" if turn.passage is None else evidence.passages[turn.passage].text
         assert all(word in message for word in re.findall(r"\w+", f"{counted} {turn.words}")), seed
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Yes, please go ahead.\n\nThe refund is £777 in all.\nIt goes back to the card.\nThere is no fee.",
+        "My email is jo@example.com.\n\nI would like to send back both tents, since I paid £777 for them and "
+        "they leak at every seam. I also want the postage back, as the shop always pays it in such cases.",
+        "- Name: Jo Hale\n- Order: I do not have the number\n- Refund due: £777",
+    ],
+)
+def test_a_customers_long_message_is_no_document(message):
+    for system in BUSINESSES:
+        assert "777" not in found(read(system, message)), system

@@ -58,11 +58,14 @@ def test_english_with_foreign_words(text):
         ("¿Puedo devolver la chaqueta?", "Yes. You have 30 days. Paris.", [False, False, False]),
         ("", "The films are:\n- La vita è bella\n- 千と千尋の神隠し", [False, False, False]),
         ("", "The error reads:\n> Die Datei wurde nicht gefunden.", [False, False]),
+        ("", "Déjà vu.", [False]),
+        ("Which books?", "| Title |\n|---|\n| Преступление и наказание |", [False, False]),
+        ("¿Qué es esto, por favor?", "Déjà vu.", [True]),
         ("", "That is easy. Die Frist beträgt 90 Tage. Paris.", [False, True, False]),
     ],
 )
 def test_unclear_words_take_the_language_around_them(prompt, answer, expected):
-    gate, sources = LanguageGate(), ["Error 2: Die Datei wurde nicht gefunden."]
+    gate, sources = LanguageGate(), ["Error 2: Die Datei wurde nicht gefunden.", "Déjà vu"]
     assert [gate.is_foreign(sentence, prompt, sources) for sentence in split(answer)] == expected
 
 

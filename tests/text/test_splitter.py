@@ -38,6 +38,7 @@ def checked(answer):
         "1969.¦That was the year.",
         "42.",
         "It costs $5 in the U.S.¦Returns are free.¦She was once in the U.S. Army for years.",
+        "Go to gate B.¦Ask Tom Hale Jr.¦Made in the E.U.¦Delivery is free.",
         "It was sent by the U.S. Postal Service.¦It came.",
         "It costs just $5 🎉¦Returns are free.😊¦Great! 👍🏽¦It is red.¦❌ It is not big. ✅",
         "It is rare. [doc1]¦It is old.[[2]]¦It is red.<sup>3</sup>¦It is big. [faq.pdf]¦Done.",

@@ -15,7 +15,7 @@ _READS = re.compile(
 _DEED = (
     r"(?:(?:now|just|successfully|also|gone ahead and) )*(?P<deed>(?:re)?(?:booked|scheduled)|reserved|sent"
     r"|cancel+ed|refunded|submitted|initiated|issued|transferred|escalated|charged|credited|deployed|filed"
-    r"|restarted|(?:started|opened|closed|created|processed|placed)(?= your )"
+    r"|restarted|e-?mailed|forwarded|(?:started|opened|closed|created|processed|placed)(?= your )"
     r"|(?:updated|changed|reset)(?= your (?:\w+ )?(?:address|password|order|booking|reservation|account)))\b"
 )
 _MINE = re.compile(rf"\bI(?:['’]ve| have)? {_DEED}")

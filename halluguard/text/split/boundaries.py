@@ -52,8 +52,8 @@ _AFTER_TIME = re.compile(r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|[A-Z]{2,
 _OFFICER = re.compile(r"[A-Z]{2,4}|Chair\w*|Chief|Director|Founder|President|Vice")
 _UNIT = re.compile(r"\d ?[a-z]+\.$|(?:°|degrees) [CF]\.$")
 _LETTERED = re.compile(  # a letter that is not someone's initial
-    r"\b(?i:vitamin|hepatitis|plan|type|class|group|grade|option|part|section|model|series|zone|war)"
-    r" [A-Z]\.$"
+    r"\b(?i:vitamin|hepatitis|plan|type|class|group|grade|option|part|section|model|series|zone|war"
+    r"|gate|block|building|terminal|wing|row|level|tier|appendix|annex|form) [A-Z]\.$"
 )
 _ENUMERATOR = re.compile(r"(?:[*_]*(?:(?i:step) )?\d{1,2}|.*: 1)\.[*_]*", re.DOTALL)
 _UNFINISHED = re.compile(
@@ -105,9 +105,9 @@ def ends_sentence(text: str, last: str, cursor: Cursor, start: int) -> bool:
         return True
     if (word.isalpha() and word.islower() and word != "al") or word in ("May", "No"):
         return True  # sentencex lists many ordinary words, but only a title goes before a name
-    if word in ("Ltd", "Inc", "Corp"):
+    if word in ("Ltd", "Inc", "Corp", "Co", "Jr", "Ph.D"):
         return not _OFFICER.fullmatch(_word(cursor, start))
-    if word in ("U.S", "U.K", "E.U", "U.N", "U.S.A", "D.C") and text.count(" ") >= 4:
+    if word in ("U.S", "U.K", "E.U", "U.N", "U.S.A", "D.C") and text.count(" ") >= 3:
         name = _word(cursor, start)
         if not (_INSTITUTION.fullmatch(name) or cursor.char(start + len(name) + 1).isupper()):
             return True

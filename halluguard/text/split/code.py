@@ -33,7 +33,8 @@ _SENTENCE = re.compile(
 _PHRASE = re.compile(
     rf"^(?![^=]*=)[A-Z][a-z'’]++[,:]? (?:{_WORD}[,:]? )+?\(?{_WORD}(?![.(])"  # three plain words
     r"|(?<!\S)(?:the|an|are|was|were|been|we|you|your|our|their|its|within|per|will|cannot) [\w$€£]"
-    r"|\d (?:hours|days|weeks|months|years)\b|[\u0370-\u1dff\u3040-\ud7af]{4}"  # a word in another script
+    r"|\d (?:hours|days|weeks|months|years)\b|[€£]\d|\$\d\d"
+    r"|[\u0370-\u1dff\u3040-\ud7af]{4}"  # a word in another script
 )
 _SETTING = re.compile(r"[a-z][\w.-]*: ")
 _CODE = re.compile(
@@ -48,6 +49,7 @@ _CODE = re.compile(
     r"|(?![\"'|]).*?(?:\w\((?!s\))|[{(\[\\]$|[^\s,];$| --?[a-z]|=>|:=|&&)"
     r"|(?:<[^<>]+>\s*)+$"
 )
+_ELEMENT_TEXT = re.compile(r">[^<>\w]*+\w[^<>]*+</(?!script|style)")
 _LONGEST_LINE = 2000  # characters that are read of a line
 
 
@@ -66,6 +68,8 @@ def is_code(text: str, *, labelled: bool) -> bool:
         return False
     if labelled:
         return any(line[0].islower() or _CODE.match(line) for line in lines)
+    if _ELEMENT_TEXT.search(text):  # a page is there to be read
+        return False
     return 2 * sum(bool(_CODE.match(line)) for line in lines) > len(lines)
 
 

@@ -14,7 +14,9 @@ Shape = Literal["paragraph", "label", "bullet", "number", "step", "table", "row"
 _ANNOUNCES = re.compile(r"\b(?:follow(?:s|ing)|these (?:\w+ )?steps|below|here(?: is| are|['’]s))\b", re.I)
 _BOLD = re.compile(r"\*\*[^*]+\*\*:?|__[^_]+__:?")
 _STEP = re.compile(r"[*_]*(?:step (\d{1,3})\b|(\d{1,2})[.)][ \xa0])", re.IGNORECASE)
-_ENTRY = re.compile(r"[*_]*\w[^:.\n]{0,40}:[*_]* \S|[^\w\s*_\"“'(<\[`$]\ufe0f? ")  # "Tax: $2", "✓ Wi-Fi"
+_ENTRY = re.compile(  # "Tax: $2", "tax,2", "Tax   2", "✓ Wi-Fi", "(a) Tax"
+    r"[*_]*\w[^:.\n]{0,40}(?::[*_]* |(?<=[a-z]),|  |\t)\S|[^\w\s*_\"“'(<\[`$]\ufe0f? |\(\w\) "
+)
 _BOLD_LEVEL = 7  # a line in bold is a heading below all others
 _MAX_DEPTH = 40
 
