@@ -10,6 +10,8 @@ from halluguard.values.scan import Quantity, find_quantities
 
 _CLAUSE_BREAK = re.compile(r"[;\n]|, |\. | (?:and|but|while|or) ")
 _COVERED = 0.6  # of the words in the value's clause, by weight
+_TELLING = 2.2  # the weight of a word that names a thing: "standard" has it, and "takes" does not
+_PARTICLE = re.compile(r"\b\w+-(?:in|out|up|off)\b")
 
 
 def find_rival(sentence: str, value: Quantity | Reference, sources: Sequence[tuple[str, str]]) -> str | None:
@@ -37,6 +39,8 @@ def find_rival(sentence: str, value: Quantity | Reference, sources: Sequence[tup
             rivals = [(q, values.quote(Fact(n, q))) for q in free]
         for rival, written in rivals:
             beside = _weight(wanted, stems(f"{_clause(text, rival)} {written}"))
+            if _names_another(sentence[: value.start], f"{label} {text}", text[: rival.start]):
+                continue
             if beside or (value.kind == rival.kind != "number" and len(rivals) == 1):
                 written = (
                     "" if _is_same(value, rival) else written
@@ -44,6 +48,18 @@ def find_rival(sentence: str, value: Quantity | Reference, sources: Sequence[tup
                 merits[written] = max(merits.get(written, 0), round(covered + beside, 6))
     best = [written for written, merit in merits.items() if merit == max(merits.values())]
     return best[0] if len(best) == 1 and best[0] and best[0] not in sentence.split() else None
+
+
+def _names_another(ours: str, source: str, theirs: str) -> bool:
+    """Whether the texts before two values each have a name that the other lacks: "Express", "Standard"."""
+    own = _names(_CLAUSE_BREAK.split(ours)[-1]) - _names(source)
+    return bool(own and _names(_CLAUSE_BREAK.split(theirs)[-1]) - _names(ours))
+
+
+def _names(text: str) -> set[str]:
+    return {stem for stem, weight in _words(text).items() if weight >= _TELLING} | set(
+        _PARTICLE.findall(text)
+    )
 
 
 def _is_same(value: Quantity | Reference, rival: Quantity | Reference) -> bool:

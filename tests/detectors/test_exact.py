@@ -298,3 +298,16 @@ def test_a_price_divided_by_a_period_is_no_period():
 )
 def test_a_key_gives_its_unit_of_time(record, claim):
     assert Facts([record]).check(f"It takes {claim}.")[0].status == "same"
+
+
+@pytest.mark.parametrize(
+    ("source", "sentence", "said"),
+    [
+        ("Standard shipping takes 5 days.", "Express shipping takes 2 days.", "not in the sources"),
+        ("Check-in is at 3 pm.", "Check-out is at 11 am.", "not in the sources"),
+        ("Standard shipping takes 5 days.", "Standard shipping takes 2 days.", "the source says 5 days"),
+    ],
+)
+def test_a_reason_quotes_no_value_of_another_thing(source, sentence, said):
+    facts = Facts([source])
+    assert facts.explain(facts.check(sentence)[0], sentence, [("", source)]).endswith(said)
