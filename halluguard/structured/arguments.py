@@ -1,22 +1,18 @@
 """Where each argument of a tool call came from."""
 
-import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from datetime import date
+from collections.abc import Sequence
 from functools import cached_property
 
 from halluguard.detectors.exact.actions import only_reads
 from halluguard.structured import kinds
+from halluguard.structured.amounts import Amounts
 from halluguard.structured.feedback import HOLDS_INVENTED, NOT_AGREED, NOT_DERIVED, NOT_GIVEN, WRONG_RECORD
 from halluguard.structured.fields import Field, Record, words_of
-from halluguard.structured.moments import days_meant, today_in
-from halluguard.structured.records import Cell, Entry, Records, cell_of, same_value
+from halluguard.structured.records import Cell, Records, cell_of, same_value
 from halluguard.structured.ruling import FREE, Ruling
-from halluguard.structured.sources import Place, Sources
-from halluguard.structured.sums import Operands, Sums
+from halluguard.structured.schedule import RANGE_END, Schedule
+from halluguard.structured.sources import WORD, Place, Sources, shape
 from halluguard.text.words import is_name, stems
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
@@ -32,9 +28,7 @@ _THING = re.compile(
 )
 _NUMBERED = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]++")
 _MOST_ANCHORS = 12
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_USUAL_MINUTES = (15, 30, 45, 60, 90, 120)  # from a start that was given to an end that was not
-_PART_OF_DAY = re.compile(r"\b(?:morning|afternoon|evening|tonight|lunch|end of (?:the )?day|eod)\b", re.I)
+_CONVERSIONS = (24, 30, 52, 60, 100, 360, 365, 1000, 1024, 3600)  # that a formula may bring in
 
 
 class Arguments:
@@ -43,14 +37,18 @@ class Arguments:
     def __init__(self, tool: str, fields: Sequence[Field], sources: Sources) -> None:
         self._tool, self._fields, self._sources = words_of(tool).replace(".", " "), fields, sources
         self._kinds = {field: kinds.kind_of(field) for field in fields}
-        self._acts = not only_reads(tool)
+        self._acts, self._records = not only_reads(tool), Records(sources.all)
+        self._amounts = Amounts(self._kinds, sources, self._records)
+        self._schedule = Schedule(sources, acts=self._acts)
 
     def rule(self, field: Field) -> Ruling:
         kind = self._kinds[field]
         if kinds.BOUND.search(field.key) and not self._acts:
             return FREE
-        if kind == "number" and re.search(r"\w ids?$", field.key):
+        if kind == "number" and re.search(r"\w (?:ids?|number)$", field.key):
             kind = "identifier"
+        if kind == "empty" and kinds.IDENTIFYING.search(field.key) and len(field.wording) > len("none"):
+            return Ruling("flagged", NOT_GIVEN, final=True)  # "<order_id>" stands for a value that is needed
         if kind in ("empty", "free", "choice") or _FILE.search(field.key):
             return FREE
         if kind == "identifier":
@@ -60,65 +58,97 @@ class Arguments:
         if kind == "number":
             return self._number(field)
         if kind == "code":
-            places = self._sources.find_identifier(field.wording)
-            return self._found(places) if places else Ruling("no_claim", doubt=self._is_short_code(field))
+            return self._code(field)
         return self._text(field)
 
     def _found(self, places: Sequence[Place]) -> Ruling:
         return Ruling("supported", evidence=self._sources.excerpts(places[::-1]))
 
-    def _is_short_code(self, field: Field) -> bool:
+    def _code(self, field: Field) -> Ruling:
         """Only a reviewer knows an airport's or a country's code. It is asked before an action."""
-        return self._acts and field.wording.isupper() and len(field.wording) <= 4
+        if places := self._sources.find_identifier(code := field.wording):
+            return self._found(places)
+        if self._acts and field.key == "currency":
+            signs = [q.dimension for q in self._sources.user_values if q.kind == "money"]
+            if signs and not any(kinds.is_sign_of(sign, code.upper()) for sign in signs):
+                return Ruling("flagged", NOT_GIVEN)
+        return Ruling("no_claim", doubt=self._acts and code.isupper() and len(code) <= 4)
 
     def _identifier(self, field: Field) -> Ruling:
         if not (places := self._sources.find_identifier(field.wording)):
-            if kinds.JUDGEMENT.search(field.key):
+            is_new = field.key == "name" and not self._names_existing(field)
+            is_chosen = (is_new or kinds.OPTION.search(field.key)) and not self._is_overridden(field)
+            if is_chosen or kinds.JUDGEMENT.search(field.key):
                 return FREE
             return Ruling("flagged", NOT_GIVEN, final=kinds.IDENTIFYING.search(field.key) is not None)
         if self._is_misplaced(field, places):
             return Ruling("flagged", WRONG_RECORD)
         return Ruling("flagged", NOT_AGREED) if self._is_not_agreed(field) else self._found(places)
 
+    def _is_overridden(self, field: Field) -> bool:
+        """Whether the user named another of its series."""
+        return shape(field.wording) in map(shape, WORD.findall(self._sources.user_words))
+
     def _moment(self, field: Field) -> Ruling:
-        places: list[Place] = []
-        for quantity in find_quantities(field.wording)[:2]:
-            if quantity.kind == "time" and not self._is_time_given(field, quantity):
-                return Ruling("flagged", NOT_DERIVED)
-            day = as_date(quantity, self._today.year)
-            if quantity.kind != "date" or day in self._days_meant:
-                continue
-            written = field.wording[quantity.start : quantity.end]
-            if not (places := self._places_of(written)):
-                return Ruling("flagged", NOT_DERIVED)
-            if self._is_misplaced(field, places):
-                return Ruling("flagged", WRONG_RECORD)
-        return self._found(places)
+        schedule, parts = self._schedule, {q.kind: q for q in find_quantities(field.wording)[:2]}
+        if "time" in parts and not schedule.has_time(field, parts["time"]):
+            return Ruling("flagged", NOT_DERIVED)
+        if not (stated := parts.get("date")) or schedule.has_day(field, stated):
+            return Ruling("supported")
+        day = as_date(stated, schedule.today.year)
+        places = schedule.places(field.wording[stated.start : stated.end])
+        if day == schedule.today and self._is_about_another_day(field):
+            places = [place for place in places if place.source.role != "given"]
+        if not places:
+            is_offered = day in schedule.offered.days
+            return Ruling("supported", doubt=True) if is_offered else Ruling("flagged", NOT_DERIVED)
+        return Ruling("flagged", WRONG_RECORD) if self._is_misplaced(field, places) else self._found(places)
+
+    def _is_about_another_day(self, field: Field) -> bool:
+        """Today's date is in every prompt. It is no source if the user, or the item, has another day."""
+        if re.search(r"issue|created|pa(?:id|yment)", field.key):
+            return False
+        is_item = field.record.listed or not self._acts
+        named = (e for anchor in self._anchors(field) if is_item for e in self._records.named_by(anchor))
+        keys = (cell.key for entry in named for cell in entry.scope())
+        return bool(self._schedule.meant.days) or field.key in keys
 
     def _number(self, field: Field) -> Ruling:
-        amount = float(field.wording)
-        is_money = kinds.is_money(field.key)
-        is_measure = any(quantity.kind == "measure" for quantity in find_quantities(field.statement))
+        amount, quantity = float(field.wording), field.quantity
+        is_money, is_measure = kinds.is_money(field.key), quantity is not None and quantity.kind == "measure"
         if amount == 0 or kinds.JUDGEMENT.search(field.key) or (amount == 1 and not (is_money or is_measure)):
             return FREE
-        places = self._places_of(field.wording, field.statement)
+        places = self._amounts.places(field)
         misplaced = self._is_misplaced(field, places)
-        if places and not misplaced:
-            return self._found(places)
-        if not is_measure and self._follows(field, amount):
-            return Ruling("supported", doubt=self._acts)
+        follows = (misplaced or not places) and self._follows(field, amount)
+        if (places and not misplaced) or follows:
+            if self._acts and self._amounts.is_not_agreed(field):
+                return Ruling("flagged", NOT_AGREED)
+            return Ruling("supported", doubt=self._acts) if follows else self._found(places)
+        if not self._acts and RANGE_END.search(field.key) and not self._unused:
+            return FREE  # the model's own idea of "cheap"
         if not (is_money or misplaced) and (not self._acts or not (is_measure or self._was_set(field))):
             return Ruling("no_claim", doubt=self._acts)  # a count of things that were named, a search radius
         return Ruling("flagged", WRONG_RECORD if misplaced else NOT_DERIVED)
 
+    def _follows(self, field: Field, amount: float) -> bool:
+        quantity = field.quantity
+        if not kinds.is_money(field.key) and self._amounts.is_adjusted(field):
+            return True
+        if quantity and (quantity.unit or kinds.is_money(field.key)):  # but twice a dose is no dose
+            return quantity.kind != "measure" and self._amounts.follows(field, quantity.value)
+        # A length of time may be wanted in seconds, minutes or milliseconds, though its key does not say so.
+        seconds = (q.amount for q in self._sources.user_values if q.kind == "duration")
+        return any(amount in (s, s / 60, s * 1000) for s in seconds) or self._amounts.follows(field, amount)
+
     def _was_set(self, field: Field) -> bool:
         """Whether a number was not left to the model: another was asked for, or a source has this key."""
-        is_count = abs(float(field.wording)) <= kinds.LARGEST_COUNT
-        asked = self._unused
-        if is_count:
-            return any(
-                q.kind == "number" and q.noun != "name" and 1 < q.value <= kinds.LARGEST_COUNT for q in asked
-            )
+        size, asked = abs(float(field.wording)), self._unused
+        counts = [q for q in asked if q.kind == "number" and q.noun != "name" and q.value > 1]
+        if field.quantity and field.quantity.kind == "duration":
+            return any(q.kind == "duration" for q in asked) or (size <= kinds.LARGEST_COUNT and bool(counts))
+        if size <= kinds.LARGEST_COUNT:
+            return size not in self._amounts.told and any(q.value <= kinds.LARGEST_COUNT for q in counts)
         lines = self._sources.places(self._sources.find_phrase(field.key))
         return bool(asked) or any(line.source.role == "tool" for line in lines)
 
@@ -126,7 +156,7 @@ class Arguments:
     def _unused(self) -> list[Quantity]:
         """The user's numbers that no argument has."""
         used = {quantity.value for field in self._fields for quantity in find_quantities(field.wording)}
-        given = find_quantities(self._user_words)
+        given = find_quantities(self._sources.user_words)
         return [q for q in given if q.kind not in ("date", "time", "year", "ordinal") and q.value not in used]
 
     def _text(self, field: Field) -> Ruling:
@@ -141,14 +171,15 @@ class Arguments:
         is_message = kinds.MESSAGE.search(field.key) and not (is_phrase and field.key == "subject")
         if self._acts and not is_naming and (is_message or (_SENDS.search(self._tool) and not is_phrase)):
             return Ruling("prose")
-        if is_phrase and (lines := self._sources.find_phrase(text) or self._abbreviated(text)):
+        if is_phrase and (lines := self._sources.find_phrase(text) or self._address(text)):
             return self._found(self._sources.places(lines))
         if is_naming and not text.islower() and self._names_existing(field):
             return Ruling("flagged", NOT_GIVEN)
         if is_phrase and self._acts and _THING.search(field.key):
             known = self._sources.find_phrase(re.split(r"[,(]", text)[0])
             return Ruling("supported", doubt=True) if known else Ruling("flagged", NOT_GIVEN)
-        if is_phrase and any(map(self._is_unknown_name, text.split())):
+        is_headline = len(re.findall(r"\b[A-Z][a-z]", text)) > 2  # where a capital marks no name
+        if is_phrase and not is_headline and any(map(self._is_unknown_name, text.split())):
             return Ruling("flagged", NOT_GIVEN)
         if self._holds_invented(field):
             return Ruling("flagged", HOLDS_INVENTED)
@@ -160,6 +191,13 @@ class Arguments:
 
     def _is_unknown_name(self, word: str) -> bool:
         return is_name(word) and word.isalpha() and not word.isupper() and not self._sources.find_phrase(word)
+
+    def _address(self, text: str) -> list[int]:
+        """The lines with each part of an address, whose state and country the model may have filled in."""
+        parts = re.sub(r"\b[A-Z]{2,3}\b", "", text).split(",") if text[:1].isdigit() else [text]
+        parts = [part.strip() for n, part in enumerate(parts) if n < 3 or _NUMBERED.search(part)]
+        found = [self._sources.find_phrase(part) or self._abbreviated(part) for part in parts if part]
+        return found[0] if found and all(found) else []
 
     def _abbreviated(self, text: str) -> list[int]:
         """The lines with an address whose last word is cut short, or spelled out: "12 Elm St"."""
@@ -177,82 +215,18 @@ class Arguments:
             if not isinstance(value, Quantity):
                 if finding.decisive and not self._sources.find_identifier(finding.text):
                     return True
+            elif value.kind == "measure" and value.end - value.start == len(field.wording):
+                return self._acts  # a dose or a weight, written with its unit
             elif value.kind in ("money", "number") and abs(value.value) > kinds.LARGEST_COUNT:
                 known = self._sources.find_identifier(field.wording[slice(*value.numeral)])
                 is_formula = not stems(re.sub(r"\d", "", field.wording))
-                is_told = not self._acts and abs(value.value) in self._told
-                if (is_formula or value.unit) and not (known or is_told or self._follows(field, value.value)):
+                is_factor = field.wording[: value.start].rstrip().endswith(("*", "/"))
+                if known or not (is_formula or value.unit) or (is_factor and value.value in _CONVERSIONS):
+                    continue
+                is_told = not self._acts and abs(value.value) in self._amounts.told
+                if not (is_told or self._amounts.follows(field, value.value)):
                     return True
         return False
-
-    def _places_of(self, written: str, statement: str = "") -> list[Place]:
-        """Where a date or a number stands, as it is written or in another form."""
-        if _ISO_DAY.fullmatch(written):
-            found = ((source, source.text.find(written)) for source in self._sources.all)
-            places = [Place(s, at, at + len(written)) for s, at in found if at >= 0 and not s.echoes(written)]
-            if places:
-                return places
-        findings = self._sources.findings(statement or written)[-1:]
-        lines = [span[0] for finding in findings if finding.status == "same" for span in finding.sources]
-        return [place for place in self._sources.places(lines) if not place.source.echoes(written)]
-
-    def _is_time_given(self, field: Field, time: Quantity) -> bool:
-        given = self._minutes_given
-        starts = [
-            quantity.readings[0][0] or 0
-            for other in field.siblings
-            if self._kinds[other] == "moment" and other.start < field.start
-            for quantity in find_quantities(other.wording)[:2]
-            if quantity.kind == "time"
-        ]
-        lengths = [*_USUAL_MINUTES, *(q.amount / 60 for q in self._user_values if q.kind == "duration")]
-        given |= {start + length for start in starts for length in lengths}
-        period = 60 if re.search(r"(?:Z|[-+]\d\d:?\d\d)$", field.wording) else 1440  # in another time zone
-        readings = {(minute or 0) % period for (minute,) in time.readings}
-        return not readings.isdisjoint(minute % period for minute in given) or bool(
-            _PART_OF_DAY.search(self._user_words)
-        )
-
-    @cached_property
-    def _minutes_given(self) -> frozenset[float]:
-        """The times of day in the sources, the day's two ends, and the user's bare hours: "at 3"."""
-        minutes = {
-            minute or 0 for q in self._sources.quantities if q.kind == "time" for (minute,) in q.readings
-        }
-        hours = [q.value for q in self._user_values if q.kind == "number" and not q.noun and q.value <= 24]
-        shifts = [q.amount / 60 for q in self._user_values if q.kind == "duration" and q.amount < 43200]
-        moved = (minute + sign * shift for minute in minutes for shift in shifts[-2:] for sign in (1, -1))
-        return frozenset({0, 1439, *minutes, *moved, *(60 * h + half for h in hours for half in (0, 720))})
-
-    @cached_property
-    def _user_words(self) -> str:
-        return "\n".join(source.text for source in self._sources.all if source.role == "user")
-
-    @cached_property
-    def _user_values(self) -> list[Quantity]:
-        return find_quantities(self._user_words, vague=True)
-
-    @cached_property
-    def _today(self) -> date:
-        return today_in(source.text for source in self._sources.all)
-
-    @cached_property
-    def _days_meant(self) -> set[date]:
-        """The user may count from a date in the results: "the day after my flight"."""
-        known = set()
-        for source in self._sources.all:
-            for written in set(_ISO_DAY.findall(source.text)) - set(_ISO_DAY.findall(str(source.arguments))):
-                with suppress(ValueError):
-                    known.add(date.fromisoformat(written))
-        return days_meant(self._user_words, self._today, known)
-
-    @cached_property
-    def _records(self) -> Records:
-        return Records(self._sources.all)
-
-    @cached_property
-    def _identifiers(self) -> list[Field]:
-        return [field for field, kind in self._kinds.items() if kind == "identifier"]
 
     def _anchors(self, field: Field) -> list[Cell]:
         """The nearest other identifiers, which say what a value is about."""
@@ -283,8 +257,8 @@ class Arguments:
         turns = self._sources.evidence.turns
         talk = [turn.text.lower() for turn in turns if turn.role in ("user", "assistant")]
         # Of a list, the talk may well name only some items.
-        listed = (cell_of(other).value for other in self._identifiers if other.key == field.key)
-        if not self._acts or any(value in text for value in listed for text in talk):
+        listed = (cell_of(other).value for other in self._fields if other.key == field.key and other.wording)
+        if not self._acts or self._sources.asks_for_more or any(v in text for v in listed for text in talk):
             return False
         acts = (turn for turn in turns if turn.role == "call" and not only_reads(turn.tool))
         used = f"{[call.arguments for call in acts]} {[cell.value for cell in self._cells]}".lower()
@@ -297,63 +271,3 @@ class Arguments:
 
         others = (other for other in named if len(other) == len(value) > 4 and other not in used)
         return any(kinds_of(other) & kinds_of(value) for other in others)
-
-    def _follows(self, field: Field, amount: float) -> bool:
-        """An amount may also be one share of a total: a payment that is split between two cards."""
-        scale = 100 if re.search(r"\b(?:cents|pence)$", field.key) else 1
-        whole = self._totals.get(field.key, amount)
-        totals = filter(math.isfinite, {amount, amount / scale, whole})
-        if any(self._sums.include(total, told=abs(amount) in self._told) for total in totals):
-            return True
-        return whole != amount and bool(self._places_of(f"{whole:.15g}"))
-
-    @cached_property
-    def _totals(self) -> dict[str, float]:
-        """By key, the sum of the call's numbers."""
-        totals: dict[str, float] = defaultdict(float)
-        for field in (field for field, kind in self._kinds.items() if kind == "number"):
-            totals[field.key] += float(field.wording)
-        return totals
-
-    @cached_property
-    def _told(self) -> set[float]:
-        """The amounts that the user has been told."""
-        said = (turn.text for turn in self._sources.evidence.turns if turn.role == "assistant")
-        return {abs(quantity.value) for text in said for quantity in find_quantities(text)}
-
-    @cached_property
-    def _sums(self) -> Sums:
-        groups: dict[str, list[float]] = {}
-        for anchor in dict.fromkeys(map(cell_of, self._identifiers[:100])):
-            for entry in self._records.named_by(anchor)[-1:]:
-                groups.setdefault(anchor.key, []).extend(self._amounts(entry))
-        results = [source for source in self._sources.all if source.role == "tool"][-3:]
-        latest = [list(self._amounts(self._records.of(source))) for source in results]
-        stated = [
-            quantity
-            for source in self._sources.all
-            if not self._records.of(source).children
-            for quantity in find_quantities(source.text)
-        ]
-        extras = [quantity.value for quantity in stated if quantity.kind == "money"][-20:]
-        counts = [q.value for q in self._user_values if q.kind in ("number", "duration") and q.value <= 100]
-        counts += [float(f.wording) for f, kind in self._kinds.items() if kind == "number"]
-        labels = [record.label for record in {field.record for field in self._fields} if record.listed]
-        operands = Operands(
-            [*groups.values(), *(latest if not any(groups.values()) else []), extras],
-            [count for count in {*counts, *map(labels.count, labels)} if 0 < count <= 100],
-            [q.value / 100 for q in stated if q.kind == "percent"][-6:]
-            + [0.5] * ("half" in self._user_words),
-            extras,
-        )
-        return Sums(operands)
-
-    def _amounts(self, entry: Entry) -> Iterator[float]:
-        """The prices in a record. Of prices by class or size, only the one that the call chose."""
-        chosen = {words_of(cell.value) for cell in self._cells}
-        for part in entry.within():
-            cells = [cell for cell in part.cells if kinds.is_money(cell.key) or kinds.is_money(part.label)]
-            for cell in [c for c in cells if chosen & {c.key, f"{c.key}s"}] or cells:
-                with suppress(ValueError):
-                    if math.isfinite(amount := float(cell.value.replace(",", ""))):
-                        yield amount

@@ -13,6 +13,12 @@ from halluguard.values.scan import find_quantities
 from halluguard.values.units import unit_named
 
 _COPIED = ("identifier", "moment", "number", "phrase")
+_TO_DECIDE = re.compile(
+    r"(?:^|[.:!?] |\b(?:to|you|please) )"
+    r"(?:classify|route|triage|grade|categori[sz]e|assess|evaluate|decide|plan|pick|choose|rank|mark)\b",
+    re.I | re.M,
+)
+_OWN_ID = re.compile(r"[a-z_-]{1,12}\d\d?")
 
 
 class Decisions:
@@ -23,9 +29,25 @@ class Decisions:
         self._given: dict[tuple[str, bool], bool] = {}
         # With an answer in the object, the words beside it are said to the user too.
         self.answers = any(kinds.ANSWER.search(field.key) for field in kind_of)
-        self.decides = any(
-            kind in ("choice", "code") or kinds.JUDGEMENT.search(field.key) for field, kind in kind_of.items()
+        orders = " ".join(
+            [sources.evidence.prompt, *(t.text for t in sources.evidence.turns if t.role == "system")]
         )
+        self._is_asked = _TO_DECIDE.search(orders) is not None and "extract" not in orders.lower()
+        self._judges = self._is_asked or any(kinds.JUDGEMENT.search(field.key) for field in kind_of)
+        self._decides = self._judges or not {"choice", "code"}.isdisjoint(kind_of.values())
+        self._ids = {field.value for field in kind_of if field.key == "id"}
+
+    def is_grounds(self, field: Field) -> bool:
+        """Whether a text gives the model's own reasons, and does not retell the sources."""
+        explains = kinds.EXPLANATION.search(field.key) or (self._is_asked and field.key.startswith("comment"))
+        if explains and not self.answers:
+            return self._judges or (self._decides and not self._extracts)
+        return kinds.REASONING.search(field.key) is not None
+
+    def is_own_id(self, field: Field) -> bool:
+        """Whether the model numbered its own items: "n1", "step_2"."""
+        is_numbered = field.value in self._ids and _OWN_ID.fullmatch(field.wording)
+        return bool(is_numbered) and not self._sources.has_another(field.wording)
 
     def is_label(self, field: Field) -> bool:
         """A score or a label is the model's own, unless a document gives one: "pain 7/10", "Priority: P2"."""
@@ -64,14 +86,20 @@ class Decisions:
         if kind == "phrase":
             is_named = kinds.NAMING.search(key) and not text.islower() and not key.endswith("to")
             has_name = any(is_name(word.title()) and word.isalpha() for word in text.split())
-            return bool(is_named or (has_name and has_sources) or find_quantities(text))
+            return bool(
+                is_named or (not self._is_asked and ((has_name and has_sources) or find_quantities(text)))
+            )
         if kind == "number":
-            is_amount = kinds.is_money(key) or self._is_given(field) or self._is_measured(field)
+            is_money = kinds.is_money(key) and not (self._is_asked and key == "total")  # of marks
+            is_amount = is_money or self._is_given(field) or self._is_measured(field)
             return is_amount and not kinds.BOUND.search(key)
         if kind == "moment" or kinds.IDENTIFYING.search(key) or self._locator.lines(field):
             return True
         # "sev1" and "gpt-4o" may be labels. An address or a long number is none.
-        return "model" not in key and any(finding.decisive for finding in self._sources.findings(text))
+        if kinds.OPTION.search(key):
+            return False
+        is_serial = re.search(r"[A-Z]-?\d\d", text) or self._sources.has_another(text)
+        return bool(is_serial) or any(finding.decisive for finding in self._sources.findings(text))
 
     def _is_given(self, field: Field) -> bool:
         """Whether a document has a word of the key with a value after it."""
@@ -87,7 +115,7 @@ class Decisions:
         size = abs(float(field.wording))
         is_weight = 0 < size < 1 and not self.is_mentioned(field)
         could_be_given = self.documents or (self._measured and size > kinds.LARGEST_COUNT)
-        if could_be_given and not (self.decides or is_weight):
+        if could_be_given and not (self._decides or is_weight):
             return True
         unit = unit_named(field.key.rpartition(" ")[2])
         return not self._measured.isdisjoint([*field.key.split(), unit and unit.dimension])

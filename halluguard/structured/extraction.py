@@ -3,26 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
 from functools import cached_property
 
 from halluguard.structured import kinds
 from halluguard.structured.decisions import Decisions
 from halluguard.structured.fields import Field, Value
 from halluguard.structured.locator import MOST_RIVALS, Locator
-from halluguard.structured.moments import days_meant, today_in
+from halluguard.structured.moments import Moments, today_in
 from halluguard.structured.ruling import FREE, Ruling
 from halluguard.structured.sources import Sources
 from halluguard.text.words import is_name
 from halluguard.values.arithmetic import Operand, derive
 from halluguard.values.elapsed import as_date
-from halluguard.values.scan import find_quantities
+from halluguard.values.scan import Quantity, find_quantities
 from halluguard.values.units import is_currency, unit_named
 
 _NEGATION = re.compile(r"\b(?:no|not|never|none|without|denie[sd]|negative|non)\b|n['’]t\b", re.I)
 _SUMMED = re.compile(r"\b(?:total|sum|daily|net|gross|average|mean|change|difference|area|volume)\b")
 _REASONED = ("number", "percent", "duration", "time")  # values that the model may well arrive at by itself
-_OTHER_SIGNS = {"USD": r"\w\wD|MXN|CLP|COP|ARS|BRL", "JPY": "CNY"}  # by what a sign is read as, who shares it
 _MOST_OPERANDS = 20
 _UNSURE = Ruling("no_claim", doubt=True)
 
@@ -37,15 +35,14 @@ class Extraction:
 
     def rule(self, field: Field) -> Ruling:
         kind, decisions = self._kinds[field], self._decisions
-        if kind in ("empty", "free"):
+        if kind in ("empty", "free") or decisions.is_own_id(field):
             return FREE
         if decisions.is_label(field):
             return self._grounds(field) if kind == "prose" else FREE
         if kinds.CITATION.search(field.key) and re.fullmatch(r"\[?\d{1,3}\]?", field.wording):
             return self._citation(field)
         if kind == "prose" or (kind == "phrase" and self._is_said(field)):
-            explains = decisions.decides and not decisions.answers and kinds.EXPLANATION.search(field.key)
-            return self._grounds(field) if explains or kinds.REASONING.search(field.key) else Ruling("prose")
+            return self._grounds(field) if decisions.is_grounds(field) else Ruling("prose")
         if not decisions.is_claim(field):
             return _UNSURE if decisions.is_mentioned(field) else FREE
         if kind in ("choice", "code"):
@@ -106,7 +103,7 @@ class Extraction:
         found = {quantity.dimension for quantity in self._sources.quantities if is_currency(quantity.unit)}
         if not found:
             return _UNSURE
-        if any(code == sign or re.fullmatch(_OTHER_SIGNS.get(sign, ""), code) for sign in found):
+        if any(kinds.is_sign_of(sign, code) for sign in found):
             return Ruling("supported", doubt=found != {code})
         if self._sources.find_identifier(code):
             return Ruling("supported", doubt=True)
@@ -134,6 +131,8 @@ class Extraction:
         may_follow = _SUMMED.search(field.key) or not any(finding.kind == "measure" for finding in findings)
         accepted = ("same", "derived") if may_follow else ("same",)
         is_known = kind != "phrase" and findings and all(finding.status in accepted for finding in findings)
+        if kind == "identifier":  # the 3 of "db-prod-3" proves nothing
+            is_known = is_known and len(findings[0].text) >= len(field.wording)
         if is_known or (may_follow and self._follows(field)):
             # A formula may be a coincidence, so a number is weighed against those that stand by its key.
             rivals = self._where.rivals(field, self._where.nearest(field.key)) if kind == "number" else []
@@ -145,7 +144,9 @@ class Extraction:
         is_count = kind == "number" and float(field.wording) in range(kinds.LARGEST_COUNT + 1)
         if kind == "phrase":
             names = [word for word in field.wording.split() if is_name(word.title()) and not word.islower()]
-            is_open = all(map(self._has, names)) and not is_decisive
+            # A skill or a diagnosis may be the full word for "k8s" or "HTN". A name must be there.
+            is_term = (field.is_item or field.key.endswith("type")) and not kinds.NAMING.search(field.key)
+            is_open = (is_term or all(map(self._has, names))) and not is_decisive
         else:
             is_open = not conflicts and (is_count or (kind == "moment" and not is_decisive))
         if not is_open:
@@ -158,17 +159,22 @@ class Extraction:
         """Whether it is a day that the sources give in other words, or is worked out from its neighbours."""
         kind, quantities = self._kinds[field], find_quantities(field.statement)
         if kind != "number" or not quantities:
-            return kind == "moment" and len(quantities) == 1 and as_date(quantities[0]) in self._days_meant
+            return kind == "moment" and bool(quantities) and all(map(self._is_meant, quantities))
         beside = [f.statement for f in field.siblings if self._kinds[f] == "number" and self._where.lines(f)]
         row = [self._sources.lines[line].text for line in self._where.home(field)[:1]]
         pools = [[Operand(q, "") for text in texts for q in find_quantities(text)] for texts in (beside, row)]
         return derive(quantities[-1], [], [pool[:_MOST_OPERANDS] for pool in pools], strict=True) is not None
 
+    def _is_meant(self, moment: Quantity) -> bool:
+        if moment.kind == "time":
+            return any(minute in (0, *self._moments.minutes) for (minute,) in moment.readings)
+        return as_date(moment) in self._moments.days
+
     @cached_property
-    def _days_meant(self) -> set[date]:
+    def _moments(self) -> Moments:
         """A document's "tomorrow" counts from its own date."""
         texts = [source.text for source in self._sources.all]
-        return days_meant("\n".join(texts), today_in(texts), ())
+        return Moments("\n".join(texts), today_in(texts))
 
     def _presumed(
         self, field: Field, lines: Sequence[int], rivals: Sequence[Value], *, unattested: bool = False

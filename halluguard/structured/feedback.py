@@ -8,7 +8,7 @@ from halluguard.report import Report, Verdict
 NOT_GIVEN = "neither the user nor any tool result or instruction gives this value"
 NOT_DERIVED = "nobody gave this value, and it does not follow from those that were given"
 WRONG_RECORD = "this value belongs to another record than the one that the call is about"
-NOT_AGREED = "the user agreed to this for another record"
+NOT_AGREED = "the user asked for or agreed to another value"
 HOLDS_INVENTED = "it holds a value that neither the user nor any tool result gives"
 _QUOTE_NOTHING = (NOT_GIVEN, NOT_DERIVED, WRONG_RECORD, NOT_AGREED, HOLDS_INVENTED)
 

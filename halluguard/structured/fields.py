@@ -12,11 +12,16 @@ from halluguard.errors import InputError
 from halluguard.evidence.cells import key_words, spoken
 from halluguard.evidence.literals import CHARACTER, MAX_DEPTH, Container, Scalar, parse
 from halluguard.structured.schema import Schema
+from halluguard.values.scan import Quantity, find_quantities
+from halluguard.values.units import unit_named
 
 MAX_FIELDS = 10_000
 _MOST_SIBLINGS = 100
 
 _SCALE = re.compile(r" (?:in )?(thousand|million|billion)s?\b")
+_ISO_DURATION = re.compile(r"P(?:T\d|\d+[YMWD])\w*")
+_IN_CENTS = re.compile(r"\bin (?:cents|pence)\b|\b(?:smallest|minor) (?:currency )?unit", re.I)
+_UNIT_FIRST = re.compile(r"(\w+) amount")
 
 Value = str | int | float | bool | None
 
@@ -51,6 +56,8 @@ class Field:
             return "yes" if self.value else "no"
         if isinstance(self.value, float):
             return f"{self.value:.15g}"
+        if isinstance(self.value, str) and _ISO_DURATION.fullmatch(self.value):
+            return spoken("", self.value)[1]
         return "" if self.value is None else str(self.value)
 
     @property
@@ -58,12 +65,20 @@ class Field:
         """The field as a list item would put it: "due date: 2025-04-03"."""
         key, value = self.key, self.wording
         if not isinstance(self.value, str):
-            key, value = spoken(key, value)
+            in_cents = "cents" not in key and _IN_CENTS.search(self.schema.description)
+            key, value = spoken(f"{key} cents" if in_cents else key, value)
+            if (measured := _UNIT_FIRST.fullmatch(key)) and unit_named(measured[1]):
+                key = f"amount {measured[1]}"
             if scale := _SCALE.search(key):
                 key, value = _SCALE.sub("", key), f"{value} {scale[1]}"
         elif re.fullmatch(r"[a-z]+(?:_[a-z]+)+|[A-Z]+(?:_[A-Z]+)+", value):
             value = value.lower().replace("_", " ")
         return f"{key}: {value}" if key else value
+
+    @property
+    def quantity(self) -> Quantity | None:
+        """A number's value, with the unit in its key."""
+        return next(reversed(find_quantities(self.statement, vague=True)), None)
 
     @property
     def is_item(self) -> bool:

@@ -51,11 +51,14 @@ _SENTENCE_END = re.compile(
     r"[^\W\d_]{2}\S*\s.*(?:[a-z]{4}\.|[^.\w]\w{0,3}[a-z\d]\.|\W\.|[!?])(?:\s|$)|。", re.S
 )
 _ABBREVIATED = re.compile(r"\b[A-Z][a-z]{0,4}\.$")
+_NO_IDENTIFIER = re.compile(r"me|self|primary|default|current|root|all|inbox|unread|(?:a|de)scending", re.I)
+_OTHER_SIGNS = {"USD": r"\w\wD|MXN|CLP|COP|ARS|BRL", "JPY": "CNY"}
 _LONGEST_PHRASE = 10  # words
 
 LARGEST_COUNT = 12  # a number up to this may count things, and so stand in no source
 IDENTIFYING = _last_word(
-    "id uuid number no ref reference code sku serial zip postcode phone email account iban url token key"
+    """id uuid number no ref reference code sku serial zip postcode phone email account iban url token key
+    order booking reservation confirmation tracking"""
 )
 MESSAGE = _last_word("answer response reply message body text content comment subject html caption post")
 NAMING = _last_word(
@@ -73,7 +76,12 @@ JUDGEMENT = re.compile(
     + r"|^(?:(?:confidence|risk|priority|urgency|severity) (?:level|rating)|(?:detected )?lang(?:uage)?)$"
 )
 EXPLANATION = _last_word(
-    "reason rationale justification explanation analysis why feedback critique instruction task step"
+    """reason rationale justification explanation analysis why feedback critique instruction task step
+    strength weakness suggestion improvement"""
+)
+OPTION = _last_word(  # a tool or a vendor fixes their values: "1024x1024", "t3.small", "us-east-1"
+    """size resolution model type class tier region zone format encoding colou?r interval period range since
+    memory cpu password sheet cell"""
 )
 BOUND = re.compile(r"^limit$|threshold$")  # of a search, or of a credit card
 ANSWER = _last_word("answer response reply action_input")
@@ -89,18 +97,27 @@ def kind_of(field: Field) -> Kind:
         return "empty"
     if _SEARCH.search(key) or _OWN_NOTE.search(key) or _SETTING.match(key) or value in field.schema.defaults:
         return "free"
+    if _SEARCH.search(field.record.label) and not IDENTIFYING.search(key):
+        return "free"  # a part of a query, or of its filter
     if isinstance(value, str):
         return _kind_of_text(text, key)
     return "identifier" if isinstance(value, int) and value > 99 and _identifies(key) else "number"
 
 
 def is_money(key: str) -> bool:
-    """By either of its last two words: "refund amount", "price eur"."""
-    return any(map(MONEY_KEY.search, key.split()[-2:]))
+    """By either of its last two words: "refund amount", "price eur". But "total bags" is a count."""
+    words = re.sub(r"\btotal (?=\w+s$)(?!cents|dollars|euros)", "", key).split()
+    return any(map(MONEY_KEY.search, words[-2:]))
+
+
+def is_sign_of(currency: str, code: str) -> bool:
+    """Whether a sign that is read as one currency may stand for this code, as "$" does for AUD."""
+    return code == currency or re.fullmatch(_OTHER_SIGNS.get(currency, "-"), code) is not None
 
 
 def _identifies(key: str) -> bool:
-    return IDENTIFYING.search(key) is not None and not key.startswith("number")
+    is_count = key.startswith(("num", "total")) or key.endswith(("orders", "bookings", "reservations"))
+    return IDENTIFYING.search(key) is not None and not is_count
 
 
 def _kind_of_text(text: str, key: str) -> Kind:
@@ -109,9 +126,10 @@ def _kind_of_text(text: str, key: str) -> Kind:
         return "free"
     if _ISO_MOMENT.fullmatch(text):
         return "moment"
-    if _NUMBER.fullmatch(text) and not _identifies(key):
+    if (_NUMBER.fullmatch(text) or (text.isdecimal() and is_money(key))) and not _identifies(key):
         return "number"
-    if words > _LONGEST_PHRASE or (_SENTENCE_END.search(text) and not _ABBREVIATED.search(text)):
+    is_abbreviated = _ABBREVIATED.search(text) and words <= 6  # "Oakhaven Timber Ltd."
+    if words > _LONGEST_PHRASE or (_SENTENCE_END.search(text) and not is_abbreviated):
         return "prose"
     if [q.kind for q in find_quantities(text) if q.end - q.start == len(text)] in (["date"], ["time"]):
         return "moment"
@@ -126,6 +144,7 @@ def _is_identifier(word: str, key: str) -> bool:
     if any(reference.kind in ("url", "email") for reference in find_references(word)):
         return True
     if not any(map(str.isdigit, word)):
-        return key.endswith(("id", "ids")) or (_identifies(key) and word.isupper() and len(word) > 4)
-    is_amount = any(q.unit and q.end - q.start == len(word) for q in find_quantities(word))
+        is_code = _identifies(key) and word.isupper() and len(word) > 4
+        return (key.endswith(("id", "ids")) or is_code) and not _NO_IDENTIFIER.fullmatch(word)
+    is_amount = any((q.unit or q.scale > 1) and q.end - q.start == len(word) for q in find_quantities(word))
     return _identifies(key) or not is_amount

@@ -8,7 +8,7 @@ from heapq import nlargest
 
 from halluguard.structured import kinds
 from halluguard.structured.fields import Field, Record
-from halluguard.structured.sources import Sources
+from halluguard.structured.sources import WORD, Sources, shape
 from halluguard.text.words import stems
 from halluguard.values.dates import MONTHS
 from halluguard.values.scan import Quantity, find_quantities
@@ -16,7 +16,6 @@ from halluguard.values.scan import Quantity, find_quantities
 MOST_RIVALS = 4
 _MOST_LINES = 20  # of those that hold one value
 _NAME = re.compile(r"\b[A-Z][^\W\d_]++(?:[ -][A-Z][^\W\d_]++(?!:))*+(?!:)")  # and no label
-_WORD = re.compile(r"\w+(?:[-/]\w+)*")
 
 
 class Locator:
@@ -98,21 +97,16 @@ class Locator:
     def _alike(self, field: Field, text: str) -> Iterator[str]:
         kind, own = self._kinds[field], field.wording
         if kind in ("identifier", "code"):
-            yield from (word for word in _WORD.findall(text) if _shape(word) == _shape(own))
+            yield from (word for word in WORD.findall(text) if shape(word) == shape(own))
         elif kind == "phrase" and _NAME.fullmatch(own):
             names = (name for name in _NAME.findall(text) if name.lower() not in MONTHS)
             yield from (name for name in names if (" " in name) == (" " in own))
-        elif kind != "phrase" and (stated := find_quantities(field.statement)[-1:]):
-            for other in (other for other in find_quantities(text) if _could_replace(stated[0], other)):
+        elif kind != "phrase" and (stated := field.quantity):
+            for other in (other for other in find_quantities(text) if _could_replace(stated, other)):
                 if kind == "moment":
                     yield text[other.start : other.end]
-                elif (value := _in_unit_of(stated[0], other)) != abs(stated[0].value):
+                elif (value := _in_unit_of(stated, other)) != abs(stated.value):
                     yield f"{value:.15g}"
-
-
-def _shape(identifier: str) -> str:
-    """The same for identifiers of one series."""
-    return re.sub(r"\d", "0", re.sub("[A-Z]", "A", re.sub("[a-z]+", "a", identifier)))
 
 
 def _could_replace(own: Quantity, other: Quantity) -> bool:

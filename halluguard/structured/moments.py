@@ -1,10 +1,11 @@
-"""The dates and times that a conversation gives in other words: "tomorrow", "the 27th", "a week later"."""
+"""The days and times that a text gives in other words: "tomorrow", "the 27th", "a week later", "at 3"."""
 
 import re
 from calendar import day_name, monthrange
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import cached_property
 from itertools import product
 
 from halluguard.values.elapsed import as_date
@@ -13,7 +14,7 @@ from halluguard.values.units import DAY
 
 _NOW = re.compile(r"\b(?:today|now|current (?:date|time|day)|the date|date:|sent:)", re.I)
 _FROM_TODAY = {
-    r"today|tonight|now|this (?:morning|afternoon|evening)|asap": 0,
+    r"today|tonight|(?:right|from|until) now|this (?:morning|afternoon|evening)|asap": 0,
     r"(?<!after )tomorrow": 1,
     r"day after tomorrow": 2,
     r"(?<!before )yesterday|last night": -1,
@@ -24,13 +25,91 @@ _FROM_ANY_DAY = {
     r"previous day|(?:day|night) before(?! yesterday)": -1,
     r"(?:next|following) week": 7,
 }
-_SHIFT = re.compile(
-    r"\b(?:in|for|by|within|last|past|next) $|^ ?(?:later|earlier|after|before|ago|from|back|sooner)\b", re.I
-)
+_RESPELLINGS = {
+    r"christmas eve": "December 24",
+    r"christmas": "December 25",
+    r"new year['’]?s eve": "December 31",
+    r"new year['’]?s day": "January 1",
+    r"(year|month|quarter)[ -]to[ -]date": r"this \1",
+    r"net[ -]?(\d{1,3})": r"in \1 days",
+    r"(\d\d?)[ -]nights?": r"\1 days later",
+    r"(\w+) ['’]([4-9]\d)": r"\1 19\2",
+    r"(\w+) ['’]([0-3]\d)": r"\1 20\2",
+}
+_FORWARD = re.compile(r"\b(?:in|for|by|within|next) \||\| (?:later|after|from|back)\b", re.I)
+_BACKWARD = re.compile(r"\b(?:by|last|past) \||\| (?:earlier|before|ago|back|sooner)\b", re.I)
+_FROM_NOW = re.compile(r"\b(?:(?:in|within|last|past|next) (?:\w+ )?(?:day|week|month|year)|ago\b)", re.I)
+_PAST = re.compile(r"\b(?:last|past|previous|since|was|were|did|had|\w{3,}ed)\b", re.I)
 _WEEKDAY = re.compile(rf"\b({'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in day_name)}|weekend)s?\b", re.I)
 _PERIOD = re.compile(r"\b(this|last|previous|next|the) (week|month|quarter|year)\b", re.I)
 _QUARTER = re.compile(r"\bQ([1-4])\b")
+_SLASHED = re.compile(r"(?<![\w/.])(\d\d?)/(\d\d?)(?![\w/])")  # either part may be the month
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
+_OFF_THE_HOUR = {"half past ": 30, "quarter past ": 15, "quarter to ": -15}
+
+
+class Moments:
+    """What some words may mean. They may count from a day that is `known`: "the day after my flight"."""
+
+    def __init__(self, words: str, today: date, known: Iterable[date] = ()) -> None:
+        for written, plain in _RESPELLINGS.items():
+            words = re.sub(rf"\b{written}\b", plain, words, flags=re.I)
+        self._words, self._today, self._known = words, today, known
+        self._quantities = find_quantities(words, vague=True)
+
+    @cached_property
+    def days(self) -> set[date]:
+        text, today = self._words, self._today
+        slashed = [
+            Quantity(0, 0, "date", readings=((None, month, day),))
+            for pair in _SLASHED.findall(text)
+            for month, day in (map(int, pair), map(int, pair[::-1]))
+            if 0 < month <= 12 and day
+        ]
+        named = {day for quantity in self._quantities + slashed for day in _named(quantity, today)}
+        bases = {*named, *self._known}
+        months = {(day.year, day.month) for day in (today, _months_on(today, 1), *bases)}
+        found = {*named, *_weekdays(text, today), *_ends_of_periods(text, today)}
+        for quarter, year in product(_QUARTER.findall(text), {day.year for day in named} or {today.year}):
+            last = 3 * int(quarter)
+            found |= {date(year, last - 2, 1), date(year, last, monthrange(year, last)[1])}
+        for quantity in self._quantities:
+            if quantity.kind == "ordinal" and not quantity.worded:
+                found.update(*(_valid(year, month, int(quantity.value)) for year, month in months))
+        found |= {today + timedelta(days) for words, days in _FROM_TODAY.items() if _says(words, text)}
+        shifts = {*(days for words, days in _FROM_ANY_DAY.items() if _says(words, text)), *self._shifts()}
+        starts = {*bases, *found} | ({today} if not found or _FROM_NOW.search(text) else set())
+        for day, days in product(starts, shifts):
+            with suppress(OverflowError, ValueError):
+                found.add(_moved(day, days))
+        return found
+
+    @cached_property
+    def minutes(self) -> set[float]:
+        """Times of day. A bare hour may be before noon or after it."""
+        found: set[float] = {m or 0 for q in self._quantities if q.kind == "time" for (m,) in q.readings}
+        for hour in self._quantities:
+            if hour.kind == "number" and not hour.noun and hour.value in range(25):
+                lead = self._words[max(0, hour.start - 13) : hour.start].lower()
+                off = sum(minutes for words, minutes in _OFF_THE_HOUR.items() if lead.endswith(words))
+                found |= {(60 * hour.value + off + half) % 1440 for half in (0, 720)}
+        return found
+
+    @cached_property
+    def lengths(self) -> list[float]:
+        """In minutes, the lengths of time that are shorter than a day."""
+        return [q.amount / 60 for q in self._quantities if q.kind == "duration" and q.amount < DAY]
+
+    def _shifts(self) -> Iterator[float]:
+        """In days, each length of time that is added or taken away."""
+        for span in (q for q in self._quantities if q.kind == "duration" and q.amount >= DAY):
+            around = (
+                f"{self._words[max(0, span.start - 10) : span.start]}|{self._words[span.end : span.end + 10]}"
+            )
+            signs = ((1, _FORWARD), (-1, _BACKWARD))
+            yield from (sign * span.amount / DAY for sign, cue in signs if cue.search(around))
+            if re.search(r"\|(?: off)? (?:from|starting)\b", around):  # the first day may be one of them
+                yield from (span.amount / DAY, span.amount / DAY - 1)
 
 
 def today_in(texts: Iterable[str]) -> date:
@@ -41,28 +120,6 @@ def today_in(texts: Iterable[str]) -> date:
             if day := next(days, None):
                 return day
     return date.today()
-
-
-def days_meant(text: str, today: date, known: Iterable[date]) -> set[date]:
-    """The days that a user's words name or imply. They may count from a day that is `known`."""
-    quantities = find_quantities(text, vague=True)
-    named = {day for quantity in quantities for day in _named(quantity, today)}
-    bases = {*named, *known}
-    months = {(day.year, day.month) for day in (today, _months_on(today, 1), *bases)}
-    found = {*named, *_weekdays(text, today), *_ends_of_periods(text, today)}
-    for quarter, year in product(_QUARTER.findall(text), {day.year for day in named} or {today.year}):
-        last = 3 * int(quarter)
-        found |= {date(year, last - 2, 1), date(year, last, monthrange(year, last)[1])}
-    for quantity in quantities:
-        if quantity.kind == "ordinal" and not quantity.worded:
-            found.update(*(_valid(year, month, int(quantity.value)) for year, month in months))
-    found |= {today + timedelta(days) for words, days in _FROM_TODAY.items() if _says(words, text)}
-    shifts: set[float] = {days for words, days in _FROM_ANY_DAY.items() if _says(words, text)}
-    shifts |= {sign * days for days in _durations(text, quantities) for sign in (1, -1)}
-    for day in {today, *bases, *found}:
-        with suppress(OverflowError, ValueError):
-            found |= {_moved(day, days) for days in shifts}
-    return found
 
 
 def _says(words: str, text: str) -> bool:
@@ -90,10 +147,12 @@ def _named(quantity: Quantity, today: date) -> Iterator[date]:
 
 
 def _weekdays(text: str, today: date) -> Iterator[date]:
-    """People disagree on which Friday is "next Friday", so the last one and the two to come all count."""
+    """People disagree on which Friday is "next Friday", so the two to come both count."""
     named = {name[:3].lower() for name in _WEEKDAY.findall(text)}
     named |= {"sat", "sun"} if "wee" in named else set()
-    days = (today + timedelta(offset) for offset in range(-7, 15))
+    first = -7 if _PAST.search(text) else int(_says(r"next \w+day", text))
+    last = 14 if _says("next|following|after|week", text) else 7
+    days = (today + timedelta(offset) for offset in range(first, last + 1))
     return (day for day in days if day_name[day.weekday()][:3].lower() in named)
 
 
@@ -109,18 +168,6 @@ def _ends_of_periods(text: str, today: date) -> Iterator[date]:
             after, counted = first + timedelta(7), today + timedelta(7 * step)
             yield first + timedelta(4)  # a working week ends on Friday
         yield from (first, after - timedelta(1), after, today, counted)
-
-
-def _durations(text: str, quantities: Iterable[Quantity]) -> Iterator[float]:
-    """In days, each length of time that is added or taken away."""
-    for nights in re.findall(r"\b(\d{1,2})[ -]nights?\b", text):
-        yield int(nights)
-    for quantity in quantities:
-        if quantity.noun == "nights":
-            yield quantity.value
-        around = text[max(0, quantity.start - 10) : quantity.start], text[quantity.end : quantity.end + 10]
-        if quantity.kind == "duration" and quantity.amount >= DAY and any(map(_SHIFT.search, around)):
-            yield quantity.amount / DAY
 
 
 def _moved(day: date, days: float) -> date:

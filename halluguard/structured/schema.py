@@ -48,6 +48,10 @@ class Schema:
         return [option["default"] for option in self.options if "default" in option]
 
     @property
+    def description(self) -> str:
+        return " ".join(str(option.get("description", "")) for option in self.options)
+
+    @property
     def allows_null(self) -> bool:
         return not self.options or any(map(_allows_null, self.options))
 
@@ -77,7 +81,7 @@ def _alternatives(node: Any, root: Any, seen: tuple[str, ...] = ()) -> Iterator[
     """The node with its references followed and its unions taken apart."""
     if not isinstance(node, Mapping):
         return
-    shared = {key: node[key] for key in ("default", "nullable") if key in node}
+    shared = {key: node[key] for key in ("default", "nullable", "description") if key in node}
     members = [member for key in ("anyOf", "oneOf", "allOf") for member in node.get(key, ())]
     if (reference := node.get("$ref")) and reference not in seen:
         members.append(_resolve(reference, root))

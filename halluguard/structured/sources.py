@@ -18,6 +18,7 @@ from halluguard.structured.fields import Field
 from halluguard.structured.schema import Schema
 from halluguard.text.spelling import respelled
 from halluguard.text.words import stems
+from halluguard.values.compare import Values
 from halluguard.values.references import find_references, squash
 from halluguard.values.scan import Quantity, find_quantities
 
@@ -25,13 +26,12 @@ _SHORTEST_RECORD = 200  # characters; a shorter result may only repeat its argum
 _BEFORE = r"(?:(?<![^\W_])|(?<=\\[nrt]))"  # a value may follow an escaped line break
 _AFTER = r"(?![^\W_]|_\w|[-.]\d)"
 _MOST_EXCERPTS = 3
+_MORE = re.compile(r"\b(?:both|the other|the rest|all (?:of|my|the)|them all|every)\b", re.I)
+WORD = re.compile(r"\w+(?:[-/]\w+)*")
 
 Role = Literal["user", "tool", "given"]  # "given" is a document, a system prompt or the schema
-_ROLES: dict[str, Role] = {
-    "user": "user",
-    "tool": "tool",
-    "assistant": "tool",
-}  # a verified answer retells one
+# An earlier answer is a passage only where it was verified, and then it retells a result.
+_ROLES: dict[str, Role] = {"user": "user", "tool": "tool", "assistant": "tool"}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -104,6 +104,41 @@ class Sources:
                 return places
         return self._completed(value)
 
+    def has_another(self, identifier: str) -> bool:
+        """Whether they hold an identifier of the same series."""
+        return shape(identifier) in self._shapes
+
+    def find_value(self, claim: Quantity) -> list[tuple[Place, Quantity]]:
+        """Where a value stands by itself, in any form, and not as a part of a date or an identifier."""
+        return [
+            (self.lines[line].place, fact)
+            for line, fact in self.values.matching(claim)
+            if any(fact is whole or fact.kind == "money" for whole in self.values.quantities[line])
+        ]
+
+    @cached_property
+    def user_words(self) -> str:
+        return "\n".join(source.text for source in self.all if source.role == "user")
+
+    @cached_property
+    def user_values(self) -> list[Quantity]:
+        return find_quantities(self.user_words, vague=True)
+
+    @cached_property
+    def last_exchange(self) -> tuple[str, str]:
+        """What the model last said to the user, and the user's reply."""
+        said, exchange = "", ("", self.evidence.prompt)
+        for turn in self.evidence.turns:
+            if turn.role == "user":
+                exchange = said, turn.text
+            said = turn.text if turn.role == "assistant" else said
+        return exchange
+
+    @property
+    def asks_for_more(self) -> bool:
+        """Whether the user's last message reaches beyond the records that it, or the offer, names."""
+        return _MORE.search(self.last_exchange[1]) is not None
+
     @cached_property
     def lines(self) -> list[Line]:
         return [
@@ -157,6 +192,15 @@ class Sources:
         return squash(" ".join(source.text for source in self.all))
 
     @cached_property
+    def _shapes(self) -> set[str]:
+        return set(map(shape, {word for source in self.all for word in WORD.findall(source.text)}))
+
+    @cached_property
+    def values(self) -> Values:
+        """Those of the lines, where a number has its key."""
+        return Values([line.text for line in self.lines])
+
+    @cached_property
     def _order(self) -> dict[Source, int]:
         return {source: number for number, source in enumerate(self.all)}
 
@@ -175,6 +219,11 @@ class Sources:
         bare = re.compile(rf"(?<![\w.-]){parts[1]}{_AFTER}")
         found = ((source, bare.search(source.text)) for source in self.all if source.role == "user")
         return [Place(source, *match.span()) for source, match in found if match]
+
+
+def shape(identifier: str) -> str:
+    """The same for identifiers of one series."""
+    return re.sub(r"\d", "0", re.sub("[A-Z]", "A", re.sub("[a-z]+", "a", identifier)))
 
 
 def _of_passage(number: int, passage: Passage, role: str) -> Iterator[Source]:

@@ -30,6 +30,16 @@ OPS = user("Scale checkout-api in prod to 6 and roll it back to v2.8.1. See http
 HOTEL = TODAY + user("I need a room in Lisbon from July 3 for three nights, at most €150 a night.")
 STAY = {"city": "Lisbon", "check_in": "2025-07-03", "check_out": "2025-07-06", "max_price": 150, "guests": 1}
 INVOICE = user("Bill Norrland AB for 12 hours at $85, plus 25% VAT.")
+OFFER = SHOP + said("I will refund $129 for the kettle. Shall I go ahead?") + user("Yes.")
+PROPOSAL = TODAY + user("I need a check-up.") + said("How about June 24 at 10:15 AM?") + user("That works.")
+CHILD = user("Give 25 mg/kg.") + ran("get_patient", {}, {"weight_kg": 18})
+PLAN = user("Add 1.5 GB to my line.") + ran("get_card", {}, {"last_4": "1235", "expires_month": 12})
+FLIGHT = TODAY + user("Book it.") + ran("get_trip", {}, {"flight_id": "HX-120", "date": "2025-06-17"})
+
+
+def asks(text):
+    return TODAY + user(text)
+
 
 # The messages, the tool, right arguments, and wrong values to put in their place one at a time.
 CALLS = [
@@ -62,6 +72,41 @@ CALLS = [
     (user("Sales for Q1 2024?"), "get_sales", {"to": "2024-03-31"}, {"to": "2024-04-30"}),
     (user("Close ticket 7."), "close_ticket", {"ticket_id": 7}, {"ticket_id": 8}),
     (user("Give 40 mg."), "order_drug", {"dose_mg": 40}, {"dose_mg": 4}),
+    (user("Give 40 mg."), "order_drug", {"dose": "40 mg"}, {"dose": "400 mg"}),
+    (CHILD, "order_drug", {"dose_mg": 450}, {"dose_mg": 540}),
+    (PLAN, "add_data", {"gb_amount": 1.5}, {"gb_amount": 12}),
+    (SHOP, "refund", {"order_id": "A-1041", "amount": 129}, {"amount": 258, "order_id": "<order_id>"}),
+    (OFFER, "refund", {"order_id": "A-1041", "amount": 129}, {"amount": 147.5}),
+    (user("Move 500 to savings.") + BANK[1:], "transfer", {"amount": 500}, {"amount": 2410.55}),
+    (user("Pay 12,500 euros."), "pay", {"amount": "12500", "currency": "EUR"}, {"currency": "USD"}),
+    (user("Split $180 among us."), "request", {"amount": 60}, {"amount": 70}),
+    (user("Merge PR 42."), "merge", {"pull_number": 42}, {"pull_number": 43}),
+    (user("Start it in us-west-2."), "start", {"region": "us-west-2"}, {"region": "us-east-1"}),
+    (user("Time 10 minutes."), "set_timer", {"duration": 600}, {"duration": 900}),
+    (
+        PARCEL,
+        "ship",
+        {"address": "42 Alder St, Portland, OR 97205, USA"},
+        {"address": "4 Alder St, Portland"},
+    ),
+    (PROPOSAL, "book", {"date": "2025-06-24", "time": "10:15"}, {"date": "2025-06-25", "time": "11:15"}),
+    (FLIGHT, "get_status", {"flight_id": "HX-120", "date": "2025-06-17"}, {"date": "2025-06-10"}),
+    (asks("Pay it on Friday."), "pay", {"date": "2025-06-13"}, {"date": "2025-06-06"}),
+    (asks("7/14 at half past two."), "book", {"start": "2025-07-14T14:30"}, {"start": "2025-06-10T14:30"}),
+    (asks("Lunch tomorrow at 1pm."), "book", {"start": "2025-06-11T13:00"}, {"start": "2025-06-11T15:00"}),
+    (
+        asks("Call at 9pm today."),
+        "book",
+        {"start": "2025-06-11T01:00:00Z"},
+        {"start": "2025-06-12T01:00:00Z"},
+    ),
+    (asks("Bill it, net 30."), "invoice", {"due": "2025-07-10"}, {"due": "2025-05-11"}),
+    (
+        asks("And tomorrow?"),
+        "list_events",
+        {"start": "2025-06-11", "end": "2025-06-12"},
+        {"end": "2025-06-14"},
+    ),
 ]
 
 
@@ -90,8 +135,13 @@ def test_a_right_call_passes_and_each_wrong_value_is_named(guard, messages, tool
         ("write_file", {"path": "notes/2031-plan.md", "content": "Ask Zorblat about the $900."}),
         ("create_ticket", {"title": "Broken kettle", "priority": "P2", "tags": ["warranty", "kitchen"]}),
         ("get_weather", {"unit": "celsius", "days": 3}),
+        ("add_bags", {"total_bags": 2}),
         ("add", {"a": 36, "b": 49}),
         ("list_products", {}),
+        ("list_events", {"calendar_id": "primary", "time_min": "2025-06-10T09:00", "time_max": "2025-06-17"}),
+        ("create_instance", {"name": "box-1", "instance_type": "t3.small", "region": "us-east-1"}),
+        ("create_issue", {"title": "Kettle Lid Unresponsive Again", "reminder_minutes": 15}),
+        ("calculator", {"expression": "3 * 24 * 60 * 60"}),
     ],
 )
 def test_what_is_the_models_to_choose_is_free(guard, tool, arguments):
@@ -104,6 +154,13 @@ def test_the_schema_and_the_system_prompt_are_sources(guard):
     messages = system("Returns go to queue Q-5521.") + SHOP
     assert guard.check_call("route", arguments, messages=messages, schema={"parameters": schema}).ok
     assert faults(guard.check_call("route", arguments, messages=SHOP)) == [f"/{key}" for key in arguments]
+
+
+def test_an_amount_is_in_cents_where_the_schema_says_so(guard):
+    schema = {"properties": {"amount": {"description": "In the smallest currency unit"}}}
+    messages = user("Charge $49.99.")
+    assert guard.check_call("charge", {"amount": 4999}, messages=messages, schema=schema).ok
+    assert not guard.check_call("charge", {"amount": 4999}, messages=messages).ok
 
 
 def test_the_messages_count_beside_a_context(guard):

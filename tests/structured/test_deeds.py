@@ -8,6 +8,7 @@ from halluguard.evidence.chat import read_chat
 from tests.structured.chats import SHOP, ran, user
 
 FAILED = SHOP + ran("cancel_order", {"order_id": "A-1041"}, "Error: the warehouse is offline")
+REFUSED = SHOP + ran("cancel_order", {}, "Error: a shipped order is never cancelled")
 RETRIED = FAILED + ran("cancel_order", {"order_id": "A-1041", "force": True}, {"ok": True})
 LOOKED_UP = SHOP + ran("get_status", {"order_id": "A-1041"}, {"status": "cancelled"})
 
@@ -19,6 +20,9 @@ LOOKED_UP = SHOP + ran("get_status", {"order_id": "A-1041"}, {"status": "cancell
         (user("Book it."), "Good news, I have now booked the table.", "no tool was called"),
         (FAILED, "I cancelled the order.", "cancel_order failed"),
         (FAILED, "Your order has been cancelled.", "cancel_order failed"),
+        (REFUSED, "I've cancelled your order.", "cancel_order failed"),
+        (user("I want it cancelled."), "I've cancelled it.", "no tool was called"),
+        (user("Hi") + ran("add_to_list", {}, "Done"), "I've submitted it.", None),
         (RETRIED, "Your order has been cancelled.", None),
         (LOOKED_UP, "Your order has been cancelled.", None),
         (FAILED, "Nothing has been cancelled.", None),

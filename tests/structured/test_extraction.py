@@ -109,8 +109,23 @@ def test_an_example_in_the_schema_is_no_source():
     assert faults(check({"tax_id": "GB-123456"}, schema=schema)) == ["/tax_id"]
 
 
-def test_a_long_identifier_is_a_claim_whatever_its_key():
-    assert faults(check({"order": "ZEBRA-4471", "courier": None})) == ["/order"]
+@pytest.mark.parametrize(
+    ("key", "value"), [("cargo", "ZEBRA-4471"), ("order", "zx9"), ("lot", "B-77"), ("host", "db-prod-3")]
+)
+def test_an_identifier_is_a_claim_whatever_its_key(key, value):
+    assert faults(check({key: value, "courier": None}, context="db-prod-2 failed 3 times.")) == [f"/{key}"]
+
+
+def test_a_day_and_a_time_in_words_and_the_models_own_ids_pass():
+    value = {"id": "e1", "start": "2025-06-12T14:00:00", "length": "PT1H"}
+    note = "Sent: 9 June 2025. Let's meet on Thursday at 2pm, for an hour."
+    assert faults(check(value, context=note)) == []
+    assert faults(check(value | {"start": "2025-06-12T16:00:00"}, context=note)) == ["/start"]
+
+
+def test_a_reason_in_an_extraction_is_checked_though_a_choice_stands_beside_it():
+    value = RIGHT | {"reason": "The timber was sent back because it was rotten."}
+    assert faults(check(value, "rotten")) == ["/reason"]
 
 
 def test_a_fact_with_no_sources_is_unchecked():
@@ -127,6 +142,8 @@ def test_a_citation_must_exist():
     "decision",
     [
         {"route": "billing", "priority": 2},
+        {"area": "Endpoint Devices", "eta_hours": 24, "total": 15},
+        {"query": "late orders", "filters": {"year": 2025}},
         {"department": "Customer Relations", "escalate": True, "sla_hours": 4},
         {"tier": "medium", "model": "gpt-4o-2024-08-06", "temperature": 0.2, "max_tokens": 800},
         {"rewritten_query": "Corolla 2023 fuel economy", "top_k": 5, "limit": 50},

@@ -11,6 +11,7 @@ _READS = re.compile(
     r"\b(?:get|list|search|find|look ?up|read|fetch|query|retrieve|check(?! in| out)|view|show|calculate"
     r"|browse|think|calculator)\b|^(?:add|subtract|multiply|divide)(?: numbers)?$"
 )
+_CHANGES = re.compile(r"\b(?:add|create|update|set|delete|remove|mark|send|save|deposit|issue|cancel)\b")
 # The last of these are also said of an answer's own text, unless they are done to something of the user's.
 _DEED = (
     r"(?:(?:now|just|successfully|also|gone ahead and) )*(?P<deed>(?:re)?(?:booked|scheduled)|reserved|sent"
@@ -30,7 +31,9 @@ _NOT_SAID = re.compile(
 def only_reads(tool: str) -> bool:
     """Whether a tool's name says that it changes nothing."""
     words = " ".join(re.findall(r"[^\W_]+", key_words(tool).lower()))
-    return _READS.search(words) is not None and not re.search(r"\b(?:and|or)\b", words)
+    if not (verb := _READS.search(words)) or re.search(r"\b(?:and|or)\b", words):
+        return False
+    return not _CHANGES.search(words, 0, verb.start())  # "add_to_list", "mark_as_read"
 
 
 def undone(text: str, evidence: Evidence) -> Iterator[tuple[tuple[int, int], str]]:
@@ -52,7 +55,9 @@ def undone(text: str, evidence: Evidence) -> Iterator[tuple[tuple[int, int], str
 
 
 def _is_reported(deed: str, evidence: Evidence) -> bool:
-    """Whether a source or the user speaks of it as done. An agent's standing instructions do not count."""
-    rules = {turn.passage for turn in evidence.turns if turn.role == "system"}
-    texts = (passage.text for number, passage in enumerate(evidence.passages) if number not in rules)
-    return any(deed in text.lower() for text in (*texts, evidence.prompt))
+    """Whether a source or the user speaks of it as done. Instructions, errors and wishes do not count."""
+    silent = {turn.passage for turn in evidence.turns if turn.role == "system" or turn.failed}
+    texts = (passage.text for number, passage in enumerate(evidence.passages) if number not in silent)
+    if re.search(rf"\b(?:I|we|was|were|been|have|has|already)(?:['’]ve)? {deed}", evidence.prompt, re.I):
+        return True
+    return any(re.search(rf"(?<!\bbe )(?<!not ){deed}", text, re.I) for text in texts)

@@ -1,0 +1,98 @@
+"""Whether the date and the time in a call's argument are those of the conversation."""
+
+import re
+from contextlib import suppress
+from datetime import date
+from functools import cached_property
+
+from halluguard.structured.fields import Field
+from halluguard.structured.moments import Moments, today_in
+from halluguard.structured.sources import Place, Sources
+from halluguard.values.elapsed import as_date
+from halluguard.values.scan import Quantity, find_quantities
+
+RANGE_END = re.compile(r"\b(?:start|end|from|to|since|until|after|before|min|max)\b")
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_IN_UTC = ("Z", "+00:00")
+_ZONE = re.compile(r"\b(?:[ECMP][SD]?T|UTC|GMT|BST|CES?T|IST|Pacific|Eastern|Central|[A-Z][a-z]+ time)\b")
+_PART_OF_DAY = re.compile(r"\b(?:morning|afternoon|evening|tonight|lunch|end of (?:the )?day|eod)\b", re.I)
+_DAY_ENDS, _OFFICE_HOURS = {0, 1439}, {9 * 60, 17 * 60}  # in minutes
+
+
+class Schedule:
+    """The days and times of one conversation. A call that `acts` has less freedom than a search."""
+
+    def __init__(self, sources: Sources, *, acts: bool) -> None:
+        self._sources, self._acts = sources, acts
+
+    @cached_property
+    def today(self) -> date:
+        return today_in(source.text for source in self._sources.all)
+
+    @cached_property
+    def meant(self) -> Moments:
+        """By the user."""
+        known = set()
+        for source in self._sources.all:
+            for written in set(_ISO_DAY.findall(source.text)) - set(_ISO_DAY.findall(str(source.arguments))):
+                with suppress(ValueError):
+                    known.add(date.fromisoformat(written))
+        return Moments(self._sources.user_words, self.today, known - {self.today})
+
+    @cached_property
+    def offered(self) -> Moments:
+        """A time that the model proposed is the user's to accept."""
+        return Moments(self._sources.last_exchange[0], self.today)
+
+    def has_day(self, field: Field, stated: Quantity) -> bool:
+        """Whether the user's words give it."""
+        days, starts, minute = self.meant.days, _starts_before(field), _minute(field)
+        if not (day := as_date(stated, self.today.year)):
+            return any((meant.year, meant.month, None) in stated.readings for meant in days)
+        near = {(day - meant).days for meant in days}
+        if not self._acts and RANGE_END.search(field.key):  # a search may end today, or after its last day
+            return not days or day == self.today or 0 in near or (1 in near and bool(starts))
+        is_all_day = any(other.key.endswith("all day") and other.value for other in field.siblings)
+        if 0 in near or (1 in near and starts and (is_all_day or minute < starts[-1])):
+            return True
+        gaps = (1440 * off + minute - own for off in near & {1, -1} for own in self.meant.minutes)
+        return field.wording.endswith(_IN_UTC) and any(abs(gap) <= 720 for gap in gaps)
+
+    def has_time(self, field: Field, time: Quantity) -> bool:
+        meant, own, starts = self.meant, {minute or 0 for (minute,) in time.readings}, _starts_before(field)
+        words = self._sources.user_words
+        if not meant.minutes and (not self._acts or own & _OFFICE_HOURS or _PART_OF_DAY.search(words)):
+            return True
+        if starts and not meant.lengths and len({minute % 720 for minute in meant.minutes}) < 2:
+            return True  # nobody said when it ends
+        given = {*_DAY_ENDS, *self._times, *meant.minutes, *self.offered.minutes}
+        for length in meant.lengths[-2:]:
+            given |= {minute + sign * length for minute in (*self._times, *starts) for sign in (1, -1)}
+        period = 60 if field.wording.endswith(_IN_UTC) or _ZONE.search(words) else 1440  # in another zone
+        return not {minute % period for minute in own}.isdisjoint(minute % period for minute in given)
+
+    def places(self, written: str) -> list[Place]:
+        """Where a date stands, as it is written or in another form."""
+        found = ((s, s.text.find(written)) for s in self._sources.all if _ISO_DAY.fullmatch(written))
+        if not (places := [Place(source, at, at + len(written)) for source, at in found if at >= 0]):
+            findings = (finding for finding in self._sources.findings(written) if finding.status == "same")
+            places = self._sources.places(span[0] for finding in findings for span in finding.sources)
+        return [place for place in places if not place.source.echoes(written)]
+
+    @cached_property
+    def _times(self) -> set[int]:
+        return {minute or 0 for q in self._sources.quantities if q.kind == "time" for (minute,) in q.readings}
+
+
+def _starts_before(field: Field) -> list[int]:
+    """For the end of a period, the time of day at which it starts."""
+    if not re.search(r"\b(?:end|to\b|until|before|max)", field.key):
+        return []
+    earlier = (other for other in field.siblings if other.start < field.start)
+    return [_minute(other) for other in earlier if other.quantity and other.quantity.readings]
+
+
+def _minute(field: Field) -> int:
+    """A date alone stands for midnight."""
+    times = (quantity for quantity in find_quantities(field.wording) if quantity.kind == "time")
+    return next((time.readings[0][0] or 0 for time in times), 0)
