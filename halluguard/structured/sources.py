@@ -26,7 +26,7 @@ _SHORTEST_RECORD = 200  # characters; a shorter result may only repeat its argum
 _BEFORE = r"(?:(?<![^\W_])|(?<=\\[nrt]))"  # a value may follow an escaped line break
 _AFTER = r"(?![^\W_]|_\w|[-.]\d)"
 _MOST_EXCERPTS = 3
-_MORE = re.compile(r"\b(?:both|the other|the rest|all (?:of|my|the)|them all|every)\b", re.I)
+_MORE = re.compile(r"\b(?:both|the other|the rest|them all)\b", re.I)
 WORD = re.compile(r"\w+(?:[-/]\w+)*")
 
 Role = Literal["user", "tool", "given"]  # "given" is a document, a system prompt or the schema

@@ -56,8 +56,9 @@ def undone(text: str, evidence: Evidence) -> Iterator[tuple[tuple[int, int], str
 
 def _is_reported(deed: str, evidence: Evidence) -> bool:
     """Whether a source or the user speaks of it as done. Instructions, errors and wishes do not count."""
-    silent = {turn.passage for turn in evidence.turns if turn.role == "system" or turn.failed}
-    texts = (passage.text for number, passage in enumerate(evidence.passages) if number not in silent)
-    if re.search(rf"\b(?:I|we|was|were|been|have|has|already)(?:['’]ve)? {deed}", evidence.prompt, re.I):
+    said = " ".join([evidence.prompt, *(turn.text for turn in evidence.turns if turn.role == "user")])
+    if re.search(rf"\b(?:I|we|was|were|been|have|has|already)(?:['’]ve)? {deed}", said, re.I):
         return True
+    silent = {turn.passage for turn in evidence.turns if turn.role in ("system", "user") or turn.failed}
+    texts = (passage.text for number, passage in enumerate(evidence.passages) if number not in silent)
     return any(re.search(rf"(?<!\bbe )(?<!not ){deed}", text, re.I) for text in texts)
