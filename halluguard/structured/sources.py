@@ -26,6 +26,7 @@ _SHORTEST_RECORD = 200  # characters; a shorter result may only repeat its argum
 _BEFORE = r"(?:(?<![^\W_])|(?<=\\[nrt]))"  # a value may follow an escaped line break
 _AFTER = r"(?![^\W_]|_\w|[-.]\d)"
 _MOST_EXCERPTS = 3
+_SHORT_REPLY = 120  # characters; a longer one spells out what it means by "both"
 _MORE = re.compile(r"\b(?:both|the other|the rest|them all)\b", re.I)
 WORD = re.compile(r"\w+(?:[-/]\w+)*")
 
@@ -137,7 +138,8 @@ class Sources:
     @property
     def asks_for_more(self) -> bool:
         """Whether the user's last message reaches beyond the records that it, or the offer, names."""
-        return _MORE.search(self.last_exchange[1]) is not None
+        reply = self.last_exchange[1]
+        return len(reply) <= _SHORT_REPLY and _MORE.search(reply) is not None
 
     @cached_property
     def lines(self) -> list[Line]:

@@ -79,6 +79,7 @@ CALLS = [
     (OFFER, "refund", {"order_id": "A-1041", "amount": 129}, {"amount": 147.5}),
     (user("Move 500 to savings.") + BANK[1:], "transfer", {"amount": 500}, {"amount": 2410.55}),
     (user("Pay 12,500 euros."), "pay", {"amount": "12500", "currency": "EUR"}, {"currency": "USD"}),
+    (OFFER[:-1] + user("Yes, both."), "refund", {"order_id": "A-1041", "amount": 147.5}, {"amount": 157}),
     (user("Split $180 among us."), "request", {"amount": 60}, {"amount": 70}),
     (user("Merge PR 42."), "merge", {"pull_number": 42}, {"pull_number": 43}),
     (user("Start it in us-west-2."), "start", {"region": "us-west-2"}, {"region": "us-east-1"}),
