@@ -12,7 +12,9 @@ from halluguard.evidence.results import about_call, read_result
 
 Role = Literal["system", "user", "assistant", "call", "tool", "document", "unread"]
 
-_LEAST_CUT = 20  # characters; a shorter result, such as "ok", may be part of the user's own words
+_LEAST_CUT = (
+    20  # characters; a shorter result that is not JSON, such as "ok", may be part of the user's own words
+)
 _BETWEEN_WORDS = re.compile(r"(?:\\[nrt]|[\W_])+")  # escapes too, as a template may print a list
 _LEFT_OUT = (
     "A statement in the user's message was not used as evidence: it reads as their own assertion, or the "
@@ -98,7 +100,8 @@ def with_results(messages: Sequence[Message], results: Sequence[Sequence[Message
     found = [part for part in fresh if (words := _bare(part.text)).strip() and words in pasted]
     if not found and len(results) == 1:
         found = fresh
-    cuts = sorted({part.text for part in found if len(part.text) >= _LEAST_CUT}, key=len, reverse=True)
+    texts = {part.text for part in found if len(part.text) >= _LEAST_CUT or part.text.startswith(("{", "["))}
+    cuts = sorted(texts, key=len, reverse=True)
 
     def without_results(message: Message) -> Message:
         """A mark stays in the place of each, since the layout tells the user's words from the rest."""

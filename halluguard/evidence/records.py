@@ -27,7 +27,7 @@ def passage_snippets(text: str, query: str = "") -> list[Snippet]:
     reader = _Reader(text, query)
     prose, found = text, list[Snippet]()
     for find in (_embedded_data, find_grids):
-        parts, done = [], 0
+        parts, done = list[str](), 0
         for block in find(prose):
             found += reader.read(block, (_caption(text, block.start),))
             parts += prose[done : block.start], " " * (block.end - block.start - 1), "\n"

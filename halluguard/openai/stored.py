@@ -46,7 +46,7 @@ def earlier_items(body: Json, link: Link) -> list[Any]:
     if not (conversation := body.get("conversation")):
         return _items(link, lambda reader: reader.read_chain(body.get("previous_response_id")))
     name = conversation.get("id") if isinstance(conversation, dict) else conversation
-    return _items(link, lambda reader: reader.read_list(f"conversations/{quote(name, safe='')}/items"))
+    return _items(link, lambda reader: reader.read_list(f"conversations/{quote(str(name), safe='')}/items"))
 
 
 def stored_input(path: str, reply: Mapping[str, Any], link: Link) -> list[Any]:

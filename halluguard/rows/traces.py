@@ -54,6 +54,6 @@ def _with_inner_steps(record: Record) -> Iterator[Record]:
     yield record
     match record:
         case (where, {**fields}) if fields.keys() & OUTPUTS:
-            lists = [fields[key] for key in _STEP_LISTS if isinstance(fields.get(key), list)]
-            for number, step in enumerate((step for steps in lists for step in steps if _kind(step)), 1):
+            lists = [steps for key in _STEP_LISTS if isinstance(steps := fields.get(key), list)]
+            for number, step in enumerate((step for each in lists for step in each if _kind(step)), 1):
                 yield from _with_inner_steps((f"{where}.{number}", step))

@@ -1,3 +1,4 @@
+import gc
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -44,6 +45,7 @@ def reference(folder, proxy):
 @pytest.fixture
 def passes(proxy):
     """The positions that the Llama proxy's model is fed, pass by pass."""
+    gc.collect()  # evidence that an earlier test has read is shared for as long as it lives
     seen = []
     hook = proxy().engine._model.register_forward_pre_hook(
         lambda _, args, given: seen.append(given["position_ids"][0].tolist()), with_kwargs=True

@@ -67,7 +67,7 @@ def _run(consume, connections, way, scene):
 
 _WAYS = ("create", "create(stream=True)", "parse", "stream", "with_raw_response", "with_streaming_response")
 HOOKS = [
-    Hook(f"{name} for {api}", (*_WAYS, *raw), _WAYS, partial(_run, consume, connections))
+    Hook(f"{name} for {api}", (*_WAYS, *more), (*_WAYS, *more), partial(_run, consume, connections))
     for name, connections in (("guarded", ("sync", "async")), ("--upstream", ("proxy",)))
-    for api, consume, raw in (("Chat Completions", _chat, ()), ("Responses", _responses, ("retrieve",)))
+    for api, consume, more in (("Chat Completions", _chat, ()), ("Responses", _responses, ("retrieve",)))
 ]

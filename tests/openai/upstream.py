@@ -77,9 +77,8 @@ class Upstream(Responses):
             return Raw({"error": {"message": "Not found."}}, 404)
         context, previous = self.contexts[int(name.removeprefix("resp_")) - 1], self._previous[name]
         if not listing:
-            return Raw(
-                {"id": name, "output": self._stored[name][len(context) :], "previous_response_id": previous}
-            )
+            output = self._stored[name][len(context) :]
+            return Raw({"id": name, "model": "m", "output": output, "previous_response_id": previous})
         given = context if self.lists_whole_history else context[len(self._stored[previous]) :]
         items = [{"type": "message", **item, "id": str(n)} for n, item in enumerate(given[::-1])]
         start = int(parse_qs(url.query).get("after", [-1])[0]) + 1

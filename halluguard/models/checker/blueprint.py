@@ -42,7 +42,7 @@ class Blueprint:
 
     def fill(self, folder: Path, weights: CheckerWeights, target: Path) -> None:
         """Write the graph in `folder` to `target`, with its weights, and its constants worked out."""
-        tensors = {}
+        tensors: dict[str, np.ndarray] = {}
         for layer, outliers in self.outliers.items():
             parts = _linear_parts(weights.linear(layer), outliers)
             tensors |= {
