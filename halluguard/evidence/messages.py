@@ -1,7 +1,9 @@
 """Which messages of a conversation are evidence. Integrations translate their messages into these."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -100,8 +102,7 @@ def with_results(messages: Sequence[Message], results: Sequence[Sequence[Message
     found = [part for part in fresh if (words := _bare(part.text)).strip() and words in pasted]
     if not found and len(results) == 1:
         found = fresh
-    texts = {part.text for part in found if len(part.text) >= _LEAST_CUT or part.text.startswith(("{", "["))}
-    cuts = sorted(texts, key=len, reverse=True)
+    cuts = sorted({text for part in found for text in _as_printed(part.text)}, key=len, reverse=True)
 
     def without_results(message: Message) -> Message:
         """A mark stays in the place of each, since the layout tells the user's words from the rest."""
@@ -112,6 +113,14 @@ def with_results(messages: Sequence[Message], results: Sequence[Sequence[Message
 
     distinct = {(part.text, repr(part.metadata)): part for part in found}
     return [*distinct.values(), *map(without_results, messages)]
+
+
+def _as_printed(result: str) -> list[str]:
+    """The ways in which a template may hold a result: as it is, and data also as Python prints it."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(result), dict | list):
+            return [result, repr(data)]
+    return [result] if len(result) >= _LEAST_CUT else []
 
 
 def _bare(text: str) -> str:

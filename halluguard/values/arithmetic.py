@@ -142,9 +142,8 @@ class _Search:
         self.pool, self._percent = pool, claim.kind == "percent"
         self._quotient = _SHARE if self._percent else _PRICE_QUOTIENT if claim.kind == "money" else _QUOTIENT
         self.total_bits = sum((operand.quantity.key == TOTAL) << n for n, operand in enumerate(pool))
-        self._found = [
-            (n, *reading) for n, operand in enumerate(pool) for reading in _readings(claim, operand)
-        ]
+        readings = ((n, reading) for n, operand in enumerate(pool) for reading in _readings(claim, operand))
+        self._found = [(n, *reading) for n, reading in readings if reading[0]]  # nothing is divided by zero
         self._operands = _Terms(
             np.array([amount for _, amount, _, _ in self._found], dtype=float),
             np.array([kind for _, _, kind, _ in self._found], dtype=int),
