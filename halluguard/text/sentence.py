@@ -14,6 +14,8 @@ class Token:
     text: str
     logprob: float
     entropy: float  # of the position; from a server, of the likeliest tokens and the rest as one
+    # Only on a reply's first token: the likeliest texts for its position, each with its logprob.
+    likely: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -183,7 +183,7 @@ def written(tokenizer, text, **settings):
     chunks = []
     for token in [*tokenizer.encode(text), 2]:
         if not reply.finished:
-            chunks.append(reply.add(token, -1, 1, last=token == 2))
+            chunks.append(reply.add(token, -1, 1, {}, last=token == 2))
     return chunks
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from jinja2 import TemplateError
@@ -110,8 +111,16 @@ class Reply:
         self._held: list[Token] = []
         self.piece = ""  # the text that the latest token completed
 
-    def add(self, token: int, logprob: float, entropy: float, *, last: bool) -> Chunk:
+    @property
+    def wants_likely(self) -> bool:
+        """Whether the next token should come with the likeliest ones for its position."""
+        return self._logprobs and not self._count
+
+    def add(
+        self, token: int, logprob: float, entropy: float, likely: Mapping[int, float], *, last: bool
+    ) -> Chunk:
         """The chunk that a token releases. `last` marks an end-of-turn token, which is not text."""
+        named = tuple((self._chat.text([i]), x) for i, x in likely.items()) if self.wants_likely else ()
         self._count += 1
         if last:
             return self._release(self._held_text(), "stop")
@@ -121,7 +130,7 @@ class Reply:
             self.piece = ""
         else:
             self._pending.clear()
-        self._held.append(Token(self.piece, logprob, entropy))
+        self._held.append(Token(self.piece, logprob, entropy, named))
         text = self._held_text()
         if found := [text.index(stop) for stop in self._stop if stop in text]:
             return self._release(text[: min(found)], "stop")
@@ -137,7 +146,7 @@ class Reply:
         tokens, left = [], len(text)
         while left:
             token = self._held.pop(0)
-            tokens.append(Token(token.text[:left], token.logprob, token.entropy))
+            tokens.append(replace(token, text=token.text[:left]))
             left -= len(tokens[-1].text)
         self.finished = finish is not None
         read = self._prompt_tokens if self._count == 1 else 0

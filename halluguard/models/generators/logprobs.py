@@ -19,6 +19,7 @@ class TokenReader:
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._begun = False
 
     def read(self, content: Iterable[Any] | None) -> tuple[Token, ...]:
         return tuple(map(self._token, content or ()))
@@ -26,8 +27,11 @@ class TokenReader:
     def _token(self, entry: Any) -> Token:
         raw, logprob = _field(entry, "bytes"), float(_field(entry, "logprob"))
         text = self._decoder.decode(bytes(raw)) if raw else _field(entry, "token") or ""
-        likely = [_field(other, "logprob") for other in _field(entry, "top_logprobs") or ()]
-        return Token(text, logprob, entropy_of([x for x in likely if x is not None] or [logprob]))
+        others = ((_field(x, "token"), _field(x, "logprob")) for x in _field(entry, "top_logprobs") or ())
+        likely = tuple((other or "", float(x)) for other, x in others if x is not None)
+        entropy = entropy_of([x for _, x in likely] or [logprob])
+        begun, self._begun = self._begun, True
+        return Token(text, logprob, entropy, () if begun else likely)
 
 
 def entropy_of(logprobs: Iterable[float]) -> float:

@@ -15,6 +15,7 @@ from halluguard.models.generators.base import Chunk, Generator, Prompt
 from halluguard.models.generators.batches import Copies, Network, Tree
 from halluguard.models.generators.caches import Line, Pool, shared
 from halluguard.models.generators.chat import Chat, Reply
+from halluguard.models.generators.logprobs import TOP_LOGPROBS
 from halluguard.models.generators.settings import Sampling, require_count
 
 # What one batch may hold beyond its first prompt. Every token attends over all of it, so more is slower.
@@ -183,7 +184,10 @@ class _Row:
                 scores = keep_likely(None, scores)
             token = int(torch.multinomial(scores.softmax(-1), 1, generator=self._random))
         self.ids.append(token)
-        return self.reply.add(token, float(logprobs[token]), float(entropy), last=token in self._endings)
+        top = logprobs.topk(min(TOP_LOGPROBS, len(logprobs)) if self.reply.wants_likely else 0)
+        likely = dict(zip(top.indices.tolist(), top.values.tolist(), strict=True))
+        last = token in self._endings
+        return self.reply.add(token, float(logprobs[token]), float(entropy), likely, last=last)
 
 
 def _require_usable(model: Any, tokenizer: Any, *, moved: bool) -> None:

@@ -103,7 +103,8 @@ class VLLMGenerator(Generator):
             for index, token in enumerate(output.token_ids):
                 likely = {i: x.logprob for i, x in output.logprobs[index].items()} if output.logprobs else {}
                 last = output.finish_reason == "stop" and index == len(output.token_ids) - 1
-                yield request.reply.add(token, likely.get(token, 0), entropy_of(likely.values()), last=last)
+                entropy = entropy_of(likely.values())
+                yield request.reply.add(token, likely.get(token, 0), entropy, likely, last=last)
                 if request.reply.finished:
                     self._drop([request])
                     return
