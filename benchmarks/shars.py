@@ -10,7 +10,7 @@ import json
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count, islice
@@ -21,6 +21,7 @@ from typing import Any
 from benchmarks.llama_server import serve
 from halluguard import Guard, Repair
 from halluguard.models.generators import Chunk, Generator, OpenAIGenerator, Prompt
+from halluguard.models.generators.replay import SameStart
 from halluguard.repair.prompting import answering
 from halluguard.rows import Row, read_rows
 
@@ -49,19 +50,6 @@ def prompts(file: Path) -> Iterator[tuple[Row, int]]:
     """Each source with seed 0, then each with seed 1, and so on."""
     rows = sources(file)
     return ((row, seed) for seed in count() for row in rows)
-
-
-class SameStart(Generator):
-    """Replays a first reply, so that the methods differ only by what they do about it."""
-
-    def __init__(self, model: Generator, first: list[Chunk]) -> None:
-        self._model, self._first = model, first
-
-    def stream(self, prompt: Prompt) -> Iterable[Chunk]:
-        return self._model.stream(prompt) if prompt.attempt else self._first
-
-    def sample(self, prompts: list[Prompt]) -> list[Chunk]:
-        return self._model.sample(prompts)
 
 
 def writer(url: str, seed: int) -> Generator:

@@ -53,6 +53,8 @@ def draw_verdicts(report: Report, files: Sequence[Path] = ()) -> Table:
             own = nearest.passage - len(files)
             source = files[nearest.passage] if own < 0 else f"context[{own}]"
             table.add_row("", "", plain(f"{source}: {text}", "dim"))
+        if verdict.action == "rewrite":
+            table.add_row(Text("rewritten", "green"), "", plain(verdict.rewrites[-1].text))
     return table
 
 
