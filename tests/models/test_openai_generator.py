@@ -124,6 +124,19 @@ def test_a_character_split_over_tokens_goes_to_the_last_of_them():
     assert (first.text, second.text, second.entropy) == ("", "é", pytest.approx(math.log(2)))
 
 
+def test_only_the_first_token_keeps_its_rivals():
+    rivals = [{"token": "No", "logprob": -0.1}, {"token": "Yes", "logprob": -3.0}]
+    first, second = TokenReader().read([{**rivals[0], "top_logprobs": rivals}] * 2)
+    assert (first.likely, second.likely) == ((("No", -0.1), ("Yes", -3.0)), ())
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_model_that_refuses_logprobs_is_asked_without_them(read, status):
+    refusal = Refuses(status, {"message": "You are not allowed to request logprobs from this model"})
+    with mock_server(lambda body: refusal if {"logprobs", "top_logprobs"} & set(body) else "Five.") as server:
+        assert read(OpenAIGenerator(server.url, "m"), replace(ASK, logprobs=True)).text == "Five."
+
+
 def test_an_empty_reply_is_left_to_the_loop(read):
     with mock_server("") as server:
         assert read(OpenAIGenerator(server.url, "m"), OPEN) == Chunk("", (), 7, 0, "stop")

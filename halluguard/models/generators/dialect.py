@@ -86,6 +86,9 @@ class Dialect:
     def learn(self, error: Any, body: Mapping[str, Any]) -> bool:
         """Whether the server refused a part of this request that we can do without."""
         sent, said = body["extra_body"], complaint_in(error)
+        if "logprobs" in sent and named(["logprobs"], error):
+            self._refused |= {"logprobs", "top_logprobs"}
+            return True
         if error.status_code not in (400, 422) or is_too_long(error):
             return False
         if "n" in sent and (error.param == "n" or re.search(r"n_cmpl|['\"`]n['\"`]|\bn must", said)):

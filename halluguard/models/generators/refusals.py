@@ -10,7 +10,8 @@ from typing import Any
 
 from halluguard.models.generators.base import Chunk, Generator, Prompt
 
-_SPELLINGS = {"max_tokens": r"max_?(?:output|completion|new)?_?tokens"}
+_SPELLINGS = {"max_tokens": r"max_?(?:output|completion|new)?_?tokens", "logprobs": r"(?:top_)?logprobs"}
+_UNSET: dict[str, Any] = {"temperature": None, "max_tokens": None, "logprobs": False}
 _refused: dict[Hashable, set[str]] = {}
 
 
@@ -21,7 +22,7 @@ def complaint_in(error: object) -> str:
 
 def named(settings: Iterable[str], error: object) -> list[str]:
     """Those of these settings that an error finds fault with. A rate limit may mention the cap too."""
-    if getattr(error, "status_code", None) not in (None, 400, 422):
+    if getattr(error, "status_code", None) not in (None, 400, 403, 422):  # OpenAI forbids logprobs
         return []
     complaint = complaint_in(error)
     return [name for name in settings if re.search(rf"\b{_SPELLINGS.get(name, name)}\b", complaint, re.I)]
@@ -34,13 +35,13 @@ def spent_on_reasoning(reply: Chunk) -> bool:
 
 def allowed(model: Generator, prompt: Prompt) -> Prompt:
     """The prompt without the settings that this model has refused."""
-    unset: dict[str, Any] = dict.fromkeys(_refused.get(model.identity or model.name, ()))
-    return replace(prompt, **unset)
+    refused = _refused.get(model.identity or model.name, ())
+    return replace(prompt, **{name: _UNSET[name] for name in refused})
 
 
 def learn(model: Generator, sent: Prompt, error: object) -> bool:
     """Note the settings of ours that an error names. Returns whether asking again may now succeed."""
-    given = [name for name in ("temperature", "max_tokens") if getattr(sent, name) is not None]
+    given = [name for name, unset in _UNSET.items() if getattr(sent, name) is not unset]
     if refused := named(given, error):
         key = model.identity or model.name
         _refused[key] = {*_refused.get(key, ()), *refused}
