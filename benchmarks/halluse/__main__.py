@@ -15,8 +15,10 @@ from halluguard.models.hub import cache_folder
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.halluse", description=__doc__)
-    parser.add_argument("what", choices=("claims", "evidence", "splitters", "subjects", "speed"))
-    parser.add_argument("file", nargs="?", type=Path, help="labelled rows, for the first three")
+    parser.add_argument(
+        "what", choices=("claims", "fit", "paper", "passages", "evidence", "splitters", "subjects", "speed")
+    )
+    parser.add_argument("file", nargs="?", type=Path, help="labelled rows, for all but the last two")
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--threads", type=int, default=1, help="of the llama.cpp server")
@@ -33,7 +35,13 @@ def main() -> None:
         case _ if given.file is None:
             parser.error(f"{given.what} needs a file of labelled rows")
         case "claims":
-            claims.closed_book(claims.sample_rows(given.file, given.rows), model, folder)
+            claims.closed_book(claims.sample_rows(given.file, given.rows), model)
+        case "fit":
+            claims.fit(claims.sample_rows(given.file, given.rows), model)
+        case "paper":
+            claims.paper(claims.sample_rows(given.file, given.rows), model, folder)
+        case "passages":
+            claims.passages(given.file, given.rows, model)
         case "evidence":
             claims.with_evidence(claims.sample_rows(given.file, given.rows), model, injected=given.rows // 3)
         case "splitters":

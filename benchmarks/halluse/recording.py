@@ -4,11 +4,14 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import astuple
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from halluguard.models.generators import Chunk, Generator, Prompt, TransformersGenerator
+from halluguard.text.sentence import Token
 
 
 class Journal:
@@ -34,6 +37,8 @@ class Journal:
 class Recorded(Generator):
     """A seeded transformers model, which is loaded only if a reply is missing. Streams are not kept."""
 
+    in_process = True
+
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self._journal = Journal(folder / "replies.jsonl")
@@ -54,5 +59,6 @@ class Recorded(Generator):
             keys.append(f"{digest}-{seen[digest]}")
         missing = {key: p for key, p in zip(keys, prompts, strict=True) if key not in self._journal.entries}
         for key, reply in zip(missing, self.live.sample([*missing.values()]) if missing else (), strict=True):
-            self._journal.add(key, [reply.text, reply.finish])
-        return [Chunk(text, finish=finish) for text, finish in map(self._journal.entries.__getitem__, keys)]
+            self._journal.add(key, [reply.text, reply.finish, list(map(astuple, reply.tokens))])
+        found = map(self._journal.entries.__getitem__, keys)
+        return [Chunk(text, tuple(starmap(Token, tokens)), finish=finish) for text, finish, tokens in found]

@@ -72,7 +72,7 @@ def _facts(sentence: Sentence, reading: Reading, query: str) -> Iterator[Fact]:
         for entity, span in _spans(statement, reading, seen):
             is_title = wording == f"{topic}." and not answered
             asked = (acquaintance(topic),) if is_title else questions(statement, entity, names, answered)
-            yield Fact(*span, "", wording, asked, topic)
+            yield Fact(*span, "", wording, asked, topic, fragment=is_title or asked[0].text == answered)
         seen.update(tokens_of(statement.pieces))
     yield from lives
 

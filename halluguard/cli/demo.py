@@ -131,6 +131,7 @@ def _compare(guard: "Guard", name: str, seed: int, as_json: bool) -> None:
     if as_json:
         print_json({"plain": Chunk.joined(draft).text, **stream.report.to_dict()})
     else:
+        say("The guard flagged nothing, so both sides are the same." * stream.report.ok)
         _conclude(
             stream.report, f"For another answer, add --seed {seed + 1}. For your own: halluguard generate"
         )

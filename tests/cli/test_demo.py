@@ -45,6 +45,11 @@ def test_the_draft_stands_beside_its_repair(demo):
     assert "flagged" in verdicts and "rewritten" in verdicts
 
 
+def test_it_says_so_when_there_was_nothing_to_repair(demo):
+    assert "flagged nothing" in demo("--shars", replies=["Frames have a warranty."]).stdout
+    assert "flagged nothing" not in demo("--shars").stdout
+
+
 def test_json_holds_both_answers_and_nothing_else(demo):
     found = json.loads(demo("--shars", "--json").stdout)
     assert (found["plain"], found["text"]) == (DRAFT, DRAFT.replace("90", "30"))

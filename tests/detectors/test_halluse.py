@@ -102,7 +102,9 @@ def test_identical_answers_and_numbers_skip_the_nli_model(compared, text, answer
 def test_probes_go_in_waves_and_stop_once_the_verdict_is_certain():
     def waves(**settings):
         model = Model({"year": "1867", "born": "Warsaw"})
-        Guard(detector=HalluSE(model), **settings).check("Marie Curie was born in Warsaw in 1868.")
+        Guard(detector=HalluSE(model, method="paper"), **settings).check(
+            "Marie Curie was born in Warsaw in 1868."
+        )
         return [(len(wave), len(set(wave))) for wave in model.waves]
 
     assert waves() == [(6, 1), (6, 2), (3, 1)]
@@ -144,7 +146,7 @@ def test_an_empty_reply_is_unchecked_and_the_next_sentence_is_still_checked():
 def test_an_unknown_name_fails_every_claim_after_one_question_unless_the_evidence_has_it():
     answer, prompt = "Henrik Valdersson was Swedish. He was a painter.", "Who was Henrik Valdersson?"
     model = Model({"heard": "No|I don't know|Yes", "nationality": "Swedish", "blank": "Swedish"})
-    guard = Guard(detector=HalluSE(model))
+    guard = Guard(detector=HalluSE(model, method="paper"))
     assert guard.check(answer, prompt=prompt).abstained
     assert model.waves == [["Have you heard of Henrik Valdersson?"] * 6]
     assert guard.check(answer, prompt=prompt, context="Henrik Valdersson was a Swedish painter.").ok
@@ -195,7 +197,7 @@ def test_without_a_model_nothing_passes_and_the_reason_names_the_fix():
 
 
 @pytest.mark.parametrize(
-    "bad", [{"samples": 1}, {"questions": 0}, {"max_tokens": "9"}, {"splitter": "spacy"}]
+    "bad", [{"samples": 1}, {"questions": 0}, {"max_tokens": "9"}, {"splitter": "spacy"}, {"method": "quick"}]
 )
 def test_bad_settings_are_refused(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
@@ -220,7 +222,7 @@ def test_a_rewrite_keeps_the_verified_claim_and_repeats_no_probe():
     model = ScriptedGenerator("Marie Curie was born in Warsaw in 1868.", sample=reply)
     stream = Guard(detector="halluse").generate("Who was Marie Curie?", generator=model)
     assert "".join(stream) == BORN
-    assert len(model.sampled) == 6 + 9 + 1
+    assert len(model.sampled) == 1 + 6 + 9 + 1  # the first finds that it gives no log-probabilities
 
 
 def test_importing_it_loads_no_heavy_library():

@@ -64,10 +64,15 @@ def read_answer(reply: str, question: Question) -> str:
     return text if question.expects is None else first
 
 
-def familiarity(name: str, replies: Sequence[str]) -> Doubt:
-    """Catches invented names: a model may guess facts about one consistently, yet deny knowing it."""
+def strangeness(name: str, replies: Sequence[str]) -> float:
+    """0 if the model always says that it has heard of a name, and 1 if it denies it half the time or more."""
     denials = sum(read_answer(reply, acquaintance(name)) != _YES for reply in replies) / len(replies)
-    return Doubt(UNSURE * min(2 * denials, 1), f'the model is not sure that it has heard of "{name}"')
+    return min(2 * denials, 1)
+
+
+def familiarity(name: str, strange: float) -> Doubt:
+    """Catches invented names: a model may guess facts about one consistently, yet deny knowing it."""
+    return Doubt(UNSURE * strange, f'the model does not know "{name}"')
 
 
 class Tally:

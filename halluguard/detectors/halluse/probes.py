@@ -1,13 +1,15 @@
 """Putting HalluSE's questions to the model, in prompts that differ only in their last few words."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from halluguard.claims.fact import Question, acquaintance
 from halluguard.detectors.base import Call, Steps
-from halluguard.detectors.halluse.entropy import words
+from halluguard.detectors.halluse.belief import Belief, leans, odds_of, one_word, true_or_false
+from halluguard.detectors.halluse.entropy import strangeness, words
 from halluguard.errors import InputError
 from halluguard.evidence.passages import Evidence, Passage
-from halluguard.models.generators.base import Generator, Prompt
+from halluguard.models.generators.base import Chunk, Generator, Prompt
 from halluguard.text.quoting import inert, quoted
 
 MAX_CONTEXT = 2_000_000  # characters of evidence and query, which every probe carries
@@ -84,17 +86,33 @@ class Prober:
     def in_evidence(self, name: str) -> bool:
         return words(name) <= self._known
 
-    def ask_if_known(self, names: Sequence[str]) -> Steps[list[list[str]]]:
-        """Whether the model has heard of each name. It sees no context, which would introduce the name."""
+    def measure_lean(self) -> Steps[float | None]:
+        (lean,) = yield [Call(leans, (self.generator, self._max_tokens))]
+        return lean
+
+    def ask_if_true(self, claims: Sequence[str], lean: float) -> Steps[list[Belief | None]]:
+        """None for a claim that the model called neither true nor false."""
+        replies = yield from self._first_words([true_or_false(claim) for claim in claims])
+        return [None if odds is None else Belief(odds - lean) for odds in map(odds_of, replies)]
+
+    def ask_if_known(self, names: Sequence[str], *, by_odds: bool) -> Steps[list[float]]:
+        """How strange each name is to the model, from 0 to 1. Any context would introduce the name."""
         opening = _dialogue("Answer yes or no.", [(acquaintance(name).text, reply) for name, reply in _NAMES])
         texts = [acquaintance(name).text for name in names]
-        return (yield from self._sample(opening, texts, 2 * self._samples))
+        if not by_odds:
+            return list(map(strangeness, names, (yield from self._sample(opening, texts, 2 * self._samples))))
+        replies = yield from self._first_words([[*opening, _asking(text)] for text in texts])
+        found = (odds_of(reply, "yes", "no") for reply in replies)
+        return [1.0 if odds is None else 1 / (1 + math.exp(odds)) for odds in found]
+
+    def _first_words(self, chats: list[list[dict[str, str]]]) -> Steps[list[Chunk]]:
+        prompts = [one_word(self.generator, messages, self._max_tokens) for messages in chats]
+        return (yield [Call(self.generator.sample, prompt) for prompt in prompts]) if prompts else []
 
     def _sample(self, opening: list[dict[str, str]], texts: list[str], count: int) -> Steps[list[list[str]]]:
         calls = []
         for text in texts:
-            messages = (*opening, {"role": "user", "content": inert(text)})
-            prompt = Prompt(messages, temperature=_TEMPERATURE, max_tokens=self._max_tokens)
+            prompt = Prompt((*opening, _asking(text)), temperature=_TEMPERATURE, max_tokens=self._max_tokens)
             calls += [Call(self.generator.sample, prompt)] * count
         replies = [reply.text for reply in (yield calls)] if calls else []
         return [replies[start : start + count] for start in range(0, len(replies), count)]
@@ -105,6 +123,10 @@ def _dialogue(task: str, examples: Iterable[tuple[str, str]]) -> list[dict[str, 
     for question, answer in examples:
         messages += [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
     return messages
+
+
+def _asking(text: str) -> dict[str, str]:
+    return {"role": "user", "content": inert(text)}
 
 
 def _source(passage: Passage) -> str:

@@ -1,4 +1,4 @@
-"""HalluSE's state for one answer: it splits each sentence, and sends out the probes in batches."""
+"""HalluSE's state for one answer: it splits each sentence, and sends out its questions in batches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,8 @@ from statistics import fmean
 
 from halluguard.claims import MAX_SENTENCE, Fact, Question, SplitterName, split_claims
 from halluguard.detectors.base import Call, Score, Scorer, Steps
-from halluguard.detectors.halluse.entropy import Doubt, Tally, Unreadable, familiarity
+from halluguard.detectors.halluse.belief import Belief
+from halluguard.detectors.halluse.entropy import UNSURE, Doubt, Tally, Unreadable, familiarity
 from halluguard.detectors.halluse.probes import Prober
 from halluguard.models import nli
 from halluguard.report import Claim
@@ -33,19 +34,26 @@ class _Case:
     fact: Fact
     offset: int  # of its sentence in the answer
     questions: Sequence[Question]
+    belief: Belief | None = None  # without one, the probes alone decide
     unfamiliar: Doubt = _SURE  # whether the model knows the fact's topic at all
     doubts: list[Doubt] = field(default_factory=list)  # one for each question that has been asked
 
     @property
-    def risk(self) -> float:
-        return max(self.unfamiliar.risk, fmean(doubt.risk for doubt in self.doubts or [_SURE]))
-
-    @property
-    def reason(self) -> str:
-        return f'"{self.fact.entity}": ' + max((self.unfamiliar, *self.doubts), key=lambda d: d.risk).reason
+    def doubt(self) -> Doubt:
+        """The graver of what the model made of the claim, and of its topic."""
+        probed = fmean(doubt.risk for doubt in self.doubts) if self.doubts else None
+        worst = max(self.doubts, key=lambda doubt: doubt.risk, default=_SURE)
+        if self.belief is None:
+            own = Doubt(probed or 0.0, worst.reason)
+        else:
+            own = self.belief.doubt(probed)
+            own = Doubt(own.risk, f"{own.reason}; {worst.reason}") if worst.risk else own
+        return max(self.unfamiliar, own, key=lambda doubt: doubt.risk)
 
     def is_settled(self, threshold: float | None) -> bool:
-        """Whether no answers to the other questions could take it across the threshold."""
+        """Whether it needs no more probes, as when no answers could take it across the threshold."""
+        if self.belief is not None:
+            return not self.belief.is_open or (threshold is not None and self.unfamiliar.risk >= threshold)
         if threshold is None:
             return False
         total, left = sum(doubt.risk for doubt in self.doubts), len(self.questions) - len(self.doubts)
@@ -53,16 +61,24 @@ class _Case:
         return max(self.unfamiliar.risk, lowest) >= threshold or (bool(self.doubts) and highest < threshold)
 
     def claim(self) -> Claim:
-        fact = self.fact
-        return Claim(self.offset + fact.start, self.offset + fact.end, fact.entity, self.risk, fact.wording)
+        fact, risk = self.fact, self.doubt.risk
+        return Claim(self.offset + fact.start, self.offset + fact.end, fact.entity, risk, fact.wording)
 
 
 class HalluSEScorer(Scorer):
     def __init__(
-        self, prober: Prober, splitter: SplitterName, questions: int, threshold: float | None
+        self,
+        prober: Prober,
+        splitter: SplitterName,
+        questions: int,
+        threshold: float | None,
+        *,
+        asks_first: bool,
     ) -> None:
         self._prober, self._splitter = prober, splitter
         self._questions, self._threshold = questions, threshold
+        self._asks_first = asks_first
+        self._lean: float | None = None  # None while the probes alone decide
         self._said = ""
         self._topics: dict[str, Doubt] = {"": _SURE}
 
@@ -91,21 +107,35 @@ class HalluSEScorer(Scorer):
             for piece, facts in zip(pieces, split, strict=True)
             for fact in facts or ()
         ]
-        yield from self._ask_about_topics(cases)
+        yield from self._ask_if_true(cases)
+        # An unknown topic cannot add to the risk of a claim that the model contradicts.
+        yield from self._ask_about_topics([case for case in cases if case.doubt.risk <= UNSURE])
         # Every claim gets its verdict even once the sentence has failed, since a rewrite needs them all.
         for upto in (self._questions,) if self._threshold is None else (1, self._questions):
             yield from self._probe(
                 [case for case in cases if not case.is_settled(self._threshold)], upto, said
             )
-        worst = max(cases, key=lambda case: case.risk)
-        return Score(worst.risk, worst.reason if worst.risk else "", tuple(case.claim() for case in cases))
+        worst = max(cases, key=lambda case: case.doubt.risk)
+        reason = f'"{worst.fact.entity}": {worst.doubt.reason}' if worst.doubt.risk else ""
+        return Score(worst.doubt.risk, reason, tuple(case.claim() for case in cases))
+
+    def _ask_if_true(self, cases: Sequence[_Case]) -> Steps[None]:
+        if self._asks_first and self._lean is None:
+            self._lean = yield from self._prober.measure_lean()
+        if self._lean is None:
+            return
+        whole = [case for case in cases if not case.fact.fragment]
+        wordings = list(dict.fromkeys(case.fact.wording for case in whole))
+        beliefs = yield from self._prober.ask_if_true(wordings, self._lean)
+        for case in whole:
+            case.belief = beliefs[wordings.index(case.fact.wording)]
 
     def _ask_about_topics(self, cases: Sequence[_Case]) -> Steps[None]:
         """Once for each name in an answer, unless the evidence introduces it."""
         names = dict.fromkeys(case.fact.topic for case in cases)
         new = [name for name in names if name not in self._topics and not self._prober.in_evidence(name)]
-        replies = yield from self._prober.ask_if_known(new)
-        self._topics |= zip(new, map(familiarity, new, replies), strict=True)
+        strange = yield from self._prober.ask_if_known(new, by_odds=self._lean is not None)
+        self._topics |= zip(new, map(familiarity, new, strange), strict=True)
         for case in cases:
             case.unfamiliar = self._topics.get(case.fact.topic, _SURE)
 
