@@ -1,4 +1,4 @@
-"""Read the model-written answers in `examples/` and `production/`, whose format the README there gives."""
+"""Read the model-written answers in the folders here, whose format the README gives."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from halluguard.rows import Span
 from halluguard.text.split.splitter import split
 from halluguard.training.drafts import Draft, within
 
-EXAMPLES, PRODUCTION = (Path(__file__).with_name(name) for name in ("examples", "production"))
+EXAMPLES, PRODUCTION, DRILLS = map(Path(__file__).with_name, ("examples", "production", "drills"))
 
 _PART = re.compile(r"\{\{(.*?)\}\}|\[\[(.*?)\]\]", re.DOTALL)
 _OPTION = re.compile(r" ~([+-])(?: |$)")
@@ -25,9 +25,9 @@ def example_drafts() -> Iterator[Draft]:
             yield from expand(row["response"], evidence, f"{path.stem}:{number}", f"written {row['kind']}")
 
 
-def production_answers() -> Iterator[tuple[str, Evidence, str, str]]:
+def production_answers(folder: Path = PRODUCTION) -> Iterator[tuple[str, Evidence, str, str]]:
     """Each answer with its markup, its evidence, its trade and its kind."""
-    for path in sorted(PRODUCTION.glob("*.txt")):
+    for path in sorted(folder.glob("*.txt")):
         for block in re.split(r"^=== ", path.read_text(encoding="utf-8"), flags=re.M)[1:]:
             heading, *sections = _SECTION.split(block)
             trade, _, kind = heading.strip().rpartition(" | ")
@@ -48,8 +48,8 @@ def production_answers() -> Iterator[tuple[str, Evidence, str, str]]:
                     )
 
 
-def production_drafts() -> Iterator[Draft]:
-    for marked, evidence, trade, kind in production_answers():
+def production_drafts(folder: Path = PRODUCTION) -> Iterator[Draft]:
+    for marked, evidence, trade, kind in production_answers(folder):
         yield from expand(marked, evidence, trade, f"production {kind}")
 
 

@@ -13,6 +13,8 @@ LONGEST = 1200  # characters for a model to read at once: its memory grows with 
 _TAGS = "a|b|i|u|p|em|strong|span|div|li|ul|ol|h[1-6]|table|thead|tbody|tr|code|answer|response"
 _MARKUP = re.compile(rf"\*\*++|(?<!\w)__|__(?!\w)|`++|~~|</?(?:{_TAGS})(?: (?!href)[^<>]{{0,200}})?>")
 _CELL = re.compile(r"(?:\\.|[^|])++")
+_ONLY_EMOJI = re.compile(r"(?:(?![★☆])[\u2600-\u27bf\U0001f100-\U0001faff][\ufe0f\u200d ]*+)++[.!]?")
+_REFUSAL = re.compile("[👎❌❎✗✘🚫⛔🔴🙅]")
 _ROWS = ("table_row", "table_header")
 _COLUMN_CHARACTERS = 200
 _PART = 600
@@ -47,6 +49,8 @@ def read(sentence: Sentence) -> Reading:
             column = _column(sentence, index)
             letters += ((letter, None) for letter in ("; " if letters else "") + (column and f"{column}: "))
             letters += cell
+    if sentence.kind == "prose" and not sentence.previous and _ONLY_EMOJI.fullmatch(text):
+        letters = [(letter, 0) for letter in ("No." if _REFUSAL.search(text) else "Yes.")]
     return Reading("".join(letter for letter, _ in letters), tuple(offset for _, offset in letters), ends)
 
 

@@ -15,6 +15,7 @@ _TYPOGRAPHY = re.compile(
     r"(?P<thousands>(?<![\d.,])\d{1,3}(?:[\xa0\u2009\u202f]\d{3}(?!\d))++)"
     r"|(?P<hidden>\x1b\[[\d;]{0,20}m"  # a terminal's colours, in the output of a tool
     r"|[\0\xad\u200b-\u200f\u2060\ufeff\ufe0e\ufe0f]|\d\ufe0f?\u20e3(?= ))"  # the last is a bullet
+    r"|(?P<stars>(?:[★⭐]\ufe0f?){2,10}+☆*+)"
     rf"|(?P<emoji>(?![{_MEANINGFUL}])[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f?)"
     rf"|(?P<sign>[{''.join(_SIGNS)}])"
     r"|(?P<space>[\xa0\u2000-\u200a\u202f\u205f\u3000])"
@@ -49,6 +50,8 @@ def _typography(text: str) -> Iterator[Edit]:
         match found.lastgroup:
             case "thousands":
                 written = ",".join(found[0].split())
+            case "stars":
+                written = f"{len(re.findall('[★⭐]', found[0]))} stars"
             case "hidden":
                 written = ""
             case "emoji":  # it may stand between two words, or before a full stop

@@ -170,3 +170,10 @@ def test_a_citation_is_no_part_of_the_claim(last_pair, mark):
 def test_a_sentence_is_held_to_the_source_that_it_cites(last_pair, number, shown):
     context = ["[1] The Glass Museum opened in 1994.", "[2] The Rail Museum opened in 2008."]
     assert ("1994" in last_pair(f"The Glass Museum opened in 1994 [{number}].", context).premise) == shown
+
+
+@pytest.mark.parametrize(
+    ("answer", "claim"), [("💯", "Yes."), ("🆗", "Yes."), ("👎", "No."), ("Rating: ★★★★☆", "Rating: 4 stars")]
+)
+def test_an_answer_in_symbols_is_read_as_words(last_pair, answer, claim):
+    assert last_pair(answer, ["The museum is shut on Mondays."], "Is it open on Monday?").claim == claim

@@ -33,6 +33,7 @@ class _Look(NamedTuple):
     brief: Brief
     judgement: Judgement
     risk: float  # the checker's and the exact checks' together
+    is_second: bool = False
 
 
 class SupportScorer(Scorer):
@@ -59,7 +60,7 @@ class SupportScorer(Scorer):
         fuller = {n: self._builder.brief(sentences[n], thorough=True) for n in doubted}
         fuller = {n: brief for n, brief in fuller.items() if brief.pair != briefs[n].pair}
         for n, second in zip(fuller, (yield from self._look(list(fuller.values()))), strict=True):
-            looks[n] = second
+            looks[n] = second._replace(is_second=True)
         return list(map(self._score, sentences, looks))
 
     def _look(self, briefs: Sequence[Brief]) -> Steps[list[_Look]]:
@@ -72,7 +73,7 @@ class SupportScorer(Scorer):
         return looks
 
     def _score(self, sentence: Sentence, look: _Look) -> Score:
-        (brief, judgement, risk), threshold = look, self._checker.manifest.threshold
+        (brief, judgement, risk, is_second), threshold = look, self._checker.manifest.threshold
         decisive = [finding for finding in brief.findings if finding.decisive]
         faults = [
             _Fault(brief.reading.span(f.start, f.end), self._builder.explain(f, brief)) for f in decisive
@@ -97,7 +98,7 @@ class SupportScorer(Scorer):
             _claims(sentence, faults, risk) if risk >= min(_NOTABLE_RISK, threshold) else (),
             tuple(map(self._builder.index.excerpt, brief.snippets)),
             judgement.has_claim or any(finding.status != "user" for finding in brief.findings),
-            doubt=bool(decisive) or any(finding.tentative for finding in brief.findings),
+            doubt=is_second or bool(decisive) or any(finding.tentative for finding in brief.findings),
         )
 
     def _explain(self, brief: Brief, start: int, end: int) -> str:
