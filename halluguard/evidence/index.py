@@ -28,6 +28,7 @@ _COVERED = 0.75  # once this share of a claim's words is shown, more evidence on
 _ENOUGH_CHARACTERS = 320
 _LONG_TABLE = 100  # rows; those of a longer table are found by their words alone
 _BIBLIOGRAPHY = re.compile(r"^[#* \t]*+(?:references|bibliography|works cited)[*: \t]*+\r?$", re.I | re.M)
+_CITED = "Title of another work, which is only cited"
 _CITED_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _NONE = np.array([], dtype=int)
 
@@ -67,6 +68,7 @@ class Index:
         }
         self._embedded = [n for n in range(len(self.snippets)) if n not in self.long_rows]
         self._vectors = embed([f"{self.snippets[n].label} {self.snippets[n].text}" for n in self._embedded])
+        self.bibliography = {n for n, snippet in enumerate(self.snippets) if snippet.label == _CITED}
         self.invented = self._ungrounded(stems(prompt))
 
     def _ungrounded(self, asked: Collection[str]) -> set[int]:
@@ -223,8 +225,7 @@ def _body(passage: Passage) -> list[Snippet]:
     if heading and _CITED_YEAR.search(passage.text, heading.end(), heading.end() + 400):
         blank_line = passage.text.find("\n\n\n", heading.end() + 3)
         end = len(passage.text) if blank_line < 0 else blank_line
-        label = "Title of another work, which is only cited"
-        return [replace(s, label=label) if heading.end() <= s.start < end else s for s in snippets]
+        return [replace(s, label=_CITED) if heading.end() <= s.start < end else s for s in snippets]
     return snippets
 
 

@@ -38,7 +38,10 @@ _PHRASES = (
 )
 _PHRASE = re.compile("|".join(f"(?:{phrase})" for phrase in _PHRASES))
 _ASKS_THE_USER = re.compile(r"\b(?:[Yy]our?|else|I|me)\b[^.!]*\?\W*$")
-_GREETING = re.compile(r"(?:Hello|Hi|Hey|Dear),? (?:M[rs]s?\.? )?[A-Z][a-z]+[,!.]")
+_GREETING = re.compile(
+    r"(?:Hello|Hi|Hey|Dear),? (?:M[rs]s?\.? )?[A-Z][a-z]+[,!.]"
+    r"|(?:(?:Best |Kind |Warm )?[Rr]egards|Sincerely|Best|Thanks), *\r?\n(?:[A-Z][a-z]+ ?){1,3}"
+)
 _SECTION = re.compile(
     r"(?:key )?(?:answer|summary|overview|details|points|takeaways|steps|notes?|examples?|pros|cons|sources"
     r"|references|conclusion)"

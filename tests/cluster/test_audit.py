@@ -84,7 +84,7 @@ def test_every_row_has_a_line_whatever_is_wrong_with_it(logs, out):
         ("x", False, True),
         ("a.jsonl:6", True, False),
         ("\ud800", True, False),
-        ("b.jsonl", False, True),
+        ("b.jsonl:1", False, True),
     ]
     assert [(line["where"], line["duplicate_of"]) for line in lines if line["duplicate_of"]] == [
         ("a.jsonl:3", "a.jsonl:1")
@@ -211,11 +211,11 @@ def test_the_command_prints_the_lines_and_sets_the_status(logs, tmp_path, monkey
         assert CliRunner().invoke(app, ["check", *arguments]).exit_code == 2
 
 
-@pytest.mark.parametrize("arguments", [["serve"], ["check", "."]])
+@pytest.mark.parametrize("arguments", [["serve", "--replicas", "2"], ["check", "."]])
 def test_without_ray_the_error_names_the_extra(arguments, tmp_path):
     program = "import sys; sys.modules['ray'] = None; from halluguard.cli import main; main()"
     command = [sys.executable, "-c", program, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=60)
     assert result.returncode == 2
     assert 'pip install ".[ray]"' in result.stderr
 

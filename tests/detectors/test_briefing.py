@@ -177,3 +177,11 @@ def test_a_sentence_is_held_to_the_source_that_it_cites(last_pair, number, shown
 )
 def test_an_answer_in_symbols_is_read_as_words(last_pair, answer, claim):
     assert last_pair(answer, ["The museum is shut on Mondays."], "Is it open on Monday?").claim == claim
+
+
+@pytest.mark.parametrize(("answer", "shown"), [("Salt cures rust.", False), ("It cites work on rust.", True)])
+def test_a_bibliography_is_shown_only_for_a_claim_about_it(last_pair, answer, shown):
+    paper = "We describe a new hinge.\n\nReferences\n1. Voss, I. Salt cures rust. Metal Notes (2009)."
+    assert (
+        "Voss" in last_pair(answer, [paper], "").premise or "Salt" in last_pair(answer, [paper], "").premise
+    ) == shown

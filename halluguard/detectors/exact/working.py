@@ -13,6 +13,7 @@ from halluguard.values.equations import find_equations
 from halluguard.values.lookup import Lookup
 from halluguard.values.operands import POOL, Selection, aggregates, conversions, may_yield, table_pools
 from halluguard.values.quantity import Quantity
+from halluguard.values.scan import find_quantities
 
 _MOST_CALCULATIONS = 12  # tried in one sentence
 _RANGE = re.compile(r" ?(?:[-–]|to|and) ?")
@@ -23,6 +24,7 @@ _CALCULATING = re.compile(
     r"differen\w+|gap|averag\w+|mean|would|pay|owe|costs?|much|many|that|an? (?:year|month|week|day))\b",
     re.I,
 )
+_NEXT_DAY = re.compile(r"\b(?:tomorrow|yesterday|next[ -]day)\b", re.I)
 _LOOSEST_RANGE = 2.5  # times the spread of the values that it holds
 
 
@@ -154,6 +156,10 @@ class Working:
         around, shown = self._around, self._shown
         here = usable(list(_operands(others)))
         stated = usable(here, self._asked, around.earlier[::-1][:4])
+        if claim.kind == "date" and (
+            day := _NEXT_DAY.search(" ".join([self._question, *self._near.values.texts]))
+        ):
+            stated.append(Operand(find_quantities("1 day")[0], f"a day ({day[0]})", constant=True))
         if claim.kind in (*MOMENTS, "duration"):
             in_time = [here, stated, *(usable(pool, stated) for pool in shown), usable(stated, *shown)]
             if (found := derive_elapsed(claim, in_time)) or claim.kind in MOMENTS:

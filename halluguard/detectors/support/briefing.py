@@ -31,6 +31,7 @@ _THOROUGH_CHARACTERS = 1300
 _REPEATED = 0.7  # of a claim's words, by weight
 _OF_THE_USER = re.compile(r"\b(?:yours?|you|user|customer's|the customer)\b", re.I)
 _OF_AN_ACTION = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Dd]one|ha(?:s|ve) been|search\w*|query|request|sent|set)\b")
+_OF_A_WORK = re.compile(r"\b(?:cit[ei]|referen|bibliog|titled|publish|et al|(?:19|20)\d\d\b)", re.I)
 _ASKS_OR_INSTRUCTS = re.compile(
     r"(?:please |briefly )?(?:write|summari[sz]e|answer|describe|explain|list|show|give|provide|create|"
     r"compare|keep|make|use|include|base|tell|is|are|was|were|do|does|did|can|could|will|would|should|has|have|"
@@ -90,6 +91,7 @@ class PairBuilder:
         uncited = self.cited.others(list(find_citations(sentence.text)), claim)
         # What the model wrote into a call shows what it did, and nothing about the world.
         hidden = uncited if _OF_AN_ACTION.search(claim) else uncited | self.index.invented
+        hidden = hidden if _OF_A_WORK.search(claim) else hidden | self.index.bibliography
         findings = self._facts.look_up(claim)
         snippets = self.index.search(
             claim,

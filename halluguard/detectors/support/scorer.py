@@ -21,6 +21,7 @@ from halluguard.values.identifiers import Identifiers
 
 _CERTAIN = 0.95  # the least risk of a misspelled name, or of citing a source that is not there
 _NOTABLE_RISK = 0.1  # below this, the likeliest fault is noise
+_DECLINES = re.compile(r"\bI(?:'m| am)? (?:unable to|not able to|can't|cannot) (?:tell|say|answer|confirm)\b")
 _WORD = re.compile(r"[^\s,;:.!?]++(?:[,;:.!?]++[^\s,;:.!?]++)*+")
 
 
@@ -92,12 +93,14 @@ class SupportScorer(Scorer):
             ):
                 faults.append(_Fault(brief.reading.span(start, end), self._explain(brief, start, end)))
         self._risks[sentence.text] = risk
+        declines = self._evidence.blank and _DECLINES.search(brief.pair.claim)  # its risk must be low as well
         return Score(
             risk,
             _reasons(faults) or "the sources do not say this",
             _claims(sentence, faults, risk) if risk >= min(_NOTABLE_RISK, threshold) else (),
             tuple(map(self._builder.index.excerpt, brief.snippets)),
-            judgement.has_claim or any(finding.status != "user" for finding in brief.findings),
+            (judgement.has_claim and not declines)
+            or any(finding.status != "user" for finding in brief.findings),
             doubt=is_second or bool(decisive) or any(finding.tentative for finding in brief.findings),
         )
 
