@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from math import sqrt
 from typing import NamedTuple
 
 from halluguard.detectors.base import Call, Score, Scorer, Steps
@@ -61,7 +62,7 @@ class SupportScorer(Scorer):
         fuller = {n: self._builder.brief(sentences[n], thorough=True) for n in doubted}
         fuller = {n: brief for n, brief in fuller.items() if brief.pair != briefs[n].pair}
         for n, second in zip(fuller, (yield from self._look(list(fuller.values()))), strict=True):
-            looks[n] = second._replace(is_second=True)
+            looks[n] = second._replace(risk=_between(looks[n].risk, second.risk), is_second=True)
         return list(map(self._score, sentences, looks))
 
     def _look(self, briefs: Sequence[Brief]) -> Steps[list[_Look]]:
@@ -129,6 +130,12 @@ class SupportScorer(Scorer):
             mark = text[start:end].lstrip()
             yield _Fault((end - len(mark), end), f"{mark}: there is no such source")
         yield from (_Fault(*fault) for fault in (() if is_code else undone(text, self._evidence)))
+
+
+def _between(one: float, other: float) -> float:
+    """The risk whose odds are the geometric mean of two risks' odds."""
+    bad, good = sqrt(one * other), sqrt((1 - one) * (1 - other))
+    return bad / (bad + good) if bad else 0.0
 
 
 def _reasons(faults: Sequence[_Fault]) -> str:
