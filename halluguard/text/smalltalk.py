@@ -42,6 +42,14 @@ _GREETING = re.compile(
     r"(?:Hello|Hi|Hey|Dear),? (?:M[rs]s?\.? )?[A-Z][a-z]+[,!.]"
     r"|(?:(?:Best |Kind |Warm )?[Rr]egards|Sincerely|Best|Thanks), *\r?\n(?:[A-Z][a-z]+ ?){1,3}"
 )
+_SOURCES = r"(?:information|context|documents?|sources?|passages?|details|knowledge base)"
+_LACK = re.compile(
+    r"unfortunately|(?!.+\b(?:but|because|although|as|and|since)\b)(?:"
+    r"(?:but |so )?(?:(?:i|there)\b.*\b(?:no|not|cannot|unable)|unable)\b.*"
+    rf"\b(?:{_SOURCES}|tell|say|answer|confirm)\b.*"
+    rf"|(?:but )?the (?:\w+ )?{_SOURCES}(?: \w+)? do(?:es)? not (?:contain|mention|say|cover|include)\b.*)"
+)
+_ATTRIBUTED = re.compile(r"You (?:said|mentioned|were told) (?:that )?(?P<words>.{8,300}?)\.?")
 _SECTION = re.compile(
     r"(?:key )?(?:answer|summary|overview|details|points|takeaways|steps|notes?|examples?|pros|cons|sources"
     r"|references|conclusion)"
@@ -69,6 +77,18 @@ def is_courtesy(text: str) -> bool:
         return False
     clauses = _clauses(text)
     return bool(_ASKS_THE_USER.search(text)) or (bool(clauses) and all(map(_PHRASE.fullmatch, clauses)))
+
+
+def says_sources_lack(text: str) -> bool:
+    """Whether the text says only that the sources, or the writer, have no answer. With none, that is true."""
+    clauses = [clause for clause in _clauses(text[:_LONGEST]) if not _PHRASE.fullmatch(clause)]
+    return len(text) <= _LONGEST and bool(clauses) and all(map(_LACK.fullmatch, clauses))
+
+
+def quotes_the_user(text: str, prompt: str) -> bool:
+    """Whether the text gives the user's own words back as theirs: "You said that the lid is cracked."."""
+    found = _ATTRIBUTED.fullmatch(text)
+    return found is not None and found["words"].lower() in prompt.lower()
 
 
 def makes_no_claim(sentence: Sentence, prompt: str) -> bool:

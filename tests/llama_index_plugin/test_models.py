@@ -94,7 +94,8 @@ async def test_a_conversation_with_an_agent(kind):
     else:
         replies.insert(1, [call("cancel_order", order_id="123")])
     facts = "You are a shop's support agent. The help desk is open from 9 am to 5 pm on weekdays."
-    agent = kind(llm=GuardedLLM(ScriptedLLM(*replies)), tools=[cancel_order], system_prompt=facts)
+    llm = GuardedLLM(ScriptedLLM(*replies), guard=Guard(reviewer=False))
+    agent = kind(llm=llm, tools=[cancel_order], system_prompt=facts)
     memory = Memory.from_defaults()
     assert [str(await agent.run(asked, memory=memory)) for asked in turns] == list(map(right, turns.values()))
 

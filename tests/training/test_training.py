@@ -160,6 +160,8 @@ def test_train_writes_a_checker_that_guard_loads(tiny_bases, tmp_path):
     assert "not clearly better" in outcome["verdict"]
     assert {path.name for path in out.iterdir()} == {
         "checker.json",
+        "graph.json",
+        "graph.onnx",
         "weights.safetensors",
         "log.json",
         "training.png",

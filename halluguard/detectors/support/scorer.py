@@ -18,11 +18,11 @@ from halluguard.report import Claim
 from halluguard.text.citations import find_citations
 from halluguard.text.reading import parts, read
 from halluguard.text.sentence import Sentence
+from halluguard.text.smalltalk import quotes_the_user, says_sources_lack
 from halluguard.values.identifiers import Identifiers
 
 _CERTAIN = 0.95  # the least risk of a misspelled name, or of citing a source that is not there
 _NOTABLE_RISK = 0.1  # below this, the likeliest fault is noise
-_DECLINES = re.compile(r"\bI(?:'m| am)? (?:unable to|not able to|can't|cannot) (?:tell|say|answer|confirm)\b")
 _WORD = re.compile(r"[^\s,;:.!?]++(?:[,;:.!?]++[^\s,;:.!?]++)*+")
 
 
@@ -94,14 +94,15 @@ class SupportScorer(Scorer):
             ):
                 faults.append(_Fault(brief.reading.span(start, end), self._explain(brief, start, end)))
         self._risks[sentence.text] = risk
-        declines = self._evidence.blank and _DECLINES.search(brief.pair.claim)  # its risk must be low as well
+        declines = self._evidence.blank and not brief.findings and says_sources_lack(brief.pair.claim)
+        if declines or quotes_the_user(brief.pair.claim, self._evidence.prompt):
+            return Score(0.0, has_claim=False)
         return Score(
             risk,
             _reasons(faults) or "the sources do not say this",
             _claims(sentence, faults, risk) if risk >= min(_NOTABLE_RISK, threshold) else (),
             tuple(map(self._builder.index.excerpt, brief.snippets)),
-            (judgement.has_claim and not declines)
-            or any(finding.status != "user" for finding in brief.findings),
+            judgement.has_claim or any(finding.status != "user" for finding in brief.findings),
             doubt=is_second or bool(decisive) or any(finding.tentative for finding in brief.findings),
         )
 
