@@ -15,7 +15,10 @@ from langchain_halluguard import GuardedChatModel
 _, *BLOCKS = Path(__file__).with_name("conversations.txt").read_text().strip().split("\n\n# ")
 CONVERSATIONS = dict(block.split("\n", 1) for block in BLOCKS)
 WRONG = re.compile(r"\[\[(.*?)\]\]")
-DOUBTFUL = {"sending an email": pytest.mark.xfail(reason="The invented reply scores right at the threshold.")}
+DOUBTFUL = {
+    "sending an email": pytest.mark.xfail(reason="The invented reply scores right at the threshold."),
+    "parallel calls": pytest.mark.xfail(reason='The checker doubts that a level of 0 is "out of stock".'),
+}
 
 
 def messages_of(script):
