@@ -45,8 +45,10 @@ _GREETING = re.compile(
 _SOURCES = r"(?:information|context|documents?|sources?|passages?|details|knowledge base)"
 _LACK = re.compile(
     r"unfortunately|(?!.+\b(?:but|because|although|as|and|since)\b)(?:"
-    r"(?:but |so )?(?:(?:i|there)\b.*\b(?:no|not|cannot|unable)|unable)\b.*"
-    rf"\b(?:{_SOURCES}|tell|say|answer|confirm)\b.*"
+    r"(?:but |so )?(?:(?:i am )?(?:unable|not able) to|i cannot) (?:tell|say|answer|confirm)\b.*"
+    r"|(?:but |so )?i (?:have no|do not have|was not given|(?:could not|cannot|did not) find)\b.*"
+    rf"\b{_SOURCES}\b.*"
+    r"|(?:but |so )?there is no information\b.*"
     rf"|(?:but )?the (?:\w+ )?{_SOURCES}(?: \w+)? do(?:es)? not (?:contain|mention|say|cover|include)\b.*)"
 )
 _ATTRIBUTED = re.compile(r"You (?:said|mentioned|were told) (?:that )?(?P<words>.{8,300}?)\.?")
@@ -87,8 +89,11 @@ def says_sources_lack(text: str) -> bool:
 
 def quotes_the_user(text: str, prompt: str) -> bool:
     """Whether the text gives the user's own words back as theirs: "You said that the lid is cracked."."""
-    found = _ATTRIBUTED.fullmatch(text)
-    return found is not None and found["words"].lower() in prompt.lower()
+    if not (found := _ATTRIBUTED.fullmatch(text)):
+        return False
+    # A whole sentence of theirs, since a part of one may stand under "never" or "if".
+    whole = rf"(?:^|[.!?] )(?:I was told (?:that )?)?{re.escape(found['words'])}(?:[.!]|$)"
+    return re.search(whole, prompt, re.I | re.M) is not None
 
 
 def makes_no_claim(sentence: Sentence, prompt: str) -> bool:

@@ -17,6 +17,7 @@ from halluguard.models.checker.manifest import SHIPPED, Manifest
 from halluguard.models.checker.pair import Judgement
 from halluguard.models.devices import best_device
 from halluguard.models.embedder import embedder
+from halluguard.text.smalltalk import quotes_the_user
 from halluguard.text.split.splitter import split
 
 pytestmark = pytest.mark.model
@@ -197,8 +198,23 @@ def test_a_value_that_no_source_has_raises_the_odds_and_is_put_to_the_reviewer()
     [
         ("I'm sorry, but I have no documents, so I can't tell you when the ferry sails.", True),
         ("I have no information on that, but the ferry is free.", False),
+        ("There is no fee to confirm your booking.", False),
+        ("There is no charge for the documents.", False),
+        ("I do not charge for documents.", False),
         ("The documents do not mention a fare because the ferry is free.", False),
     ],
 )
 def test_with_no_sources_only_a_plain_refusal_passes(guard, answer, ok):
     assert guard.check(answer, context=[], prompt="When does the ferry sail?").ok == ok
+
+
+@pytest.mark.parametrize(
+    ("prompt", "quotes"),
+    [
+        ("Hello. The lid is cracked.", True),
+        ("I never said the lid is cracked.", False),
+        ("What if the lid is cracked?", False),
+    ],
+)
+def test_only_a_whole_sentence_counts_as_the_users_own_words(prompt, quotes):
+    assert quotes_the_user("You said that the lid is cracked.", prompt) == quotes
