@@ -33,32 +33,32 @@ QUOTAS = {
     "wice": (150, 90, 90),
 }
 NATURAL = ("ragtruth", "ragtruth_more", "d2t_eval")  # whole answers, whose share of bad sentences is real
-WRITTEN_SHIFT = math.log(2.5)  # the written answers have far more wrong options than real ones have errors
 _SAFE_EDITS = ("change_number", "change_unit", "flip")  # others turn an agent's questions into nonsense
 _REFUSES = re.compile(r"n['’]t|\bno\b|\bnot\b|\bnothing\b|\bunable\b|\bcannot\b", re.I)
 
 
-def labelled(folder: Path, name: str, sources: int | None = None) -> list[Draft]:
+def labelled(folder: Path, name: str, sources: int | None = None, seed: int = 0) -> list[Draft]:
     """The distinct sentences of a data set, from some of its sources."""
     rows = _rows(folder, name)
-    groups = set(sorted({row.group for row in rows}, key=lambda group: zlib.crc32(group.encode()))[:sources])
+    order = sorted({row.group for row in rows}, key=lambda group: zlib.crc32(group.encode(), seed))
+    groups = set(order[:sources])
     drafts = drafts_from([row for row in rows if row.group in groups])
     distinct = {(d.sentence.text, d.evidence.passages[0].text): d for d in drafts}.values()
     # These labels do not say whether a good sentence makes a claim.
     return [draft if draft.bad else replace(draft, has_claim=None) for draft in distinct]
 
 
-def mixture(folder: Path, seed: int = 0) -> list[Draft]:
-    """All the drafts of one epoch."""
+def mixture(folder: Path, seed: int, shift: float) -> list[Draft]:
+    """All the drafts of one epoch. `shift` is the log of how far the written ones overstate errors."""
     random = Random(seed)
     written = list(production_drafts())
     # A wrong option is learned best beside its right twin, so only wrong ones are thinned out.
-    written = [replace(d, shift=WRITTEN_SHIFT) for d in written if not d.bad or random.random() < 0.8]
+    written = [replace(d, shift=shift) for d in written if not d.bad or random.random() < 0.8]
     drafts = [*written, *_without_evidence(written, random), *random.sample(list(example_drafts()), 700)]
     for name, (sources, good, bad) in QUOTAS.items():
-        drafts += _sampled(labelled(folder, name, sources), good, bad, random, natural=name in NATURAL)
+        drafts += _sampled(labelled(folder, name, sources, seed), good, bad, random, natural=name in NATURAL)
 
-    replies = random.sample(found := list(_agent_replies(folder, random)), min(len(found), 800))
+    replies = random.sample(found := list(agent_replies(folder, random)), min(len(found), 800))
     stating = [draft for draft in replies if re.search(r"\d", draft.sentence.text)]
     drafts += [*replies, *(d for d in edited(stating, random) if d.origin in _SAFE_EDITS)]
     tables = {row.group: row.evidence for row in _rows(folder, "tabfact")}
@@ -100,7 +100,7 @@ def _without_evidence(written: Sequence[Draft], random: Random) -> Iterator[Draf
         yield replace(draft, evidence=evidence, bad=bad, spans=None if bad else (), shift=0.0)
 
 
-def _agent_replies(folder: Path, random: Random) -> Iterator[Draft]:
+def agent_replies(folder: Path, random: Random) -> Iterator[Draft]:
     """What real agents said in tasks that they solved, which is taken to be right."""
     with gzip.open(folder / "tau_bench.jsonl.gz", "rt", encoding="utf-8") as file:
         solved = [row for row in map(json.loads, file) if row["solved"]]

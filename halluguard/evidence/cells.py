@@ -2,6 +2,7 @@
 
 import re
 from calendar import month_name
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -20,6 +21,9 @@ _DURATION = re.compile(
 )
 _CONSTANT = re.compile(r"[A-Z][A-Z_]{3,}")
 _STATE_KEY = re.compile(r"(?:status|state|reason|type|result)$", re.I)
+_MONTH_KEY = re.compile(r"(?:exp|birth)\w* month$", re.I)
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_CLOCK_RANGE = re.compile(r"\d\d?:\d\d?(?: ?[AP]M)? ?[-–] ?\d\d?:\d\d?(?: ?[AP]M)?", re.I)
 _SIGNS = {"USD": "$", "EUR": "€", "GBP": "£"}
 
 
@@ -44,7 +48,23 @@ def spoken(key: str, value: str, currency: str = "") -> tuple[str, str]:
     return key, value
 
 
+def timetable(cells: Mapping[str, str]) -> str:
+    """Opening hours by weekday, with like days together and the missing ones named. Empty for other data."""
+    hours = {day.lower(): re.sub(r":(\d)\b", r":0\1", cell) for day, cell in cells.items()}
+    if not set(_DAYS).issuperset(hours) or not any(map(_CLOCK_RANGE.fullmatch, hours.values())):
+        return ""
+    days: dict[str, list[str]] = {}
+    for day in _DAYS:
+        days.setdefault(hours.get(day, "no hours (closed)"), []).append(day.title())
+    parts = [f"{', '.join(names)}: {cell}" for cell, names in days.items()]
+    if all(map(_CLOCK_RANGE.fullmatch, days)):  # midnight to midnight may mean all day, or closed
+        return ";\n".join(parts if "0:00-0:00" in days else [*parts, "open daily, all week"])
+    return ";\n".join([*parts, "not daily"])
+
+
 def _amount(key: str, value: str, currency: str) -> tuple[str, str]:
+    if _MONTH_KEY.search(key) and value.isdigit() and 1 <= int(value) <= 12:
+        return key, f"{value} (in {month_name[int(value)]})"
     if len(value) in (10, 13) and value[0] in "12" and value.isdigit() and TIME_KEY.search(key.lower()):
         moment = datetime.fromtimestamp(int(value[:10]), UTC)
         return key, _moment(*f"{moment:%Y %m %d %H:%M} Z".split())

@@ -12,6 +12,7 @@ from halluguard.evidence.cells import key_words
 from halluguard.evidence.passages import Passage
 from halluguard.evidence.records import passage_snippets, record_snippets
 from halluguard.evidence.snippets import Snippet
+from halluguard.evidence.tools import only_reads
 from halluguard.report import Excerpt
 from halluguard.text.words import stems
 
@@ -86,7 +87,8 @@ class Index:
         about, arguments = _metadata_snippets(passage)
         if arguments or "tool" in passage.metadata:  # or it reads as one more argument
             body = [replace(snippet, label=f"result {snippet.label}".strip()) for snippet in body]
-            body = body or [Snippet(0, 0, "nothing was found", "result")]
+            acted = not only_reads(str(passage.metadata.get("tool", "search")))
+            body = body or [Snippet(0, 0, "empty, with no error" if acted else "nothing was found", "result")]
         first = len(self.snippets)
         self._arguments += range(first + len(about), first + len(about) + len(arguments))
         self.snippets += about + arguments + body

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from halluguard.evidence.cells import key_words, spoken
+from halluguard.evidence.cells import key_words, spoken, timetable
 from halluguard.evidence.grids import find_grids, selected_columns
 from halluguard.evidence.literals import CHARACTER, Container, NotData, Scalar, parse
 from halluguard.evidence.snippets import Snippet, prose_snippets
@@ -115,6 +115,8 @@ class _Reader:
                 elif name and value.keys:
                     cells |= {f"{key} {child}": cell for child, cell in row.items()}
                 nested += found
+        if len(fields) == len(children) > 1 and (week := timetable(cells)):
+            fields = [Snippet(fields[0].start, fields[-1].end, week)]
         in_list = node.keys is not None and path[-1:] == ("",)
         return _lines(fields, _label(path), named=in_list) + nested, cells
 

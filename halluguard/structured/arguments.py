@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from halluguard.detectors.exact.actions import only_reads
+from halluguard.evidence.tools import only_reads
 from halluguard.structured import kinds
 from halluguard.structured.amounts import Amounts
 from halluguard.structured.feedback import HOLDS_INVENTED, NOT_AGREED, NOT_DERIVED, NOT_GIVEN, WRONG_RECORD

@@ -5,13 +5,9 @@ from collections.abc import Iterator
 
 from halluguard.evidence.cells import key_words
 from halluguard.evidence.passages import Evidence
+from halluguard.evidence.tools import only_reads
 from halluguard.text.words import stems
 
-_READS = re.compile(
-    r"\b(?:get|list|search|find|look ?up|read|fetch|query|retrieve|check(?! in| out)|view|show|calculate"
-    r"|browse|think|calculator)\b|^(?:add|subtract|multiply|divide)(?: numbers)?$"
-)
-_CHANGES = re.compile(r"\b(?:add|create|update|set|delete|remove|mark|send|save|deposit|issue|cancel)\b")
 # The last of these are also said of an answer's own text, unless they are done to something of the user's.
 _DEED = (
     r"(?:(?:now|just|successfully|also|gone ahead and) )*(?P<deed>(?:re)?(?:booked|scheduled)|reserved|sent"
@@ -26,14 +22,6 @@ _PASSIVE = re.compile(
 _NOT_SAID = re.compile(
     r"\b(?:no|not|nothing|none|if|once|when|after|until|unless|whether)\b|n['’]t\b|[\"“]", re.I
 )
-
-
-def only_reads(tool: str) -> bool:
-    """Whether a tool's name says that it changes nothing."""
-    words = " ".join(re.findall(r"[^\W_]+", key_words(tool).lower()))
-    if not (verb := _READS.search(words)) or re.search(r"\b(?:and|or)\b", words):
-        return False
-    return not _CHANGES.search(words, 0, verb.start())  # "add_to_list", "mark_as_read"
 
 
 def undone(text: str, evidence: Evidence) -> Iterator[tuple[tuple[int, int], str]]:

@@ -11,10 +11,11 @@ from halluguard.detectors.exact import Facts
 from halluguard.detectors.exact.finding import Finding
 from halluguard.detectors.exact.working import Surroundings, carried
 from halluguard.detectors.support.cited import CitedSources
-from halluguard.detectors.support.premise import paint, write_evidence
+from halluguard.detectors.support.premise import against_limits, paint, write_evidence
 from halluguard.evidence.index import Embed, Index
 from halluguard.evidence.passages import Evidence
 from halluguard.evidence.snippets import prose_snippets
+from halluguard.evidence.tools import only_reads
 from halluguard.models.checker.pair import Mark, Pair
 from halluguard.text.citations import find_citations
 from halluguard.text.reading import Reading, plain, read
@@ -28,9 +29,13 @@ _PROMPT_CHARACTERS = 220
 _EARLIER_CHARACTERS = 130
 _NOTE_CHARACTERS = 330
 _THOROUGH_CHARACTERS = 1300
+_SHORT_REPLY = 45  # characters; it says too little to be judged without its question
 _REPEATED = 0.7  # of a claim's words, by weight
 _OF_THE_USER = re.compile(r"\b(?:yours?|you|user|customer's|the customer)\b", re.I)
 _OF_AN_ACTION = re.compile(r"\b(?:I|[Ww]e|[Mm]y|[Dd]one|ha(?:s|ve) been|search\w*|query|request|sent|set)\b")
+_OF_AN_OUTCOME = re.compile(
+    r"\b(?:I['’]ve|I have|ha(?:s|ve) been|now|done|set|complete\w*|success\w*)\b", re.I
+)
 _OF_A_WORK = re.compile(r"\b(?:cit[ei]|referen|bibliog|titled|publish|et al|(?:19|20)\d\d\b)", re.I)
 _ASKS_OR_INSTRUCTS = re.compile(
     r"(?:please |briefly )?(?:write|summari[sz]e|answer|describe|explain|list|show|give|provide|create|"
@@ -80,6 +85,7 @@ class PairBuilder:
         self._facts.citable = self.cited.count
         first_rows = {each.table: n for n, each in reversed(list(enumerate(index.snippets))) if each.table}
         self._first_rows = [first_rows[table] for table in sorted(first_rows, key=lambda t: -len(t.rows))[:2]]
+        self._last_deed = self._deed_snippets(evidence)
         self._operands: dict[str, list[Operand]] = {}  # by sentence, those that it leaves for the next
 
     def brief(self, sentence: Sentence, *, thorough: bool = False) -> Brief:
@@ -93,11 +99,14 @@ class PairBuilder:
         hidden = uncited if _OF_AN_ACTION.search(claim) else uncited | self.index.invented
         hidden = hidden if _OF_A_WORK.search(claim) else hidden | self.index.bibliography
         findings = self._facts.look_up(claim)
+        values = [_holders(finding) for finding in findings]
+        if _OF_AN_OUTCOME.search(claim) or (len(claim) < _SHORT_REPLY and not sentence.previous):
+            values += self._last_deed
         snippets = self.index.search(
             claim,
             around=around,
             topic=" ".join(sentence.previous),
-            values=[holders for finding in findings if (holders := _holders(finding) - hidden)],
+            values=[shown for holders in values if (shown := holders - hidden)],
             budget=_THOROUGH_CHARACTERS if thorough else min(480 + len(claim), 900),
             hidden=hidden,
             thorough=thorough,
@@ -111,11 +120,12 @@ class PairBuilder:
         if not thorough:  # a second look comes before the next sentence in a stream, and after it in a batch
             self._operands[sentence.text] = carried(before, sentence.text, findings)
 
-        notes = (
-            _notes(tables[0], claim)
-            if tables and _COMPARES.search(f"{claim} {around * (len(claim) < 30)}")
-            else []
-        )
+        notes = []
+        compares = _COMPARES.search(f"{claim} {around * (len(claim) < 30)}")
+        if compares and tables and self._is_about(tables[0], snippets, claim):
+            notes += _notes(tables[0], claim)
+        if _OF_THE_USER.search(claim) or len(claim) < _SHORT_REPLY:
+            notes += against_limits(prompt, [self.index.snippets[number].text for number in snippets[:3]])
         premise, marks = write_evidence(self.index, snippets, claim, findings, notes)
         for label, text, mark in (("User", prompt, Mark.PROMPT), ("Assistant", earlier, Mark.EARLIER)):
             if text:
@@ -130,6 +140,19 @@ class PairBuilder:
         """What the chosen evidence has in place of a value."""
         chosen = (self.index.snippets[number] for number in brief.snippets)
         return self._facts.explain(finding, brief.pair.claim, [(each.label, each.text) for each in chosen])
+
+    def _deed_snippets(self, evidence: Evidence) -> list[set[int]]:
+        """The result of the last call that changed something. "Done!" has no word to find it by."""
+        tools = {n: str(p.metadata["tool"]) for n, p in enumerate(evidence.passages) if "tool" in p.metadata}
+        last = max((number for number, tool in tools.items() if not only_reads(tool)), default=None)
+        owned = [number for number, owner in enumerate(self.index.owners) if owner == last]
+        return [{n} for n in owned if self.index.snippets[n].label.startswith("result")][:1]
+
+    def _is_about(self, selection: Selection, snippets: Sequence[int], claim: str) -> bool:
+        """Whether a sentence speaks of a table's figures, and not of a text in one of its rows."""
+        best = (self.index.snippets[number] for number in snippets[:3])
+        in_rows = any(each.table is selection.table and ";\n" in each.text for each in best)
+        return in_rows or not stems(" ".join(selection.columns)).keys().isdisjoint(stems(claim))
 
     def _surroundings(
         self, numbers: Sequence[int], tables: Sequence[Selection], earlier: Pool

@@ -12,6 +12,7 @@ from halluguard.text.words import stems, terms
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
 
+_MOST_LIMITS = 3
 _WEEKDAY = re.compile(r"\b(?:Mon|Tues?|Wed|Wednes|Thu|Thurs|Fri|Sat|Satur|Sun)(?:day)?\b|\bweekend\b")
 
 
@@ -62,6 +63,35 @@ def write_evidence(
     return text, marks
 
 
+def against_limits(question: str, sources: Sequence[str]) -> list[str]:
+    """How the user's figures compare with the like ones in the sources: "3 weeks is more than 14 days"."""
+    notes = []
+    asked = find_quantities(question)[-3:]
+    for source in sources if asked else ():
+        for limit in find_quantities(source):
+            for own in asked:
+                if relation := _relation(own, limit):
+                    notes.append(
+                        f"{question[own.start : own.end]} is {relation} {source[limit.start : limit.end]}"
+                    )
+    return list(dict.fromkeys(notes))[:_MOST_LIMITS]
+
+
+def _relation(own: Quantity, limit: Quantity) -> str:
+    known = as_date(limit) or as_date(own)
+    days = [as_date(quantity, known.year if known else 2000) for quantity in (own, limit)]
+    if days[0] and days[1]:
+        return "" if days[0] == days[1] else "before" if days[0] < days[1] else "after"
+    if own.kind == limit.kind == "time" and len(own.readings) == len(limit.readings) == 1:
+        return (
+            "" if own.readings == limit.readings else "before" if own.readings < limit.readings else "after"
+        )
+    alike = (own.dimension, own.noun, own.per) == (limit.dimension, limit.noun, limit.per)
+    if not alike or not (own.unit or own.noun) or own.readings or own.amount == limit.amount:
+        return ""
+    return "less than" if own.amount < limit.amount else "more than"
+
+
 def paint(marks: bytearray, start: int, end: int, mark: Mark) -> None:
     marks[start:end] = bytes([mark]) * len(marks[start:end])
 
@@ -72,7 +102,7 @@ def _weekdays(claim: str, evidence: str) -> list[str]:
         return []
     known = [day for day in map(as_date, find_quantities(evidence)) if day]
     own = [as_date(quantity, known[0].year if known else None) for quantity in find_quantities(claim)]
-    days = dict.fromkeys([day for day in own if day] or known)
+    days = dict.fromkeys([day for day in own if day] or ([] if _WEEKDAY.search(evidence) else known))
     return [f"{day:%B} {day.day} is a {day:%A}" for day in list(days)[:3]]
 
 
@@ -83,6 +113,8 @@ def _respelled(source: str, finding: Finding) -> str:
         return source
     ours, theirs = ("".join(filter(str.isdigit, text)) for text in (finding.text, source))
     if finding.text.lower() in source.lower() or theirs == (ours or f"{value.value:g}"):
+        return source
+    if source.isalpha() or (value.kind == "number" and value.value in range(32)):  # "twelve", a day of a date
         return source
     if value.kind == "time" and len(value.readings) == 1 and not value.hedge:
         return finding.text
