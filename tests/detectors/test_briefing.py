@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from halluguard.detectors.support.briefing import PairBuilder
-from halluguard.evidence.passages import read_evidence
+from halluguard.evidence.passages import Passage, read_evidence
 from halluguard.models.checker.pair import Mark
 from halluguard.text.split.splitter import split
 
@@ -185,3 +185,28 @@ def test_a_bibliography_is_shown_only_for_a_claim_about_it(last_pair, answer, sh
     assert (
         "Voss" in last_pair(answer, [paper], "").premise or "Salt" in last_pair(answer, [paper], "").premise
     ) == shown
+
+
+@pytest.mark.parametrize(
+    ("source", "question", "note"),
+    [
+        ("Refunds are given within 14 days.", "We paid 3 weeks ago. Refund?", "3 weeks is more than 14 days"),
+        ("Bags may weigh 23 kg.", "Can I check a bag of 40 lb?", "40 lb is less than 23 kg"),
+        ("Entries close on March 5, 2026.", "Can I enter on 7 March?", "7 March is after March 5, 2026"),
+    ],
+)
+def test_a_bare_reply_is_shown_how_the_users_figure_compares_with_the_limit(
+    last_pair, source, question, note
+):
+    assert note in last_pair("Unfortunately not.", source, question).premise
+
+
+def test_figures_of_different_kinds_are_not_compared(last_pair):
+    assert " than " not in last_pair("Yes.", "Bags may weigh 23 kg.", "Can I add one 3 days before?").premise
+
+
+def test_done_is_shown_the_last_call_that_changed_something(last_pair):
+    policy = Passage("Moves of a booking need the guest's consent. " * 3 + "Ask before you move a booking.")
+    calls = [("move_booking", '{"state": "refused"}'), ("get_booking", '{"room": 12}')]
+    passages = [policy, *(Passage(result, {"tool": tool}) for tool, result in calls)]
+    assert "state: refused" in last_pair("Done!", passages, "Please go ahead").premise

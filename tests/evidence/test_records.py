@@ -90,3 +90,19 @@ def test_any_text_is_read_with_spans_inside_it(text):
 def test_a_greeting_is_no_header():
     letter = "Team,\nHana books the photographer, and Lucan updates the page.\nBye"
     assert not any(snippet.table for snippet in passage_snippets(letter))
+
+
+def test_opening_hours_name_like_days_together_and_the_missing_ones():
+    hours = {"Tuesday": "9:0-17:30", "Wednesday": "9:0-17:30", "Saturday": "10:0-14:0"}
+    (snippet,) = passage_snippets(json.dumps(hours))
+    assert snippet.text.split(";\n") == [
+        "Monday, Thursday, Friday, Sunday: no hours (closed)",
+        "Tuesday, Wednesday: 9:00-17:30",
+        "Saturday: 10:00-14:00",
+        "not daily",
+    ]
+
+
+def test_other_data_by_weekday_says_nothing_of_the_missing_days():
+    (snippet,) = passage_snippets(json.dumps({"Tuesday": 14, "Wednesday": 9}))
+    assert snippet.text == "Tuesday: 14;\nWednesday: 9"
