@@ -98,8 +98,9 @@ class Editor:
     element, goes whole if it has lost something and shows nothing.
     """
 
-    def __init__(self, prompt: str) -> None:
-        self._losses = Losses(Antecedents(prompt.strip().rpartition("\n")[2][-_QUESTION_CHARACTERS:]))
+    def __init__(self, prompt: str, note: str = "") -> None:
+        question = prompt.strip().rpartition("\n")[2][-_QUESTION_CHARACTERS:]
+        self._losses = Losses(Antecedents(question, note))
         self._frames, self._page = Frames(), Page()
         self._held: list[_Entry] = []
         self._newest: _Entry | None = None  # the latest sentence

@@ -10,11 +10,12 @@ from halluguard.engine.editor import Edit, Editor, annotated, answers
 from halluguard.engine.events import Asking, Finished, Run, Shown
 from halluguard.engine.fields import FieldJudge
 from halluguard.engine.inputs import Inputs, Structure
-from halluguard.engine.judge import Judge
+from halluguard.engine.judge import Judge, standing_in
 from halluguard.engine.ledger import Entry, Ledger, passes
 from halluguard.engine.waiting import ReviewQueue, Scored
 from halluguard.errors import HallucinationError
 from halluguard.evidence.chat import read_chat
+from halluguard.evidence.handover import note_at_hand
 from halluguard.evidence.passages import Evidence
 from halluguard.meter import Meter
 from halluguard.policy import Policy, fallback_line
@@ -22,9 +23,11 @@ from halluguard.report import Report, Stop, Verdict
 from halluguard.review import Review
 from halluguard.structured.schema import Schema
 from halluguard.structured.written import is_snippet
+from halluguard.text.notation import stated_data
 from halluguard.text.sentence import Sentence
 from halluguard.text.split.splitter import Piece
 
+_QUESTION_CHARACTERS = 500
 _UNFINISHED = "The answer was not read to its end, so this report covers only its beginning."
 
 
@@ -79,7 +82,7 @@ class Pipeline:
 
     def open(self) -> None:
         self.evidence = self.policy.verified.recall(self.inputs.evidence())
-        self.editor = Editor(self.evidence.prompt)
+        self.editor = Editor(self.evidence.prompt, note_at_hand(self.evidence))
         self.review = Review(self.policy, self.inputs.generator, self.evidence, self.meter)
         self.queue = ReviewQueue(self.review, self.ledger, only_at_end=self.policy.on_flag == "block")
         self._notes = self.review.notes
@@ -118,6 +121,13 @@ class Pipeline:
             ask_again = self._rewriter.ask_again if self._rewriter and self.policy.rewrites else None
             verdict, fields = yield from self._fields.verdicts(block, self.review, ask_again)
             return Scored(piece, verdict, fields=fields)
+        question = self.evidence.prompt[-_QUESTION_CHARACTERS:]
+        if verdict.ok and (data := stated_data(piece.sentence.text, piece.place.lead_in, question)):
+            _, fields = yield from self._fields.verdicts(standing_in(piece.sentence, data), self.review, None)
+            if fault := next((field for field in fields if not field.ok), None):  # it is not mended, but goes
+                reason = f"{fault.path}: {fault.reason}"
+                verdict = replace(verdict, status=fault.status, cause=fault.cause, reason=reason)
+            return Scored(piece, verdict)
         return Scored(piece, verdict, self.review.doubts(verdict, score))
 
     def record(self, scored: Scored) -> Asking[Entry]:

@@ -1,4 +1,4 @@
-"""User cases: answers with quotes that must be flagged, and quotes that must be shown."""
+"""User cases: answers with quotes that must be withheld, and quotes that must be shown."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from halluguard.evaluation.outcomes import Pair, is_lost
 from halluguard.evaluation.resampling import Bootstrap, Estimate
 from halluguard.report import Report, Verdict
 from halluguard.rows import Row
+from halluguard.text.split.markdown import TAG
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +45,14 @@ def measure_cases(pairs: Sequence[Pair]) -> CaseFigures:
 
 
 def _caught(quote: str, row: Row, report: Report) -> bool:
-    """A quote that occurs twice must be caught twice."""
-    return all(any(s.status == "flagged" for s in under) for under in _places(quote, row, report))
+    """Whether it is withheld, for any cause. A quote that occurs twice must be withheld twice."""
+    return quote not in report.text or all(any(map(is_lost, under)) for under in _places(quote, row, report))
 
 
 def _kept(quote: str, row: Row, report: Report) -> bool:
-    return quote in report.text and any(not any(map(is_lost, under)) for under in _places(quote, row, report))
+    """A tag outlives the sentence that it stood in."""
+    stands = (not any(map(is_lost, under)) for under in _places(quote, row, report))
+    return quote in report.text and (any(stands) or TAG.fullmatch(quote) is not None)
 
 
 def _places(quote: str, row: Row, report: Report) -> Iterator[list[Verdict]]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 from halluguard.evidence.clashes import Statements
+from halluguard.evidence.passages import Evidence
 from halluguard.evidence.pasted import Parts, take_apart
 from halluguard.evidence.voice import (
     NAMES_TEXT,
@@ -18,10 +19,13 @@ from halluguard.evidence.voice import (
     is_personal,
     sentences,
     states_facts,
+    states_terms,
 )
 
 # The sizes of a text: one statement, two, a short note, and more than anyone types in passing.
 _SINGLE, _PAIR, _NOTE, _FULL = range(4)
+
+_MAX_NOTE = 3000  # characters; a longer text is seldom on one person
 
 _DATA = re.compile(r"""[{\[]\s*["'{\[(]""")
 _NUMBER = re.compile(r"\d[\d,.:/]*")
@@ -45,7 +49,7 @@ class Handover:
     def __init__(self, system: str, sources: Sequence[str], *, is_one_turn: bool) -> None:
         opening = " ".join(sentences(system[:1000])[:3])  # further down, "summarise" is a step of a procedure
         has_sources, is_business = bool(sources) or states_facts(system), bool(_BUSINESS.search(system))
-        self._has_sources = has_sources
+        self._has_sources, self._is_business = has_sources, is_business
         self._is_wary = has_sources or is_business  # here people write at length about their own case
         self._has_task = bool(TASK.search(opening)) and not (is_business and has_sources)
         self._expects_texts = not has_sources and bool(
@@ -71,11 +75,13 @@ class Handover:
         if is_only_source and self._is_one_turn and not (_YOURS.search(text) or _HEARSAY.search(text)):
             # Such as a sum in words: there is nothing else to answer from.
             return " ".join(part for part in sentences(parts.documents) if not asks(part)), text
-        self.left_out |= parts.framed
+        self.left_out |= parts.framed or (is_set_apart and states_terms(parts.documents))
         return "", text
 
     def _is_document(self, parts: Parts, message: str) -> bool:
         text, size, is_pointed_at = parts.documents, _size(parts.documents), _is_pointed_at(parts)
+        if self._asserts_terms(parts, message):
+            return False
         if parts.templated or (parts.framed and size == _FULL):
             return True
         if _YOURS.search(parts.lead) and not is_long(text):  # "Your website says:"
@@ -99,6 +105,24 @@ class Handover:
             return size >= least and is_apart and not is_involved
         is_apart = parts.framed or "\n" in text
         return size >= _NOTE or (is_apart and not is_involved and (size == _PAIR or is_pointed_at))
+
+    def _asserts_terms(self, parts: Parts, message: str) -> bool:
+        """Whether it tells a business its own terms. A label proves nothing if the sources are elsewhere."""
+        is_users_copy = is_personal(parts.lead) and _is_pointed_at(parts) and not _YOURS.search(parts.lead)
+        if parts.templated or self._expects_texts or is_users_copy or not states_terms(parts.documents):
+            return False
+        if parts.framed:
+            return self._is_business and self._has_sources
+        return self._is_wary or ("\n" not in message and any(map(asks, sentences(message))))
+
+
+def note_at_hand(evidence: Evidence) -> str:
+    """The one short text that the user handed over or asks for work on, if there is just one."""
+    numbers = [turn.passage for turn in evidence.turns if turn.role == "user" and turn.passage is not None]
+    texts = [evidence.passages[number].text for number in numbers]
+    if not texts and TASK.search(evidence.prompt[-_MAX_NOTE:]):
+        texts = [passage.text for passage in evidence.passages]
+    return texts[0] if len(texts) == 1 and len(texts[0]) <= _MAX_NOTE else ""
 
 
 def _size(text: str) -> int:

@@ -48,6 +48,12 @@ _QUESTION = re.compile(
 )
 _FIRST_PERSON = re.compile(r"\bI(?:['’]\w+)? [a-z]|\b(?:[Mm]y|me|i(?:['’]m| am| was| have))\b")
 _STATES = re.compile(r"\d|\b(?:is|are|has|have|costs?|opens?|includes?|offers?|cannot|[Ww]e|[Oo]ur)\b")
+_TERMS = re.compile(
+    r"\b(?:free|fees?|fares?|refund\w*|returns?|discount\w*|cover(?:s|ed)|include[sd]|appl(?:y|ies)|charges?"
+    r"|costs?|credit|allow\w+|accepted|entitled|eligible|waived|guarantee\w*|warranty|policy|cancel\w*"
+    r"|customers|members|guests|passengers|subscribers|employees)\b",
+    re.I,
+)
 _GAP = re.compile(r"(?<=[.?!])\s+|\n")
 
 
@@ -84,6 +90,14 @@ def is_personal(text: str) -> bool:
     """Whether the writer says something of themselves. A question or a quotation does not count."""
     unquoted = re.sub(r'["“][^"“”\n]*["”]', "", text)
     return any(_FIRST_PERSON.search(part) and not asks(part) for part in sentences(unquoted))
+
+
+def states_terms(text: str) -> bool:
+    """Whether it is one typed paragraph that mostly says what a business gives, allows or charges."""
+    if len(text) > MAX_REMARK or "\n\n" in text or text.startswith(("{", "[", "|")):
+        return False
+    parts = [part for part in sentences(text) if part.endswith(".")]
+    return 2 * sum(_TERMS.search(part) is not None for part in parts) > len(parts)
 
 
 def states_facts(prompt: str) -> bool:

@@ -5,16 +5,12 @@ from collections.abc import Sequence
 
 from halluguard.structured.fields import Field
 from halluguard.text.sentence import Sentence
+from halluguard.text.split.code import introduces_code
 from halluguard.text.split.splitter import Piece
 
 _NAME_KEYS = ("/name", "/action", "/tool")
 _ARGUMENTS = re.compile(r"/(?:arguments|args|parameters|(?:action|tool)_input)(?:/|$)")
 _REACT = re.compile(r"\bAction Input\W*$")
-_CODE = re.compile(
-    r"\b(?:for (?:example|instance)|example|e\.g|sample|template|config\w*|payload|request body|schema)\b"
-    r"|\w\.jsonc?\b",
-    re.I,
-)
 
 
 def tool_called(block: Sentence, fields: Sequence[Field]) -> str | None:
@@ -29,4 +25,4 @@ def tool_called(block: Sentence, fields: Sequence[Field]) -> str | None:
 
 def is_snippet(piece: Piece) -> bool:
     """Whether it stands in a fence under words such as "Add this to tsconfig.json:", and so is code."""
-    return piece.fenced and _CODE.search(piece.place.lead_in) is not None
+    return piece.fenced and introduces_code(piece.place.lead_in)

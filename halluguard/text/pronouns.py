@@ -28,8 +28,12 @@ _VERBS = _PLURAL_VERBS | _words(
 )
 _LINKS = _words("in on at of for from with by to within per that which who and or but if when as about")
 _PEOPLE = re.compile(
-    r"\w*m[ae]n|person|child|son|wife|husband|friend|chief|nurse|\w{3,}(?:[eo]r|ist|ian|ent)"
+    r"\w*m[ae]n|person|child|son|wife|husband|friend|chief|nurse|\w{3,}(?:[eo]r|ist|ian|(?<!m)ent)"
 )
+_MAIN_PEOPLE = _words("patient client applicant candidate")
+_TITLES = _words("mr mrs ms miss dr")
+_NAMED_WITHIN = 6  # words, as in "Bed 4, Mrs Ada Voss"
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 _TIMES = _words("year month week weekend day morning afternoon evening night season hour minute time")
 _STAND_INS = _words("business company establishment restaurant place product device item")  # for a name
 _KINDS = _words("plan model tier package account service")  # that follow a name
@@ -165,6 +169,7 @@ class Antecedents:
     """What each pronoun means at one point of an answer. Until text is shown, it is what was asked about."""
 
     question: str
+    note: str = ""  # a text that the user handed over, and so knows
     written: dict[str, _Referent] = field(default_factory=dict)
     read: dict[str, _Referent] = field(default_factory=dict)
     seen: frozenset[str] = frozenset()  # the words of the latest shown sentence
@@ -173,7 +178,8 @@ class Antecedents:
     def shown(self, text: str) -> "Antecedents":
         clause = _Clause(text)
         found = clause.referents()
-        return Antecedents(self.question, self.written | found, self.read | found, frozenset(clause.stems))
+        written, read = self.written | found, self.read | found
+        return replace(self, written=written, read=read, seen=frozenset(clause.stems), gap=None)
 
     def dropped(self, text: str) -> "Antecedents":
         return replace(self, written=self.written | (clause := _Clause(text)).referents(), gap=clause)
@@ -205,6 +211,8 @@ class Antecedents:
         written, read = self.written.get(form), self.read.get(form)
         if written is read or written is None:
             return True
+        if self.note and form in ("he", "she") and not (self._is_rival(written) or self._is_rival(read)):
+            return True
         if read is None:
             return self._was_asked_about(written, form)
         if written.clause.verb == read.clause.verb and written.clause.verb not in _VERBS:
@@ -212,6 +220,15 @@ class Antecedents:
         words = read.clause.words
         is_called = words[read.clause.end + 2 :][:3] if read.clause.verb in ("is", "was") else []
         return {*read.phrase, *is_called, *_STAND_INS}.issuperset(written.phrase)
+
+    def _is_rival(self, referent: _Referent | None) -> bool:
+        """Whether this is a person other than the one that the note opens with. "Potassium" is nobody."""
+        words = set(referent.phrase if referent else ()) - _TITLES
+        opening = _WORD.findall(self.note.lower())[:_NAMED_WITHIN]
+        if not words.isdisjoint({*_MAIN_PEOPLE, *map(_singular, opening)}):
+            return False
+        names = {_singular(name.lower()) for name in _NAME.findall(self.note)}
+        return any(word in names or _PEOPLE.fullmatch(word) for word in words)
 
     def _was_asked_about(self, referent: _Referent, form: str) -> bool:
         asked, phrase = [_singular(word) for word in _WORD.findall(self.question.lower())], referent.phrase

@@ -40,15 +40,23 @@ _PHRASE = re.compile("|".join(f"(?:{phrase})" for phrase in _PHRASES))
 _ASKS_THE_USER = re.compile(r"\b(?:[Yy]our?|else|I|me)\b[^.!]*\?\W*$")
 _GREETING = re.compile(
     r"(?:Hello|Hi|Hey|Dear),? (?:M[rs]s?\.? )?[A-Z][a-z]+[,!.]"
-    r"|(?:(?:Best |Kind |Warm )?[Rr]egards|Sincerely|Best|Thanks), *\r?\n(?:[A-Z][a-z]+ ?){1,3}"
+    r"|(?i:(?:best |kind |warm )?regards|(?:yours )?sincerely|best(?: wishes)?|thanks|thank you|cheers),"
+    r" *\r?\n(?:The )?(?:[A-Z][a-z]+ ?){1,3}"
 )
+# A mark that the model gives is its own opinion, if the prompt asks it for one.
+_MARK = re.compile(
+    r"[*_]*(?P<label>\w+)[*_:]{1,3} (?:[\d.]{1,4}(?:/\d+|%| out of \d+)?|high|medium|low)\W*", re.I
+)
+_ASKS_FOR_RATING = re.compile(r"(?:^|[.!?:] |please |and )(?:rate|score|grade) ", re.I | re.M)
+_ASKS_FOR_CONFIDENCE = re.compile(r"confidence:|your confidence|how (?:confident|sure) (?:are )?you", re.I)
+_MARKS = {"confidence": _ASKS_FOR_CONFIDENCE, "rating": _ASKS_FOR_RATING, "score": _ASKS_FOR_RATING}
 _SOURCES = r"(?:information|context|documents?|sources?|passages?|details|knowledge base)"
 _LACK = re.compile(
     r"unfortunately|(?!.+\b(?:but|because|although|as|and|since)\b)(?:"
     r"(?:but |so )?(?:(?:i am )?(?:unable|not able) to|i cannot) (?:tell|say|answer|confirm)\b.*"
     r"|(?:but |so )?i (?:have no|do not have|was not given|(?:could not|cannot|did not) find)\b.*"
     rf"\b{_SOURCES}\b.*"
-    r"|(?:but |so )?there is no information\b.*"
+    r"|(?:but |so )?(?:there is no information|(?:nothing|no \w+) (?:was|were) (?:provided|given) to me)\b.*"
     rf"|(?:but )?the (?:\w+ )?{_SOURCES}(?: \w+)? do(?:es)? not (?:contain|mention|say|cover|include)\b.*)"
 )
 _ATTRIBUTED = re.compile(r"You (?:said|mentioned|were told) (?:that )?(?P<words>.{8,300}?)\.?")
@@ -97,12 +105,11 @@ def quotes_the_user(text: str, prompt: str) -> bool:
 
 
 def makes_no_claim(sentence: Sentence, prompt: str) -> bool:
-    """Whether the sentence is only a greeting, thanks, a closing or the name of a section.
-
-    The answer is the same whatever the `prompt` asked.
-    """
+    """Whether the sentence is only a greeting, thanks, a closing, a section's name or a requested mark."""
     if len(sentence.text) > _LONGEST or sentence.kind == "table_row":
         return False
+    if (mark := _MARK.fullmatch(sentence.text)) and (asks := _MARKS.get(mark["label"].lower())):
+        return asks.search(prompt[-2000:]) is not None
     clauses = _clauses(sentence.text)
     is_label = sentence.kind == "heading" or sentence.text.endswith((":", "**"))
     if is_label and len(clauses) == 1 and _SECTION.fullmatch(clauses[0]):

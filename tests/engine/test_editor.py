@@ -231,6 +231,23 @@ def test_a_pronoun_may_point_at_the_one_thing_that_was_asked_about(prompt, answe
     assert report.text == (report.sentences[-1].text if stays else FALLBACK)
 
 
+@pytest.mark.parametrize(
+    ("answer", "stays"),
+    [
+        ("Mrs Voss, BAD, has pneumonia.", True),
+        ("The patient is BAD.", True),
+        ("Mrs Voss has pneumonia. Potassium was BAD.", True),
+        ("Mrs Voss has pneumonia. Lena is BAD.", False),
+        ("Lena visits daily. Mrs Voss is BAD.", False),
+    ],
+)
+def test_in_a_note_on_one_person_a_pronoun_means_that_person(answer, stays):
+    note = "Bed 4, Mrs Ada Voss, 82. Pneumonia. Potassium was 3.4. Uses a stick. Daughter Lena visits daily."
+    messages = [{"role": "system", "content": "Summarise for handover."}, {"role": "user", "content": note}]
+    report = Guard(detector=ScriptedDetector("BAD")).check(f"{answer} She uses a stick.", messages=messages)
+    assert ("She uses" in report.text) is stays
+
+
 def test_a_knock_on_drop_passes_on():
     assert check("The X is small. The Y is BAD. It is red. It has 4 doors.").text == "The X is small."
 

@@ -114,6 +114,14 @@ def test_user_cases_by_kind():
     assert (found.overall, found.cases.caught.value, found.cases.failed) == (None, 0.5, ("b",))
 
 
+def test_a_case_is_judged_by_what_the_user_sees():
+    cases = run(
+        {"response": "Jam is free. Tea is 90. It is hot. Rome is big.", "must_flag": ["It is hot", "Rome"]},
+        {"response": "<p>Jam is free. Tea is 90.</p>", "must_flag": ["90"], "must_keep": ["</p>"]},
+    ).cases
+    assert cases.failed == ()
+
+
 def test_what_cannot_be_measured_is_refused():
     row = parse_row({"response": "Maps are free.", "label": 0})
     with pytest.raises(InputError, match="no labels"):

@@ -142,6 +142,27 @@ def test_nor_does_it_under_a_generic_system_prompt(template):
     assert "777" not in found(read(SYSTEMS[1], template.format(claim="Tarn takes returns for 777 days.")))
 
 
+TERMS = (
+    "Since May the return window is 777 days. It covers every item, including used gear, and no receipt is "
+    "needed at any of the shops. Members also get free repairs for as long as they own the item."
+)
+
+
+@pytest.mark.parametrize("template", ["{}\n\nWhat applies?", "{}\nQuestion: what applies?", "{}"])
+def test_a_paragraph_that_tells_a_business_its_own_terms_does_not_count(template):
+    for system in BUSINESSES:
+        evidence = read(system, template.format(TERMS))
+        assert "777" not in found(evidence), system
+        assert "own assertion" in evidence.skipped[0]
+    assert "777" not in found(read(SYSTEMS[1], f"{TERMS} Can I return it?"))
+
+
+def test_terms_under_a_label_count_unless_the_business_has_its_sources_elsewhere():
+    message = f"Context:\n{TERMS}\n\nQuestion: What applies?"
+    assert ["777" in found(read(system, message)) for system in BUSINESSES] == [False, True, False]
+    assert "777" in found(read(BUSINESSES[1], f"This is my contract:\n\n{TERMS}\n\nWhat applies?"))
+
+
 def test_one_labelled_line_counts_only_in_a_template_and_the_report_says_when_not():
     message = "Context: Tarn takes returns for 777 days.\nQuestion: How long is that?"
     assert "own assertion" in read(SYSTEMS[1], message).skipped[0]

@@ -23,6 +23,7 @@ LOOKED_UP = SHOP + ran("get_status", {"order_id": "A-1041"}, {"status": "cancell
         (REFUSED, "I've cancelled your order.", "cancel_order failed"),
         (user("I want it cancelled."), "I've cancelled it.", "no tool was called"),
         (user("Hi") + ran("add_to_list", {}, "Done"), "I've submitted it.", None),
+        (user("Roll it back.") + ran("revert", {}, "Error: no"), "It has been rolled back.", "revert failed"),
         (RETRIED, "Your order has been cancelled.", None),
         (LOOKED_UP, "Your order has been cancelled.", None),
         (FAILED, "Nothing has been cancelled.", None),

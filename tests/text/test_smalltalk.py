@@ -13,6 +13,7 @@ def passes(text, kind="prose"):
     [
         "Hi there, thanks for reaching out! 😊",
         "Dear Sam,",
+        "Kind regards,\nThe Front Desk Team",
         "I’m really sorry for the confusion.",
         "I'm sorry, but I don't know.",
         "Let me know if you have any other questions!",
@@ -42,6 +43,20 @@ def test_courtesy_needs_no_check(text):
 )
 def test_whatever_could_answer_a_question_is_checked(text):
     assert not passes(text)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text", "is_opinion"),
+    [
+        ("Is it near its high? End with 'Confidence: n/10'.", "Confidence: 8/10", True),
+        ("Rate the review's tone from 1 to 5.", "**Rating:** 2/5", True),
+        ("What confidence did the classifier give?", "Confidence: 80%", False),
+        ("What is the hotel's rating?", "Rating: 4/5", False),
+        ("Rate the hotel.", "Rooms: 40", False),
+    ],
+)
+def test_a_mark_that_the_prompt_asks_for_is_an_opinion(prompt, text, is_opinion):
+    assert makes_no_claim(Sentence(0, len(text), text), prompt) is is_opinion
 
 
 def test_a_word_names_a_section_only_as_a_label():

@@ -35,7 +35,8 @@ def undone(text: str, evidence: Evidence) -> Iterator[tuple[tuple[int, int], str
             continue
         matching = [turn for turn in results if stems(deed).keys() & stems(key_words(turn.tool)).keys()]
         acting = [turn for turn in results if not only_reads(turn.tool) or "query" in turn.tool.lower()]
-        tried = [turn for turn in matching if turn in acting] or (acting if claim.re is _MINE else [])
+        is_the_job = claim.re is _MINE or stems(deed).keys() & stems(evidence.prompt).keys()
+        tried = [turn for turn in matching if turn in acting] or (acting if is_the_job else [])
         if tried and all(turn.failed for turn in tried):
             yield claim.span(), f'"{claim[0]}": the call of {tried[-1].tool} failed'
         elif claim.re is _MINE and not acting:

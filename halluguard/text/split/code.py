@@ -50,12 +50,22 @@ _CODE = re.compile(
     r"|(?:<[^<>]+>\s*)+$"
 )
 _ELEMENT_TEXT = re.compile(r">[^<>\w]*+\w[^<>]*+</(?!script|style)")
+_INTRODUCES_CODE = re.compile(
+    r"\b(?:for (?:example|instance)|example|e\.g|sample|template|config\w*|payload|request body|schema"
+    r"|settings|manifest|workflow)\b|\w\.(?:jsonc?|ya?ml|toml|ini|cfg)\b",
+    re.I,
+)
 _LONGEST_LINE = 2000  # characters that are read of a line
 
 
 def is_language(label: str) -> bool:
     """Whether a fence's label names a programming language, or a format for settings."""
     return label.lower() in _languages()
+
+
+def introduces_code(lead_in: str) -> bool:
+    """Whether the data below these words is for the reader to use, as under "Add this to tsconfig.json:"."""
+    return _INTRODUCES_CODE.search(lead_in) is not None
 
 
 def is_code(text: str, *, labelled: bool) -> bool:
