@@ -159,7 +159,7 @@ class Guard:
             raise InputError(
                 '`rows` must be a list of mappings, such as [{"response": ..., "context": ...}].'
             )
-        policy = replace(self._policy, on_flag="drop") if self.on_flag == "raise" else self._policy
+        policy = _never_raising(self._policy)
         numbered, reports, model = enumerate(rows), [], _optional(generator)
         while window := dict(islice(numbered, ANSWERS_AT_ONCE)):
             loops = {
@@ -196,7 +196,7 @@ class Guard:
         inputs = Inputs(
             context, prompt, messages, True, _optional(generator), Structure(Schema.read(described))
         )
-        return run_alone(Loop.over_value(self._policy, inputs, as_json(value, "`value`")))
+        return run_alone(*Loop.over_values(self._policy, [(inputs, as_json(value, "`value`"))]))
 
     def check_call(
         self,
@@ -213,12 +213,26 @@ class Guard:
 
         If the report is not `ok`, give the model `halluguard.structured.tool_error(report)` as the result.
         """
-        if not isinstance(name, str):
-            raise InputError(f"`name` is of type {type(name).__name__}. Pass the tool's name as a string.")
-        inputs = Inputs(
-            context, prompt, messages, True, _optional(generator), Structure(Schema.read(schema), name)
-        )
-        return run_alone(Loop.over_value(self._policy, inputs, as_json(arguments or {}, "`arguments`")))
+        inputs = Inputs(context, prompt, messages, True, _optional(generator))
+        return run_alone(*Loop.over_values(self._policy, [_call(inputs, name, arguments, schema)]))
+
+    def check_calls(
+        self,
+        calls: Iterable[tuple[str, Any]],
+        *,
+        messages: Sequence[Any] | None = None,
+        context: object = None,
+        prompt: str | None = None,
+        schemas: Mapping[str, Any] | None = None,
+        generator: object = None,
+    ) -> list[Report]:
+        """`check_call` for each name and arguments of one turn, with one review. `schemas` are by name.
+
+        No call can lose the others' reports, so `on_flag="raise"` acts as "drop".
+        """
+        inputs = Inputs(context, prompt, messages, True, _optional(generator))
+        values = [_call(inputs, name, arguments, (schemas or {}).get(name)) for name, arguments in calls]
+        return list(map(run_alone, Loop.over_values(_never_raising(self._policy), values)))
 
     def stream(
         self,
@@ -362,6 +376,17 @@ def _check_reviewer(reviewer: object) -> None:
 def _loop(policy: Policy, inputs: Inputs, whole: Chunk | None = None) -> Loop:
     rewriter = Rewriter(inputs.generator, policy.repair) if policy.rewrites else None
     return Loop.over(policy, inputs, whole, rewriter)
+
+
+def _call(inputs: Inputs, name: str, arguments: Any, schema: Any) -> tuple[Inputs, str]:
+    if not isinstance(name, str):
+        raise InputError(f"`name` is of type {type(name).__name__}. Pass the tool's name as a string.")
+    structure = Structure(Schema.read(schema), name)
+    return replace(inputs, structure=structure), as_json(arguments or {}, "`arguments`")
+
+
+def _never_raising(policy: Policy) -> Policy:
+    return replace(policy, on_flag="drop") if policy.on_flag == "raise" else policy
 
 
 def _optional(generator: object) -> Generator | None:

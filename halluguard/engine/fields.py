@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from halluguard.detectors.base import Score, Steps
 from halluguard.engine.editor import Editor, annotated
@@ -44,6 +45,14 @@ class _Item:
 _Judged = dict[Field, list[_Item]]
 
 
+class _Value(NamedTuple):
+    """A JSON value whose fields have yet to be reviewed."""
+
+    judged: _Judged
+    start: int  # in its answer
+    shown: str  # to the reviewer
+
+
 class FieldJudge:
     """Judges the JSON values of one answer. The detector is started only when a field needs it."""
 
@@ -51,6 +60,17 @@ class FieldJudge:
         self.judge, self._on_flag, self._meter = judge, on_flag, meter
         self._schema, self._tool = structure.schema, structure.tool
         self._started_on: Evidence | None = None
+        self._ready: dict[tuple[int, str], _Judged] = {}  # by a value's start and text
+
+    @staticmethod
+    def prepare(blocks: Iterable[tuple["FieldJudge", Sentence]], review: Review) -> Steps[None]:
+        """Judge values ahead of their `verdicts`, so that they share one review."""
+        values = []
+        for judge, block in blocks:
+            if (key := (block.start, block.text)) not in judge._ready:
+                values.append((yield from judge._scored(block, review.evidence)))
+                judge._ready[key] = values[-1].judged
+        yield from _review(values, review)
 
     def verdicts(
         self, block: Sentence, review: Review, ask_again: AskAgain | None
@@ -70,19 +90,21 @@ class FieldJudge:
         return whole, tuple(item.verdict for items in judged.values() for item in items if item.verdict)
 
     def _judged(self, block: Sentence, review: Review) -> Steps[_Judged]:
-        evidence, fields = review.evidence, read_fields(block.text, self._schema)
+        yield from self.prepare([(self, block)], review)
+        return self._ready.pop((block.start, block.text))
+
+    def _scored(self, block: Sentence, evidence: Evidence) -> Steps[_Value]:
+        fields = read_fields(block.text, self._schema)
         tool = tool_called(block, fields) if self._tool is None else self._tool
         sources = Sources(evidence, None if tool is None else self._schema)
         rules = Extraction(fields, sources) if tool is None else Arguments(tool, fields, sources)
         judged = {field: _items(block, field, rules.rule(field), sources) for field in fields}
-        every = [item for items in judged.values() for item in items]
-        if asked := [item for item in every if item.question]:
+        if asked := [item for items in judged.values() for item in items if item.question]:
             self._start(evidence, is_call=tool is not None)
             yield from self._meter.watch(self._score(asked, len(evidence.passages)))
         shown = block.text if tool is None else f"A call of the tool {tool}, not yet run: {block.text}"
         shown += f"\n\nIts schema: {self._schema.text}" if self._schema.root else ""
-        yield from _review([item for item in every if _is_doubtful(item, review)], review, shown, block.start)
-        return judged
+        return _Value(judged, block.start, shown)
 
     def _start(self, evidence: Evidence, *, is_call: bool) -> None:
         """The user's words are a source for a call, and for an output that has no other."""
@@ -223,13 +245,21 @@ def _is_doubtful(item: _Item, review: Review) -> bool:
     return item.verdict is not None and not item.ruling.final and review.doubts(item.verdict, score)
 
 
-def _review(items: Sequence[_Item], review: Review, shown: str, start: int) -> Steps[None]:
-    """The reviewer is `shown` the value alone, which stands at `start` in the answer."""
-    verdicts = [item.verdict for item in items if item.verdict]
-    moved = [replace(verdict, start=verdict.start - start, end=verdict.end - start) for verdict in verdicts]
-    opinions = (yield from review.opinions(moved, shown)) if items else []
-    for item, verdict, opinion in zip(items, verdicts, opinions, strict=True):
-        item.verdict = replace(review.applied(verdict, opinion), rewrites=())
+def _review(values: Sequence[_Value], review: Review) -> Steps[None]:
+    """The reviewer is shown the values alone. Two may have the same path, so several are numbered."""
+    doubted, shown = list[tuple[_Item, Verdict]](), ""
+    for number, value in enumerate(values, 1):
+        label = f"Value {number}: " if len(values) > 1 else ""
+        shown += "\n\n" * bool(shown) + label
+        for item in (item for items in value.judged.values() for item in items):
+            if (verdict := item.verdict) and _is_doubtful(item, review):
+                start, end = (len(shown) + place - value.start for place in (verdict.start, verdict.end))
+                doubted.append((item, replace(verdict, start=start, end=end, path=f"{label}{verdict.path}")))
+        shown += value.shown
+    opinions = (yield from review.opinions([moved for _, moved in doubted], shown)) if doubted else []
+    for (item, _), opinion in zip(doubted, opinions, strict=True):
+        assert item.verdict
+        item.verdict = replace(review.applied(item.verdict, opinion), rewrites=())
 
 
 def _faults(items: Iterable[_Item]) -> list[Verdict]:

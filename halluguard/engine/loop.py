@@ -1,11 +1,13 @@
 """The loop over one answer: it reads the text, splits it, and hands the pieces to the pipeline."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Self
 
 from halluguard import tracing
 from halluguard.engine.events import Read, Run
+from halluguard.engine.fields import FieldJudge
 from halluguard.engine.inputs import Inputs
 from halluguard.engine.pipeline import Pipeline, RewriteStep
 from halluguard.engine.tokens import Tokens
@@ -36,11 +38,14 @@ class Loop:
         return cls("check" if whole else "stream", pipeline, lambda: _read(pipeline, whole))
 
     @classmethod
-    def over_value(cls, policy: Policy, inputs: Inputs, text: str) -> Self:
-        """The loop over one JSON value: structured output, or the arguments of a call."""
-        limit_length(len(text))
-        pipeline = Pipeline(policy, inputs, None, text)
-        return cls("check", pipeline, lambda: _read_value(pipeline, text))
+    def over_values(cls, policy: Policy, values: Sequence[tuple[Inputs, str]]) -> list[Self]:
+        """A loop for each JSON value or call. They have the same evidence, and the first judges them all."""
+        limit_length(max((len(text) for _, text in values), default=0))
+        blocks = {
+            Pipeline(policy, inputs, None, text): Sentence(0, len(text), text, "verbatim", block="json")
+            for inputs, text in values
+        }
+        return [cls("check", pipeline, partial(_read_value, pipeline, blocks)) for pipeline in blocks]
 
     def run(self) -> Run:
         started, pipeline = time.time_ns(), self.pipeline
@@ -82,9 +87,12 @@ def _read(pipeline: Pipeline, whole: Chunk | None) -> Run:
     yield from pipeline.handle(split(whole or Chunk(""), last=True))
 
 
-def _read_value(pipeline: Pipeline, text: str) -> Run:
-    pipeline.judge.identify(pipeline.evidence)
-    yield from pipeline.handle([Piece("", Sentence(0, len(text), text, "verbatim", block="json"), Place(0))])
+def _read_value(pipeline: Pipeline, blocks: Mapping[Pipeline, Sentence]) -> Run:
+    if pipeline is next(iter(blocks)):
+        for each in blocks:
+            each.judge.identify(pipeline.evidence)
+        yield from FieldJudge.prepare(((p.fields, block) for p, block in blocks.items()), pipeline.review)
+    yield from pipeline.handle([Piece("", blocks[pipeline], Place(0))])
 
 
 def limit_length(length: int) -> None:

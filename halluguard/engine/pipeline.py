@@ -62,7 +62,7 @@ class Pipeline:
         judge = self.judge if inputs.structure else Judge(policy, inputs.generator, policy.detector.max_batch)
         self.meter = Meter(max_calls)
         structure = inputs.structure or Structure(Schema.read(inputs.schema))
-        self._fields = FieldJudge(judge, policy.on_flag, structure, self.meter)
+        self.fields = FieldJudge(judge, policy.on_flag, structure, self.meter)
         self.ledger = Ledger()
         self.evidence = Evidence()
         self.stopped: Stop | None = None
@@ -97,6 +97,7 @@ class Pipeline:
 
     def handle(self, pieces: Sequence[Piece]) -> Run:
         """Judge pieces that nobody can send back. Release them, or keep them waiting for a review."""
+        yield from FieldJudge.prepare(((self.fields, b) for b in map(self._value, pieces) if b), self.review)
         self.judge.expect(piece.sentence for piece in pieces if piece.sentence)
         for piece in pieces:
             scored = yield from self.score(piece)
@@ -116,10 +117,9 @@ class Pipeline:
         if not piece.sentence:
             return Scored(piece)
         verdict, score = yield from self.meter.watch(self.judge.verdict(piece.sentence))
-        if piece.sentence.block == "json" and (self.inputs.schema is not None or not is_snippet(piece)):
-            block = replace(piece.sentence, lead_in=piece.place.lead_in)
+        if block := self._value(piece):
             ask_again = self._rewriter.ask_again if self._rewriter and self.policy.rewrites else None
-            verdict, fields = yield from self._fields.verdicts(block, self.review, ask_again)
+            verdict, fields = yield from self.fields.verdicts(block, self.review, ask_again)
             return Scored(piece, verdict, fields=fields)
         question = self.evidence.prompt[-_QUESTION_CHARACTERS:]
         if verdict.ok and (data := stated_data(piece.sentence.text, piece.place.lead_in, question)):
@@ -205,12 +205,19 @@ class Pipeline:
             self.judge.identity,
             self.judge.threshold,
             self._abstained,
-            self.judge.error or self._fields.judge.error or (None if self._finished else _UNFINISHED),
+            self.judge.error or self.fields.judge.error or (None if self._finished else _UNFINISHED),
             self._whole or self.ledger.answer,
             self.stopped,
             self.meter.usage,
             (*self.evidence.skipped, *self._notes),
         )
+
+    def _value(self, piece: Piece) -> Sentence | None:
+        """The piece's JSON, if that is data."""
+        block = piece.sentence
+        if block and block.block == "json" and (self.inputs.schema is not None or not is_snippet(piece)):
+            return replace(block, lead_in=piece.place.lead_in)
+        return None
 
     def _apply(self, edits: Iterable[Edit]) -> Run:
         for edit in edits:

@@ -1,7 +1,7 @@
 """Checking the JSON in one reply: its structured output, and the arguments of its tool calls."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,13 +10,11 @@ from halluguard.hooks.calls import Call, as_data, retries, swapped
 from halluguard.hooks.options import tool_named
 from halluguard.hooks.reports import joined, total
 from halluguard.hooks.settings import Hook
-from halluguard.models.generators.base import in_threads
 from halluguard.report import Report, Usage
 from halluguard.structured import retry_request, tool_error
 from halluguard.text.split.splitter import split
 
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
-_CALLS_AT_ONCE = 8  # each may wait for a review
 
 
 @dataclass(slots=True)
@@ -30,7 +28,7 @@ class _Output:
 
 
 class Values:
-    """The state of one reply. `inputs` are the keywords that `check_data` and `check_call` share."""
+    """The state of one reply. `inputs` are the keywords that `check_data` and `check_calls` share."""
 
     def __init__(self, hook: Hook, inputs: Mapping[str, Any]) -> None:
         self._hook, self._inputs = hook, inputs
@@ -86,13 +84,11 @@ class Values:
 
     def check_calls(self, calls: Iterable[Call], options: Mapping[str, Any]) -> None:
         """Arguments that are no JSON are left to the framework, which cannot run such a call."""
-
-        def check(call: Call) -> Report:
-            schema = tool_named(call.name, options)
-            return self._report(self._hook.guard.check_call, call.name, call.arguments, schema=schema)
-
         calls = [call for call in calls if call.name not in self._hook.exempt and as_data(call.arguments)]
-        for call, report in zip(calls, in_threads(check, calls, _CALLS_AT_ONCE), strict=True):
+        named = [(call.name, call.arguments) for call in calls]
+        schemas = {name: tool_named(name, options) for name, _ in named}
+        reports = self._hook.guard.check_calls(named, schemas=schemas, **self._inputs) if calls else []
+        for call, report in zip(calls, reports, strict=True):
             if not report.text:
                 self.refusals[call.id] = tool_error(report)
                 if self._hook.on_refusal:
@@ -115,12 +111,9 @@ class Values:
         return report
 
     def _data(self, value: Any, schema: Any) -> Report:
-        return self._report(self._hook.guard.check_data, value, schema=schema)
-
-    def _report(self, check: Callable[..., Report], *args: Any, schema: Any) -> Report:
         """An error waits until the application has been told of the whole reply."""
         try:
-            return check(*args, schema=schema, **self._inputs)
+            return self._hook.guard.check_data(value, schema=schema, **self._inputs)
         except HallucinationError as error:
             return error.report
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.utils._merge import merge_lists
 
 from halluguard import InputError
@@ -66,9 +67,12 @@ class MessageExchange(Exchange[T]):
             else:
                 self._others += 1
                 yield Other(("content", [block]), kind)
-        if chunk.tool_call_chunks:
-            self._calls.setdefault(self.attempt, []).extend(chunk.tool_call_chunks)
         calls = {k: v for k, v in chunk.additional_kwargs.items() if v and _CALL_FIELD.search(k)}
+        if chunk.tool_call_chunks:  # Gemini repeats its call as a `function_call`
+            self._calls.setdefault(self.attempt, []).extend(chunk.tool_call_chunks)
+        elif legacy := calls.get("function_call"):
+            piece = tool_call_chunk(name=legacy.get("name"), args=legacy.get("arguments"), index=-1)
+            self._calls.setdefault(self.attempt, []).append(piece)
         if chunk.tool_call_chunks or calls.get("function_call"):
             yield Other(("tool_call_chunks", chunk.tool_call_chunks), TOOL_CALL)
         if calls:

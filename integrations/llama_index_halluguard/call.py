@@ -117,11 +117,13 @@ class ModelCall(hooks.Exchange[Reply]):
         llm, reply = self.model.llm, self._newest
         if self._steps:
             return self._steps.calls()
-        if not (isinstance(llm, FunctionCallingLLM) and isinstance(reply, ChatResponse)):
+        if not (isinstance(reply, ChatResponse) and self.calls_tool()):
             return []
-        found = (
-            llm.get_tool_calls_from_response(reply, error_on_no_tool_call=False) if self.calls_tool() else []
-        )
+        found = []
+        if isinstance(llm, FunctionCallingLLM):
+            found = llm.get_tool_calls_from_response(reply, error_on_no_tool_call=False)
+        if not found and (legacy := dict(reply.message.additional_kwargs.get("function_call") or ())):
+            return [Call("0", legacy.get("name") or "", legacy.get("arguments"))]
         return [Call(str(number), call.tool_name, call.tool_kwargs) for number, call in enumerate(found)]
 
     def release(self, parts: list[Released]) -> Reply:

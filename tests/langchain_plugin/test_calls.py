@@ -207,6 +207,19 @@ def test_a_guarded_model_leaves_the_call_in_its_reply_and_says_that_it_must_not_
 
 
 @every_way
+@pytest.mark.parametrize("arguments", [RIGHT, INVENTED])
+def test_a_legacy_function_call_is_checked_too(run, arguments):
+    text = json.dumps(arguments)
+    pieces = [{"name": "refund", "arguments": text[:9]}, {"name": "", "arguments": text[9:]}]
+    script = [AIMessageChunk("", additional_kwargs={"function_call": piece}) for piece in pieces]
+    reply = run(guarded(script), ASK["messages"])
+    assert reply.additional_kwargs["function_call"] == {"name": "refund", "arguments": text}
+    assert list(reply.response_metadata["halluguard"].get("refusals", ())) == ["refund"] * (
+        arguments != RIGHT
+    )
+
+
+@every_way
 def test_the_callback_and_the_parser_report_a_call(run):
     reports, llm = [], Scripted(script=list(calling(INVENTED)))
     options = {"guard": guarded().guard, "on_report": reports.append}

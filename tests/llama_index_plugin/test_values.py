@@ -6,7 +6,7 @@ import pytest
 from llama_index.core import PromptTemplate
 from llama_index.core.agent import AgentWorkflow, FunctionAgent, ReActAgent, ToolCallResult
 from llama_index.core.callbacks import CallbackManager, CBEventType, LlamaDebugHandler
-from llama_index.core.llms import ChatMessage
+from llama_index.core.llms import ChatMessage, ChatResponse
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.program import FunctionCallingProgram, LLMTextCompletionProgram
 from llama_index.core.tools import FunctionTool
@@ -24,6 +24,16 @@ ASKED = "Please refund order A-1042."
 
 def guarded(llm, on_flag="drop", **options):
     return GuardedLLM(llm, guard=quoting_guard(on_flag=on_flag), **options)
+
+
+def test_a_legacy_function_call_is_checked_too():
+    class Legacy(ScriptedLLM):
+        def _parts(self, messages, kwargs):
+            fields = {"function_call": {"name": "refund", "arguments": '{"order_id": "A-1024"}'}}
+            yield ChatResponse(message=ChatMessage(role="assistant", additional_kwargs=fields), delta="")
+
+    with pytest.raises(HallucinationError, match="/order_id"):
+        guarded(Legacy(""), "raise").chat([ChatMessage(role="user", content=ASKED)])
 
 
 class Shop:

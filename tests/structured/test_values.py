@@ -108,6 +108,25 @@ def test_one_review_decides_the_claims_and_sees_no_decision():
     assert [len(items) for items in reviewer.reviewed] == [4]
 
 
+def test_the_values_of_one_answer_share_a_review():
+    reviewer = ScriptedReviewer('"days": 40')
+    answer = 'First: {"dose_mg": 40, "days": 30}\n\nSecond: {"dose_mg": 40, "days": 40}'
+    report = guard(reviewer=reviewer).check(answer, context=NOTE)
+    assert report.text == answer.replace('"days": 40', '"days": null')
+    assert [len(items) for items in reviewer.reviewed] == [4]
+
+
+@pytest.mark.parametrize("on_flag", ["drop", "block", "raise"])
+def test_the_calls_of_one_turn_share_a_review_and_keep_their_own_reports(on_flag):
+    reviewer = ScriptedReviewer("219")
+    calls = [("refund", REFUND | {"amount": 147.5}), ("refund", REFUND), ("get", {"order_id": "A-1077"})]
+    reports = guard(reviewer=reviewer, on_flag=on_flag).check_calls(calls, messages=SHOP)
+    assert [(faults(r), bool(r.text)) for r in reports] == [([], True), (["/amount"], False), ([], True)]
+    assert reviewer.reviewed == [['"amount": 147.5', '"amount": 219']]
+    assert sum(report.usage.reviews for report in reports) == 1
+    assert guard().check_calls([], messages=SHOP) == []
+
+
 def test_no_reviewer_can_clear_an_identifier_that_nobody_gave():
     reviewer = ScriptedReviewer()
     assert not guard(reviewer=reviewer).check_call("cancel", {"order_id": "B-9999"}, messages=SHOP).ok
