@@ -48,14 +48,17 @@ def read_document(data: bytes, name: str, media_type: str = "") -> Document:
 
 
 def decode(data: bytes, name: str) -> str:
-    """UTF-8, without its byte-order mark and with plain line ends."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    """Text in any encoding that Windows or Excel saves, with plain line ends."""
+    text = as_unicode(data)
     if "\0" in text:
-        raise InputError(f"{name} is in UTF-16, or is not text. Save it as UTF-8.")
+        raise InputError(f"{name} is not text, or is UTF-16 with no byte-order mark. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def as_unicode(data: bytes) -> str:
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def _pdf(data: bytes) -> Document:

@@ -21,7 +21,7 @@ _log = logging.getLogger("halluguard")
 
 
 def read_text(path: Source) -> str:
-    """A UTF-8 file, without its byte-order mark and with plain line ends. `-` is standard input."""
+    """A text file, with plain line ends. `-` is standard input."""
     return decode(read_bytes(path), str(path))
 
 

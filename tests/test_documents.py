@@ -152,3 +152,12 @@ def test_html_as_context_keeps_its_offsets_and_loses_what_is_unseen():
 )
 def test_text_that_only_mentions_markup_is_kept(text):
     assert read_evidence(text).passages[0].text == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["prices.txt", "prices.csv"])
+def test_text_is_read_as_windows_saves_it(name, encoding):
+    text = "item;price\r\nCafé;£4\r\n"
+    assert documents.read_document(text.encode(encoding), name) == documents.read_document(
+        text.encode(), name
+    )

@@ -224,12 +224,8 @@ class Editor:
                 text = self._write_hole(entry, marked, fallback if entry is place else "")
             elif entry.fate == "show" or not holes:
                 text, self._marked = self._page.write(entry.piece), None
-            elif any(self._is_emptied([frame]) for frame in entry.framing.around):
-                text = (
-                    self._write_hole(entry, False, "")
-                    if entry.piece.margin
-                    else self._page.write(entry.piece)
-                )
+            elif entry.piece.margin and any(self._is_emptied([frame]) for frame in entry.framing.around):
+                text = self._write_hole(entry, False, "")
             elif RULE.fullmatch(entry.piece.margin):
                 text = (self._page.write_rule if i < last_shown else self._page.skip)(entry.piece)
             else:
@@ -273,9 +269,7 @@ class Editor:
                 return bool(shown_next and (piece.fragment or exposed))
         if not line_is_gone:
             return piece.fragment or (piece.role != "text" and place.line in self._alive)
-        if (
-            place.line in self._alive
-        ):  # its children would lose their meaning, or come to sit under something else
+        if place.line in self._alive:  # its children would seem to sit under something else
             return True
         if place.steps is not None:
             return place.steps in self._alive

@@ -44,13 +44,7 @@ class Frames:
 
     def add(self, piece: Piece) -> Framing:
         before, sentence = tuple(self._open), piece.sentence
-        text = (
-            sentence.text
-            if sentence
-            else piece.margin.strip("> \t")
-            if "<" not in piece.margin
-            else piece.margin
-        )
+        text = sentence.text if sentence else piece.margin.lstrip("> \t").rstrip()
         if sentence and sentence.block:
             return Framing(before)
         if not sentence and (piece.closes is not None or Fence.of(text) or text in (*_FORMULAS, "\\]")):
@@ -80,9 +74,8 @@ class Frames:
         is_text = tag.string[: tag.start()][-1:].isalnum() or _MENTIONED.match(tag.string, tag.end())
         if tag["empty"] or name in _VOID or (is_text and name not in SERIES | MEMBERS):
             return None
-        if (
-            self._open and self._open[-1].name == name and name in {"p", *MEMBERS}
-        ):  # HTML lets these go unclosed
+        may_go_unclosed = name == "p" or name in MEMBERS
+        if may_go_unclosed and self._open and self._open[-1].name == name:
             self._open.pop()
         return self._push(name)
 

@@ -167,8 +167,7 @@ class Judge:
         return Score(None, reason)
 
     def _reads(self, block: Sentence) -> bool:
-        is_code = getattr(block, "block", None) == "code"
-        return is_code and self._policy.detector.reads_code and not self._lacks_evidence
+        return block.block == "code" and self._policy.detector.reads_code and not self._lacks_evidence
 
     def _is_foreign(self, sentence: Sentence) -> bool:
         prompt, sources = self._evidence.prompt, (passage.text for passage in self._evidence.passages)

@@ -36,6 +36,7 @@ _YOURS = re.compile(
 )
 _INVOLVED = re.compile(r"\b(?:I|[Mm]y|[Yy]our?)\b")
 _HEARSAY = re.compile(r"\btold (?:me|us)\b|\bw(?:as|ere) told\b")
+_HEADS_TERMS = re.compile(r"\W*(?:policy|terms|rules|facts?)\W*", re.I)  # no template labels its sources so
 _SEEKS_ASSENT = re.compile(r"\bconfirm|\b(?:right|correct|true|so|yes)\?", re.I)
 _BUSINESS = re.compile(
     r"\b(?:[Cc]ustomers?|[Ss]upport|guests?|members|chatbot|desk|orders|bookings|tools)\b|\b[A-Z]\w+['’]s "
@@ -111,7 +112,7 @@ class Handover:
         is_users_copy = is_personal(parts.lead) and _is_pointed_at(parts) and not _YOURS.search(parts.lead)
         if parts.templated or self._expects_texts or is_users_copy or not states_terms(parts.documents):
             return False
-        if parts.framed:
+        if parts.framed and not _HEADS_TERMS.fullmatch(parts.lead):
             return self._is_business and self._has_sources
         return self._is_wary or ("\n" not in message and any(map(asks, sentences(message))))
 

@@ -14,9 +14,7 @@ from halluguard.evidence.results import about_call, read_result
 
 Role = Literal["system", "user", "assistant", "call", "tool", "document", "unread"]
 
-_LEAST_CUT = (
-    20  # characters; a shorter result that is not JSON, such as "ok", may be part of the user's own words
-)
+_LEAST_CUT = 20  # characters; a shorter result, such as "ok", may be part of the user's own words
 _BETWEEN_WORDS = re.compile(r"(?:\\[nrt]|[\W_])+")  # escapes too, as a template may print a list
 _LEFT_OUT = (
     "A statement in the user's message was not used as evidence: it reads as their own assertion, or the "

@@ -96,7 +96,7 @@ def states_terms(text: str) -> bool:
     """Whether it is one typed paragraph that mostly says what a business gives, allows or charges."""
     if len(text) > MAX_REMARK or "\n\n" in text or text.startswith(("{", "[", "|")):
         return False
-    parts = [part for part in sentences(text) if part.endswith(".")]
+    parts = [part for part in sentences(text) if part.endswith(".") and " " in part]
     return 2 * sum(_TERMS.search(part) is not None for part in parts) > len(parts)
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator
 from typing import Any
 
+from halluguard.documents import as_unicode
 from halluguard.files import MAX_TEXT
 from halluguard.rows.row import RowError
 
@@ -32,10 +33,8 @@ def json_lines(file: Any) -> Generator[str, None, None]:
 
 def saved_lines(file: Any, name: str) -> Generator[str, None, None]:
     """Each line of a file in any encoding that Excel or Windows saves."""
-    from bs4 import UnicodeDammit
-
     while block := file.read(MAX_TEXT) + file.readline(MAX_TEXT):
-        text = UnicodeDammit(block, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        text = as_unicode(block)
         if "\0" in text[:4]:
             raise RowError(name, _NOT_TEXT)
         yield from (line[0] for line in _LINE.finditer(text))

@@ -148,7 +148,9 @@ TERMS = (
 )
 
 
-@pytest.mark.parametrize("template", ["{}\n\nWhat applies?", "{}\nQuestion: what applies?", "{}"])
+@pytest.mark.parametrize(
+    "template", ["{}\n\nWhat applies?", "{}\nQuestion: what applies?", "Policy:\n{}", "{}"]
+)
 def test_a_paragraph_that_tells_a_business_its_own_terms_does_not_count(template):
     for system in BUSINESSES:
         evidence = read(system, template.format(TERMS))
