@@ -9,6 +9,7 @@ from random import Random
 from statistics import mean
 
 from halluguard import Guard
+from halluguard.evidence.index import cut_once
 from halluguard.models.embedder import embedder
 from halluguard.rows import Row, read_rows
 
@@ -28,6 +29,7 @@ def shuffled(file: str) -> list[Row]:
 
 def seconds(work: Callable[[], object]) -> float:
     embedder().vector.cache_clear()  # no passage has been seen before
+    cut_once.cache_clear()
     start = time.perf_counter()
     work()
     return time.perf_counter() - start

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from halluguard.text.words import stems
 MAX_CHARACTERS = 20_000_000
 
 _CANDIDATES = 40
+_EMBEDDED_WHOLE = 120  # snippets
+_FOUND_BY_WORDS = 0.4  # the share of a claim's words in one snippet
 _MOST_SNIPPETS = 8
 _VALUE_WEIGHT = 4.0  # as much as a fairly rare word
 _HEAD_CHARACTERS = 160  # of metadata or a title
@@ -31,6 +34,7 @@ _LONG_TABLE = 100  # rows; those of a longer table are found by their words alon
 _BIBLIOGRAPHY = re.compile(r"^[#* \t]*+(?:references|bibliography|works cited)[*: \t]*+\r?$", re.I | re.M)
 _CITED = "Title of another work, which is only cited"
 _CITED_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
+_REMEMBERED, _REMEMBERED_CHARACTERS = 128, 30_000  # passages, and the longest
 _NONE = np.array([], dtype=int)
 
 Embed = Callable[[Sequence[str]], np.ndarray]
@@ -67,8 +71,11 @@ class Index:
         self.long_rows = {
             n for n, s in enumerate(self.snippets) if s.table and len(s.table.rows) > _LONG_TABLE
         }
-        self._embedded = [n for n in range(len(self.snippets)) if n not in self.long_rows]
-        self._vectors = embed([f"{self.snippets[n].label} {self.snippets[n].text}" for n in self._embedded])
+        self._readable = np.array(
+            [n for n in range(len(self.snippets)) if n not in self.long_rows], dtype=int
+        )
+        is_short = len(self._readable) <= _EMBEDDED_WHOLE
+        self._vectors = self._vectors_of(self._readable) if is_short else None
         self.bibliography = {n for n, snippet in enumerate(self.snippets) if snippet.label == _CITED}
         self.invented = self._ungrounded(stems(prompt))
 
@@ -83,7 +90,7 @@ class Index:
         return {n for n, value in values.items() if len(value) > 60 or not all(map(is_given, stems(value)))}
 
     def _add(self, number: int, passage: Passage) -> None:
-        body = [] if passage.blank else _body(passage)
+        body = [] if passage.blank else _body(passage.text, str(passage.metadata.get("arguments", "")))
         about, arguments = _metadata_snippets(passage)
         if arguments or "tool" in passage.metadata:  # or it reads as one more argument
             body = [replace(snippet, label=f"result {snippet.label}".strip()) for snippet in body]
@@ -131,13 +138,11 @@ class Index:
             return []
         wanted, nearby = self._holders(claim), self._holders(around)
         wanted += [(_VALUE_WEIGHT, np.array(sorted(holders), dtype=int)) for holders in values]
-        # Not `@`: on long evidence that wakes BLAS's threads, which then spin on the checker's cores.
         overlap = self._share(wanted)
-        meaning = 0.7 * overlap
-        meaning[self._embedded] = np.einsum("ij,j", self._vectors, self._embed([claim])[0])
-        merit = 0.3 * overlap + 0.7 * meaning + 0.25 * self._share(nearby)
+        merit = 0.3 * overlap + 0.25 * self._share(nearby)
         merit += 0.3 * self._passage_share(wanted + nearby) + 0.3 * self._passage_share(self._holders(topic))
         merit[list(hidden)] = -np.inf
+        merit += 0.7 * self._meaning(claim, overlap, merit, thorough)
 
         candidates = np.argsort(-(merit + overlap), kind="stable")[
             : min(_CANDIDATES, len(merit) - len(hidden))
@@ -174,6 +179,22 @@ class Index:
                 budget = min(budget, max(spent, _ENOUGH_CHARACTERS))
             merit[abs(candidates - number) == 1] += 0.05
         return chosen
+
+    def _meaning(self, claim: str, overlap: np.ndarray, merit: np.ndarray, thorough: bool) -> np.ndarray:
+        """How near each snippet is in meaning. Long evidence is embedded whole only where words fail."""
+        numbers = self._readable
+        if len(numbers) <= _EMBEDDED_WHOLE or thorough or overlap.max() < _FOUND_BY_WORDS:
+            vectors = self._vectors = self._vectors_of(numbers) if self._vectors is None else self._vectors
+        else:
+            numbers = numbers[np.argsort(-(merit + overlap)[numbers], kind="stable")[:_CANDIDATES]]
+            vectors = self._vectors_of(numbers)
+        meaning = 0.7 * overlap
+        # Not `@`: on long evidence that wakes BLAS's threads, which then spin on the checker's cores.
+        meaning[numbers] = np.einsum("ij,j", vectors, self._embed([claim])[0])
+        return meaning
+
+    def _vectors_of(self, numbers: np.ndarray) -> np.ndarray:
+        return self._embed([f"{self.snippets[n].label} {self.snippets[n].text}" for n in numbers])
 
     def _holders(self, text: str) -> list[Wanted]:
         return [(weight, self._postings.get(stem, _NONE)) for stem, weight in stems(text).items()]
@@ -220,15 +241,23 @@ def _shares(wanted: Sequence[Wanted]) -> np.ndarray:
     return weights / max(weights.sum(), 1.0)
 
 
-def _body(passage: Passage) -> list[Snippet]:
+def _body(text: str, query: str) -> list[Snippet]:
+    """A system prompt or a popular passage comes back with every answer, so recent ones are cut only once."""
+    return (cut_once if len(text) + len(query) <= _REMEMBERED_CHARACTERS else _cut)(text, query)
+
+
+def _cut(text: str, query: str) -> list[Snippet]:
     """A bibliography's titles name other works, and are not what this passage says."""
-    snippets = passage_snippets(passage.text, str(passage.metadata.get("arguments", "")))
-    heading = _BIBLIOGRAPHY.search(passage.text)
-    if heading and _CITED_YEAR.search(passage.text, heading.end(), heading.end() + 400):
-        blank_line = passage.text.find("\n\n\n", heading.end() + 3)
-        end = len(passage.text) if blank_line < 0 else blank_line
+    snippets = passage_snippets(text, query)
+    heading = _BIBLIOGRAPHY.search(text)
+    if heading and _CITED_YEAR.search(text, heading.end(), heading.end() + 400):
+        blank_line = text.find("\n\n\n", heading.end() + 3)
+        end = len(text) if blank_line < 0 else blank_line
         return [replace(s, label=_CITED) if heading.end() <= s.start < end else s for s in snippets]
     return snippets
+
+
+cut_once = lru_cache(_REMEMBERED)(_cut)
 
 
 def _metadata_snippets(passage: Passage) -> tuple[list[Snippet], list[Snippet]]:

@@ -104,3 +104,18 @@ def test_a_huge_table_row_is_cut_and_none_of_it_is_lost():
     found = prose_snippets("| Notes |\n|---|\n| " + "word " * 1500 + "last |")
     assert max(len(s.text) for s in found) <= 1200
     assert " ".join(s.text for s in found).count("word") == 1500 and "last" in found[-1].text
+
+
+def test_long_evidence_is_embedded_whole_only_for_a_claim_that_its_words_do_not_find(embed):
+    seen = set()
+
+    def counting(texts):
+        seen.update(texts)
+        return embed(texts)
+
+    lines = [f"Locker {number} holds spare fuses." for number in range(300)]
+    index = Index([Passage(" ".join([*lines, "The kiln is fired on Mondays."]))], counting)
+    assert search(index, "The kiln is fired on Mondays.")[0].text == "The kiln is fired on Mondays."
+    assert len(seen) < 50
+    search(index, "Pottery gets baked weekly.")
+    assert len(seen) > 300

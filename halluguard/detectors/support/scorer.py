@@ -16,10 +16,12 @@ from halluguard.models.checker.pair import Judgement
 from halluguard.models.embedder import embedder
 from halluguard.report import Claim
 from halluguard.text.citations import find_citations
-from halluguard.text.reading import parts, read
+from halluguard.text.reading import parts, plain, read
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import quotes_the_user, says_sources_lack
 from halluguard.values.identifiers import Identifiers
+from halluguard.values.references import find_references
+from halluguard.values.scan import find_quantities
 
 _CERTAIN = 0.95  # the least risk of a misspelled name, or of citing a source that is not there
 _NOTABLE_RISK = 0.1  # below this, the likeliest fault is noise
@@ -46,12 +48,20 @@ class SupportScorer(Scorer):
         self._risks: dict[str, float] = {}  # by sentence
 
     def score(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
-        groups = [[] if sentence.kind == "verbatim" else parts(sentence) for sentence in sentences]
+        groups = [parts(sentence) if self._needs_checker(sentence) else [] for sentence in sentences]
         scores = iter((yield from self._score_each([part for group in groups for part in group])))
         return [
             self._with_slips(sentence, _worst(list(islice(scores, len(group)))))
             for sentence, group in zip(sentences, groups, strict=True)
         ]
+
+    def _needs_checker(self, sentence: Sentence) -> bool:
+        if sentence.kind == "verbatim":
+            return False
+        text = plain(sentence.text)
+        declines = self._evidence.blank and says_sources_lack(text)
+        declines = declines and not (find_references(text) or find_quantities(text))
+        return not (declines or quotes_the_user(text, self._evidence.prompt))
 
     def _score_each(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
         embedder()([read(sentence).text for sentence in sentences])  # side by side; each search finds its own
@@ -94,9 +104,6 @@ class SupportScorer(Scorer):
             ):
                 faults.append(_Fault(brief.reading.span(start, end), self._explain(brief, start, end)))
         self._risks[sentence.text] = risk
-        declines = self._evidence.blank and not brief.findings and says_sources_lack(brief.pair.claim)
-        if declines or quotes_the_user(brief.pair.claim, self._evidence.prompt):
-            return Score(0.0, has_claim=False)
         return Score(
             risk,
             _reasons(faults) or "the sources do not say this",
