@@ -58,7 +58,7 @@ def decode(data: bytes, name: str) -> str:
 def as_unicode(data: bytes) -> str:
     from bs4 import UnicodeDammit
 
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return (data and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
 
 
 def _pdf(data: bytes) -> Document:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from halluguard.cli.terminal import console, plain, say
 from halluguard.engine.judge import NO_EVIDENCE
+from halluguard.pages.runs import marked
 from halluguard.report import Excerpt, Report, Verdict
 from halluguard.text.words import stems
 
@@ -68,10 +69,5 @@ def _sentence(verdict: Verdict, threshold: float | None, style: str) -> Text:
     """A flagged sentence has its unsupported spans underlined."""
     if verdict.status != "flagged":
         return plain(verdict.text)
-    text, done = Text(style=style), 0
-    for claim in sorted(verdict.claims, key=lambda claim: claim.start):
-        start, end = max(claim.start - verdict.start, done), claim.end - verdict.start
-        if claim.risk >= (threshold or 0) and start < end:
-            text += plain(verdict.text[done:start]) + plain(verdict.text[start:end], "bold underline")
-            done = end
-    return text + plain(verdict.text[done:])
+    runs = (plain(run.text, "bold underline" if run.element else "") for run in marked(verdict, threshold))
+    return Text(style=style).join(runs)

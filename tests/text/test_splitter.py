@@ -185,3 +185,10 @@ def test_text_with_no_full_stop_comes_in_bounded_pieces(unit):
 )
 def test_ordinary_words_and_company_suffixes_can_end_a_sentence(text, count):
     assert len(split(text)) == count
+
+
+@pytest.mark.parametrize(
+    "first", ["We are at 12 Main St.", "The sale ends in Jan.", "We ship to the U.A.E.", "Use size M."]
+)
+def test_a_short_form_may_end_a_sentence(first):
+    assert [sentence.text for sentence in split(f"{first} Returns are free.")] == [first, "Returns are free."]

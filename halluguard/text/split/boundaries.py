@@ -49,11 +49,15 @@ _INSTITUTION = re.compile(  # that may follow "U.S." in a name of two words
     r"|Parliament|Commission|Council|Customs|Bank|Steel|News|Highway|Rep|Sen"
 )
 _AFTER_TIME = re.compile(r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|[A-Z]{2,4}|Eastern|Central|Pacific")
+_PLACE = re.compile(r"U(?:\.[A-Z])+|E\.U|D\.C")
 _OFFICER = re.compile(r"[A-Z]{2,4}|Chair\w*|Chief|Director|Founder|President|Vice")
 _UNIT = re.compile(r"\d ?[a-z]+\.$|(?:°|degrees) [CF]\.$")
+_STREET_OR_MONTH = re.compile(
+    r"\b(?:(?:\d+|on) [A-Z]\w+ (?:St|Ave|Rd|Dr|Blvd)|Jan|Feb|Mar|Apr|Ju[nl]|Aug|Sept?|Oct|Nov|Dec)\.$"
+)
 _LETTERED = re.compile(  # a letter that is not someone's initial
     r"\b(?i:vitamin|hepatitis|plan|type|class|group|grade|option|part|section|model|series|zone|war"
-    r"|gate|block|building|terminal|wing|row|level|tier|appendix|annex|form) [A-Z]\.$"
+    r"|gate|block|building|terminal|wing|row|level|tier|appendix|annex|form|size) [A-Z]\.$"
 )
 _ENUMERATOR = re.compile(r"(?:[*_]*(?:(?i:step) )?\d{1,2}|.*: 1)\.[*_]*", re.DOTALL)
 _UNFINISHED = re.compile(
@@ -101,13 +105,13 @@ def ends_sentence(text: str, last: str, cursor: Cursor, start: int) -> bool:
         return not (may_be_day and _GERMAN_MONTH.fullmatch(_word(cursor, start)))
     if word.lower() in ("a.m", "p.m"):
         return not _AFTER_TIME.fullmatch(_word(cursor, start))
-    if not _is_abbreviation(word) or _ends_in(_UNIT, text) or _ends_in(_LETTERED, text):
+    if not _is_abbreviation(word) or any(_ends_in(end, text) for end in (_UNIT, _STREET_OR_MONTH, _LETTERED)):
         return True
     if (word.isalpha() and word.islower() and word != "al") or word in ("May", "No"):
         return True  # sentencex lists many ordinary words, but only a title goes before a name
     if word in ("Ltd", "Inc", "Corp", "Co", "Jr", "Ph.D"):
         return not _OFFICER.fullmatch(_word(cursor, start))
-    if word in ("U.S", "U.K", "E.U", "U.N", "U.S.A", "D.C") and text.count(" ") >= 3:
+    if _PLACE.fullmatch(word) and text.count(" ") >= 3:
         name = _word(cursor, start)
         if not (_INSTITUTION.fullmatch(name) or cursor.char(start + len(name) + 1).isupper()):
             return True
