@@ -123,7 +123,7 @@ class Pipeline:
             return Scored(piece, verdict, fields=fields)
         question = self.evidence.prompt[-_QUESTION_CHARACTERS:]
         if verdict.ok and (data := stated_data(piece.sentence.text, piece.place.lead_in, question)):
-            _, fields = yield from self._fields.verdicts(standing_in(piece.sentence, data), self.review, None)
+            _, fields = yield from self.fields.verdicts(standing_in(piece.sentence, data), self.review, None)
             if fault := next((field for field in fields if not field.ok), None):  # it is not mended, but goes
                 reason = f"{fault.path}: {fault.reason}"
                 verdict = replace(verdict, status=fault.status, cause=fault.cause, reason=reason)
