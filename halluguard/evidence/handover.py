@@ -41,6 +41,7 @@ _SEEKS_ASSENT = re.compile(r"\bconfirm|\b(?:right|correct|true|so|yes)\?", re.I)
 _BUSINESS = re.compile(
     r"\b(?:[Cc]ustomers?|[Ss]upport|guests?|members|chatbot|desk|orders|bookings|tools)\b|\b[A-Z]\w+['’]s "
     r"|\b(?:[Aa]ssistant|[Aa]gent|bot|concierge|advis[eo]r|questions|[A-Z]\w+) (?:for|at|of|about|from) [A-Z]"
+    r"|\b(?:[Aa]ssistant|[Aa]gent|bot|concierge) (?:for|at|of) (?:an?|our) "
 )
 
 

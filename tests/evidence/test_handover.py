@@ -152,7 +152,7 @@ TERMS = (
     "template", ["{}\n\nWhat applies?", "{}\nQuestion: what applies?", "Policy:\n{}", "{}"]
 )
 def test_a_paragraph_that_tells_a_business_its_own_terms_does_not_count(template):
-    for system in BUSINESSES:
+    for system in (*BUSINESSES, "You are a helpful assistant for an outdoor shop."):
         evidence = read(system, template.format(TERMS))
         assert "777" not in found(evidence), system
         assert "own assertion" in evidence.skipped[0]
