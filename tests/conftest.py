@@ -1,11 +1,23 @@
+import gc
 import zlib
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
+from halluguard.review import review
 from halluguard.text.words import stems
+from tests.waiting import PATIENCE
 
 pytest_plugins = ["tests.servers"]
+
+settings.register_profile(
+    "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+# Hypothesis would also draw on the constants of whichever of our modules happen to be loaded.
+providers.is_local_module_file = lambda _: False
 
 SLOW = ("tests/cluster/", "tests/pages/test_pages_browser.py")
 
@@ -14,6 +26,19 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(SLOW):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """Keep the collector off all that is loaded so far. With the libraries, a pass takes seconds."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def reviews_at_the_end(monkeypatch):
+    """A stream's doubtful sentences share one review, however slow the machine is."""
+    monkeypatch.setattr(review, "FIRST_WAIT", PATIENCE)
 
 
 @pytest.fixture

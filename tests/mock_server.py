@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+STALLING = b": stalling\n\n"  # a comment, and the last thing that a stalled reply sends
+
 
 @dataclass
 class Says:
@@ -26,6 +28,8 @@ class Refuses:
 class Mock(ThreadingHTTPServer):
     """Each request takes the next step of the script, and the last one repeats. A step may be a function
     of the request. With no `owner`, there is no /models."""
+
+    request_queue_size = 128
 
     def __init__(self, script, owner, models):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -98,6 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             for index in replies:
                 self._event({"choices": [{"index": index, "delta": delta}]})
         if step.ending == "stall":
+            self._chunk(STALLING)
             self.server.over.wait()
         if step.ending in ("cut", "stall"):
             self.close_connection = True
@@ -115,5 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
     def _event(self, data):
-        line = f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n".encode()
+        self._chunk(f"data: {data if isinstance(data, str) else json.dumps(data)}\n\n".encode())
+
+    def _chunk(self, line):
         self.wfile.write(b"%x\r\n%s\r\n" % (len(line), line))

@@ -16,6 +16,7 @@ import pytest
 from halluguard import Guard, HalluguardError
 from halluguard.detectors import Support
 from halluguard.models.checker.manifest import MANIFEST, SHIPPED, WEIGHTS
+from tests.waiting import PATIENCE, until
 
 ANSWER, SOURCE = "Maps are free. Returns take 90 days.", "Maps are free. Returns take 30 days."
 
@@ -48,7 +49,7 @@ def test_a_guard_that_has_run_works_after_a_fork():
     worker = processes.Process(target=child, daemon=True)
     worker.start()
     try:
-        assert results.get(timeout=120) == (before, "Maps are free.")
+        assert results.get(timeout=PATIENCE) == (before, "Maps are free.")
     finally:
         worker.kill()
     assert guard.check(ANSWER, context=SOURCE) == before
@@ -81,20 +82,22 @@ def test_a_server_with_two_workers(tmp_path):
         )
 
         def ask(days):
-            return httpx.get(url, params={"days": days}, timeout=120, trust_env=False).json()
+            return httpx.get(url, params={"days": days}, timeout=PATIENCE, trust_env=False).json()
 
         workers = set()
-        try:
+
+        def both_have_answered():
             with ThreadPoolExecutor(8) as clients:
-                for _ in range(100):
-                    replies = list(clients.map(ask, [30, 45] * 4))
-                    assert [reply[1:] for reply in replies] == [[True, None], [False, None]] * 4
-                    if len(workers := workers | {reply[0] for reply in replies}) == 2:
-                        break
+                replies = list(clients.map(ask, [30, 45] * 4))
+            assert [reply[1:] for reply in replies] == [[True, None], [False, None]] * 4
+            workers.update(reply[0] for reply in replies)
+            return len(workers) == 2
+
+        try:
+            until(both_have_answered)
         finally:
             server.terminate()
             server.wait()
-    assert len(workers) == 2
 
 
 def rewrite(**changes):

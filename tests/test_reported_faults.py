@@ -12,6 +12,7 @@ from langchain_core.prompts import ChatPromptTemplate
 
 from halluguard import Guard, InputError
 from langchain_halluguard import GuardedChatModel
+from tests.waiting import PATIENCE
 
 pytestmark = pytest.mark.model
 
@@ -163,7 +164,7 @@ def test_a_stream_does_not_turn_into_one_block(guard):
 
     def chunks():
         yield f"{RIGHT} A sofa"
-        assert seen.wait(60), "the first sentence waited for the end of the answer"
+        assert seen.wait(PATIENCE), "the first sentence waited for the end of the answer"
         yield " costs $1,250.50."
 
     shown = []

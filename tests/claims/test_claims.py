@@ -152,7 +152,7 @@ which who where in on by with of if including , , ; : ( ) " 1903 $5 three prize 
 — é 🙂 \ud800 can't , and"""
 
 
-@settings(derandomize=True, deadline=None, max_examples=400)
+@settings(max_examples=400)
 @given(st.lists(st.sampled_from(WORDS.split()), min_size=1, max_size=18).map(" ".join))
 def test_any_text_gives_real_spans_and_questions_and_loses_no_name(text):
     found = facts(Sentence(0, len(text), text), "Who was Curie?")

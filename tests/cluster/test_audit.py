@@ -19,6 +19,7 @@ from halluguard.cluster import audit, auditing
 from halluguard.cluster.ledger import open_ledger
 from halluguard.cluster.workers import _Worker
 from halluguard.testing import ScriptedDetector
+from tests.waiting import PATIENCE
 
 GOOD, BAD = "The fee is $20.", "The fee is $90."
 
@@ -215,7 +216,7 @@ def test_the_command_prints_the_lines_and_sets_the_status(logs, tmp_path, monkey
 def test_without_ray_the_error_names_the_extra(arguments, tmp_path):
     program = "import sys; sys.modules['ray'] = None; from halluguard.cli import main; main()"
     command = [sys.executable, "-c", program, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=60)
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=PATIENCE)
     assert result.returncode == 2
     assert 'pip install ".[ray]"' in result.stderr
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import takewhile
 
 import httpx2
@@ -26,6 +26,7 @@ from halluguard.evidence.passages import Evidence
 from halluguard.server.checks import AT_ONCE
 from halluguard.testing import ScriptedDetector
 from tests.openai.upstream import MODEL, Raw, Upstream, chunk
+from tests.waiting import PATIENCE
 
 CONTEXT = [{"text": "The fee is $20. Refunds take 30 days. Delivery is $5.", "metadata": {"title": "Fees"}}]
 ANSWER = "The fee is $20. Refunds take 90 days. Delivery is $5. Together they cost $25."
@@ -170,14 +171,14 @@ class TestServer:
         local = Guard(detector=ScriptedDetector(lambda sentence, _: float("90" in sentence.text)))
         for answer, starts in ((ANSWER, 1), (f"{ANSWER} The fee is fatal. {ANSWER}", 2)):
             (folder / "starts").write_text("")
-            stream = Guard(detector=Remote(url, timeout=120)).stream([answer], context=CONTEXT)
+            stream = Guard(detector=Remote(url, timeout=PATIENCE)).stream([answer], context=CONTEXT)
             assert "".join(stream) == stream.report.text
             assert stream.report == local.check(answer, context=CONTEXT)
             assert len(numbers(folder / "starts")) == len(set(numbers(folder / "starts"))) == starts
 
     def test_requests_share_batches_and_those_past_the_queue_are_unchecked(self, url, folder):
         def check():
-            return Guard(detector=Remote(url, timeout=120)).check("The fee is $20.", context=CONTEXT)
+            return Guard(detector=Remote(url, timeout=PATIENCE)).check("The fee is $20.", context=CONTEXT)
 
         (folder / "batches").write_text("")
         (folder / "hold").touch()
@@ -196,7 +197,7 @@ class TestServer:
         assert check().ok
 
     def test_it_is_the_same_application_and_stalled_uploads_hold_up_nobody(self, url):
-        with ExitStack() as stack, httpx2.Client(base_url=url, timeout=60, trust_env=False) as http:
+        with ExitStack() as stack, httpx2.Client(base_url=url, timeout=PATIENCE, trust_env=False) as http:
             for _ in range(3 * AT_ONCE):
                 stalled = stack.enter_context(socket.create_connection(("127.0.0.1", http.base_url.port)))
                 stalled.sendall(b"POST /v1/score HTTP/1.1\r\nhost: a\r\ncontent-length: 99\r\n\r\n{")
@@ -211,12 +212,12 @@ class TestServer:
     def test_the_proxy_streams_and_closes_the_upstream_when_its_client_leaves(self, url, upstream):
         request = {"model": MODEL, "messages": [], "stream": True, "halluguard": {"context": CONTEXT}}
         with httpx2.stream(
-            "POST", f"{url}/v1/chat/completions", json=request, trust_env=False, timeout=60
+            "POST", f"{url}/v1/chat/completions", json=request, trust_env=False, timeout=PATIENCE
         ) as reply:
             seen = list(takewhile(lambda line: "Delivery" not in line, reply.iter_lines()))
         assert "$20" in str(seen)
         assert "90 days" not in str(seen)
-        assert upstream.left.wait(30)
+        assert upstream.left.wait(PATIENCE)
 
     def test_a_serve_that_listens_elsewhere_is_not_joined(self, url):
         with pytest.raises(InputError, match=r"listens on 127\.0\.0\.1"), serve(ScriptedDetector, host="::1"):
@@ -224,8 +225,10 @@ class TestServer:
 
     def test_everything_listens_on_loopback_and_nothing_reports_usage(self, url):
         Remote(url).start(Evidence())
-        processes = psutil.Process().children(recursive=True)
-        sockets = [each for p in processes if p.status() != "zombie" for each in p.net_connections()]
+        sockets = []
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):  # Ray ends idle workers at any time
+                sockets += [] if process.status() == "zombie" else process.net_connections()
         hosts = {each.laddr.ip.removeprefix("::ffff:") for each in sockets}
         assert hosts
         assert all(ipaddress.ip_address(host).is_loopback for host in hosts)

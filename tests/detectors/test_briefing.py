@@ -74,7 +74,7 @@ TEXT = st.lists(st.sampled_from([*"|*`\n .:é😀\ud800", "$5", "5 pm", "17:00",
 )
 
 
-@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(TEXT, st.lists(TEXT, max_size=3), TEXT)
 def test_every_character_has_a_mark_and_a_way_back(embed, answer, context, prompt):
     briefer = PairBuilder(read_evidence(context, prompt), embed)

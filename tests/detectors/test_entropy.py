@@ -48,8 +48,11 @@ def test_there_is_no_default_threshold():
 @pytest.mark.model
 def test_with_a_real_server(llama_url):
     from halluguard import Repair
+    from halluguard.models.generators import OpenAIGenerator
 
     guard = Guard(detector="entropy", threshold=1, repair=Repair(max_tokens=24))
-    stream = guard.generate("What is the capital of France?", generator=llama_url)
+    stream = guard.generate(
+        "What is the capital of France?", generator=OpenAIGenerator(llama_url, temperature=0)
+    )
     list(stream)
     assert 0 < stream.report.risk < 1

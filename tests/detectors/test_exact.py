@@ -209,13 +209,13 @@ WORDS = [
 TEXTS = st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
+@settings(max_examples=400)
 @given(TEXTS, TEXTS, TEXTS)
 def test_a_copied_sentence_is_always_supported(sentence, other, prompt):
     assert {finding.status for finding in Facts([other, sentence], prompt).check(sentence)} <= {"same"}
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
+@settings(max_examples=400)
 @given(TEXTS, TEXTS, TEXTS)
 def test_findings_point_into_their_texts(evidence, sentence, prompt):
     facts = Facts([evidence], prompt)

@@ -103,7 +103,7 @@ def test_without_attention_nothing_is_propagated_and_the_report_says_so(proxy, r
     assert "no-propagation" in raw(focus).check(ANSWER).detector
 
 
-@settings(derandomize=True, max_examples=8, deadline=None)
+@settings(max_examples=8)
 @given(st.integers(1, 90), st.sampled_from([("llama", None), ("gpt2", 256), ("lfm2", 256)]))
 def test_a_stream_gets_the_scores_of_the_whole_text(proxy, size, model):
     focus, answer = Focus(proxy(*model)), f"{ANSWER}\n\n- **Paris** has 20 districts.\n- Rome has 15."

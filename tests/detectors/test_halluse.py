@@ -111,7 +111,7 @@ def test_probes_go_in_waves_and_stop_once_the_verdict_is_certain():
     assert waves(on_flag="report") == [(6, 1), (12, 4)]
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(
     st.lists(st.sampled_from(["Warsaw", "Paris", "Lyon", "No idea"]), min_size=6, max_size=6),
     st.floats(0.05, 1),

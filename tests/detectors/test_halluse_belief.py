@@ -140,7 +140,7 @@ def test_spellings_of_a_word_add_up_and_a_word_that_is_not_listed_is_unlikely():
     assert odds_of(reply(("True", math.nan))) is None
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(st.floats(-2, 2), st.floats(-3, 3), st.sampled_from(["1867", "1901", "No idea"]), st.floats(0.05, 1))
 def test_stopping_early_changes_no_verdict(odds, heard, answer, threshold):
     model = Believer({"1867": odds}, heard=heard, answer=answer)

@@ -142,7 +142,7 @@ def test_a_stream_sends_and_indexes_its_evidence_once(server):
     assert detector.starts == sum(b'"passages"' in body for body in server.bodies) == 1
 
 
-@settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(st.sampled_from(SENTENCES), st.booleans()), max_size=8))
 def test_restarts_in_mid_answer_change_nothing(server, script):
     remote = server.run(Counting())

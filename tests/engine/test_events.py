@@ -12,6 +12,7 @@ from halluguard.engine import drivers
 from halluguard.engine.events import Finished, Settled, Shown
 from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector, ScriptedGenerator
+from tests.waiting import PATIENCE
 
 GOOD, BAD, CODE = "Tea costs $1.", "Oil costs $99.", "```python\nload(overwrite=True)\n```"
 
@@ -108,7 +109,7 @@ def test_a_guard_whose_detector_hangs_stops_no_other(monkeypatch):
         for _ in range(3):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(hung.acheck(GOOD, context="x"), 0.01)
-        return await asyncio.wait_for(guard().acheck(GOOD, context="x"), 30)
+        return await asyncio.wait_for(guard().acheck(GOOD, context="x"), PATIENCE)
 
     try:
         assert asyncio.run(main()).ok

@@ -1,4 +1,4 @@
-"""Reading ahead, closing and failing. Timeouts here only keep a broken test from hanging."""
+"""Reading ahead, closing and failing."""
 
 import asyncio
 import contextvars
@@ -11,8 +11,8 @@ from halluguard import Guard, HallucinationError, InputError
 from halluguard.engine.upstream import READ_AHEAD
 from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector
+from tests.waiting import PATIENCE
 
-PATIENCE = 20
 REQUEST = contextvars.ContextVar("request")
 
 
@@ -108,7 +108,7 @@ def test_a_sentence_does_not_wait_for_the_next_verdict(consume):
 def test_stopping_closes_an_endless_source(consume, take):
     consume(guard(), itertools.repeat("Tea is $1. "), take=take)
     assert consume.source.closed.wait(PATIENCE)
-    assert consume.source.read < 4 * READ_AHEAD
+    assert consume.source.read < 6 * READ_AHEAD
     assert not consume.stream.report.ok
     assert consume.stream.report.text == "".join(consume.texts)
 

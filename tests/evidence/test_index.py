@@ -45,7 +45,7 @@ def test_offsets_in_a_long_string_allow_for_escapes():
     assert text[last.start : last.end] == last.text == "The soup was cold."
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(st.lists(JSON, max_size=3), st.booleans(), st.sampled_from([None, 2]))
 def test_any_json_has_spans_within_its_text(data, ascii_only, indent):
     text = json.dumps([*data, 7654321], ensure_ascii=ascii_only, indent=indent)

@@ -78,7 +78,7 @@ def test_a_series_is_read_oldest_first_whatever_its_order():
 PARTS = [*"|,;\t\n\"'{}[]():", "  ", "a", "b c", "12", "-", "<tr>", "<td>", "</table>", "null", "\\"]
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+@settings(max_examples=500)
 @given(st.lists(st.sampled_from(PARTS), max_size=30).map("".join))
 def test_any_text_is_read_with_spans_inside_it(text):
     for snippet in passage_snippets(text):

@@ -67,7 +67,7 @@ JSON = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(JSON)
 def test_arguments_are_swapped_in_each_form_and_all_else_stays(other):
     old, new = {"dose": 4711}, {"dose": None}
@@ -137,7 +137,7 @@ def test_results_of_the_providers_tools_are_evidence_from_when_they_arrive(run):
     }
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(
     st.lists(st.sampled_from([GOOD, BAD, FREE]), min_size=1, max_size=4),
     st.sets(st.integers(1, 70), max_size=6),

@@ -34,6 +34,7 @@ from tests.langchain_fakes import (
     rag,
     use_the_tool,
 )
+from tests.waiting import PATIENCE, auntil
 
 QUESTION = "Sofas have 90 days. Is that right?"
 NAMED = {"halluguard": {"context": "Named."}}
@@ -163,7 +164,7 @@ def test_the_callbacks_own_stream_is_live_and_leaving_it_stops_the_model():
     texts = GuardCallbackHandler(guard=zebra()).stream(rag(Scripted(script=script)) | (lambda x: x), QUESTION)
     assert next(texts) == "Delivery is free."
     texts.close()
-    assert closed.wait(30)
+    assert closed.wait(PATIENCE)
 
 
 async def test_the_callbacks_own_stream_parts_answers_and_passes_errors_on():
@@ -237,7 +238,7 @@ def test_leaving_the_parsers_stream_closes_the_model():
     texts = chain.stream({})
     assert next(texts) == "Delivery is free."
     texts.close()
-    assert closed.wait(30)
+    assert closed.wait(PATIENCE)
 
 
 RUNS = [str(number) for number in range(64)]
@@ -332,14 +333,17 @@ async def test_no_state_is_left_after(ending, where):
         run.cancel()
     kinds = {type(outcome) for outcome in await asyncio.gather(*runs, return_exceptions=True)}
     assert kinds == {ConnectionError if ending == "error" else asyncio.CancelledError}
-    assert handler.runs == _recorder().runs == {}
+    await auntil(lambda: handler.runs == _recorder().runs == {})
     runs = run = None
     for task in asyncio.all_tasks() - before if where == "retriever" else ():
         task.cancel()  # LangChain leaves a parallel step's own tasks running
-    await asyncio.wait_for(asyncio.gather(*asyncio.all_tasks() - before, return_exceptions=True), 30)
-    await asyncio.sleep(0)
-    gc.collect()
-    assert not any(document() for document in held)
+    await asyncio.wait_for(asyncio.gather(*asyncio.all_tasks() - before, return_exceptions=True), PATIENCE)
+
+    def is_freed():
+        gc.collect()
+        return not any(document() for document in held)
+
+    await auntil(is_freed)  # a thread may still be at work for a run that was cancelled
 
 
 @pytest.mark.parametrize("hook", [GuardCallbackHandler, GuardOutputParser])

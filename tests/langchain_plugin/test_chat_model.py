@@ -35,6 +35,7 @@ from tests.langchain_fakes import (
     policy,
     use_the_tool,
 )
+from tests.waiting import PATIENCE
 
 
 @every_way
@@ -148,7 +149,7 @@ def test_reasoning_and_blocks_come_out_as_they_went_in(run):
     assert run(guarded(script), ASK).content == merged(script).content
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(st.sets(st.integers(1, len(ANSWER) - 1), max_size=8), st.sampled_from(["invoke", "stream", "astream"]))
 def test_any_chunking_of_blocks_gives_the_same_reply(cuts, way):
     edges = [0, *sorted(cuts), len(ANSWER)]
@@ -300,9 +301,9 @@ def test_reasoning_and_checked_text_flow_before_the_reply_ends_and_leaving_close
     def script(_):
         try:
             yield AIMessageChunk([THINKING])
-            assert thought.wait(30)
+            assert thought.wait(PATIENCE)
             yield AIMessageChunk("Returns take 30 days. Delivery is free. And")
-            assert spoke.wait(30)
+            assert spoke.wait(PATIENCE)
             while True:
                 yield AIMessageChunk(" more")
         finally:
@@ -314,7 +315,7 @@ def test_reasoning_and_checked_text_flow_before_the_reply_ends_and_leaving_close
     assert next(stream).text.startswith("Returns take 30 days.")
     spoke.set()
     stream.close()
-    assert closed.wait(30)
+    assert closed.wait(PATIENCE)
 
 
 @every_way

@@ -33,7 +33,13 @@ ASK = [
 @pytest.fixture
 def llm(llama_url):
     return ChatOpenAI(
-        base_url=llama_url, api_key="none", model="smol", temperature=0, max_tokens=40, stream_usage=True
+        base_url=llama_url,
+        api_key="none",
+        model="smol",
+        temperature=0,
+        seed=0,
+        max_tokens=40,
+        stream_usage=True,
     )
 
 
@@ -120,7 +126,7 @@ def test_a_call_runs_only_if_its_arguments_passed(llm):
 def test_samples_keep_to_their_own_limit_and_not_to_the_response_format(llm):
     llm.model_kwargs["response_format"] = {"type": "json_object"}
     generator = LangChainGenerator(llm.bind(response_format=Bridge))
-    replies = generator.sample([Prompt.asking("Describe a river.", temperature=1.0, max_tokens=4)] * 2)
+    replies = generator.sample([Prompt.asking("Describe a river.", temperature=0, max_tokens=4)] * 2)
     assert [(reply.output_tokens, reply.finish) for reply in replies] == [(4, "length")] * 2
     assert not any(reply.text.startswith("{") for reply in replies)
 

@@ -5,7 +5,6 @@ import copy
 import gc
 import json
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -52,6 +51,7 @@ from tests.llama_index_fakes import (
     query_engine,
     quoting_guard,
 )
+from tests.waiting import PATIENCE, auntil, until
 
 ASKED = [ChatMessage(SHOWN, role="system"), ChatMessage("Terms?")]
 
@@ -124,7 +124,7 @@ def test_signatures_that_are_matched_by_position_stay_with_their_blocks():
 def test_an_engine_around_a_slow_guarded_model_can_be_closed():
     def slowly():
         yield f"{RETURNS} {RETURNS} {RETURNS} "
-        closed.wait(30)
+        closed.wait(PATIENCE)
         yield DELIVERY
 
     closed = threading.Event()
@@ -266,7 +266,7 @@ class TestReAct:
 
     WORDS = ("Thought: ", "Answer:", "Action: a", "\nAction Input: {}", "\n", " ", "fact", "Ans", "wer:")
 
-    @settings(derandomize=True, max_examples=300, deadline=None)
+    @settings(max_examples=300)
     @given(st.lists(st.sampled_from(WORDS), max_size=8))
     def test_whatever_the_parser_takes_for_the_answer_is_checked(self, chunks):
         text, steps = "".join(chunks), Steps()
@@ -435,9 +435,10 @@ class TestSixtyFourRuns:
             return "".join(texts).strip()
 
         outcomes = await asyncio.gather(*map(run, range(64)))
-        async with asyncio.timeout(120):  # LlamaIndex leaves its generators to the collector and the loop
-            while self.evidence_left() or asyncio.all_tasks() - before or self.model.open_streams:
-                await asyncio.sleep(0.1)
+        # LlamaIndex leaves its generators to the collector and the loop
+        await auntil(
+            lambda: not (self.evidence_left() or asyncio.all_tasks() - before or self.model.open_streams)
+        )
         self.verify(outcomes)
 
     def test_threads(self, hook, on_flag):
@@ -457,9 +458,7 @@ class TestSixtyFourRuns:
 
         with ThreadPoolExecutor(64) as pool:
             outcomes = list(pool.map(run, range(64)))
-        deadline = time.monotonic() + 60  # a stream that the engine has wrapped may wait for the collector
-        while (self.evidence_left() or self.model.open_streams) and time.monotonic() < deadline:
-            time.sleep(0.1)
+        until(lambda: not (self.evidence_left() or self.model.open_streams))
         self.verify(outcomes)
 
 

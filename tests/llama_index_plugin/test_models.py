@@ -4,7 +4,6 @@ import re
 import runpy
 import socket
 import threading
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,6 +28,7 @@ from llama_index_halluguard import GuardedLLM, GuardedQueryEngine, LlamaIndexGen
 from tests.leaks.llama_index_hooks import CHAT_ENGINES
 from tests.llama_index_fakes import WRONG, Finds, ScriptedLLM, call, query_engine, quoting_guard
 from tests.providers import ChatCompletions, Says
+from tests.waiting import PATIENCE, until
 
 COOKBOOKS = Path(__file__).parents[2] / "cookbooks"
 POLICY = (
@@ -196,18 +196,11 @@ class TestTheFastAPICookbook:
             thread.start()
             try:
                 url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-                with httpx.Client(base_url=url, timeout=120, trust_env=False) as client:
+                with httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as client:
                     yield client
             finally:
                 server.should_exit = True
                 thread.join()
-
-    @staticmethod
-    def until(condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
 
     @pytest.mark.model
     def test_with_a_real_model(self, cookbook, llama_url):
@@ -221,8 +214,8 @@ class TestTheFastAPICookbook:
         llm = ScriptedLLM(f"{sentence} " * 5000, pause=0.01)  # minutes of text, shown or all withheld
         with self.serving(cookbook["create_app"](llm, quoting_guard())) as client:
             with client.stream("POST", "/ask", json={"question": "Price?"}):
-                self.until(lambda: llm.open_streams)
-            self.until(lambda: not llm.open_streams)
+                until(lambda: llm.open_streams)
+            until(lambda: not llm.open_streams)
 
     @pytest.mark.skipif(not browser.CHROMIUM, reason=browser.MISSING)
     def test_the_page_shows_checked_text_as_text(self, cookbook):
@@ -234,5 +227,5 @@ class TestTheFastAPICookbook:
             page.fill("input", "Price?")
             with page.expect_request_finished(lambda request: request.method == "POST"):
                 page.click("button")
-            expect(page.locator("#answer")).to_have_text(shown)
+            expect(page.locator("#answer")).to_have_text(shown, timeout=PATIENCE * 1000)
             assert page.locator("img").count() == 0

@@ -24,6 +24,7 @@ from tests import providers
 from tests.llama_index_fakes import DELIVERY, RETURNS, SHOWN, query_engine, quoting_guard
 from tests.providers import Says
 from tests.providers.server import require
+from tests.waiting import PATIENCE
 
 BAD = "Sofas cost ZEBRA dollars."
 ASKED = [ChatMessage(SHOWN, role="system"), ChatMessage("What are the terms of order A-1042?")]
@@ -252,4 +253,4 @@ async def test_a_closed_stream_stops_its_model_without_the_collector(way, reques
         }[way]()
         next(stream)
         stream.close()
-    assert await asyncio.to_thread(server.ended.wait, 10)
+    assert await asyncio.to_thread(server.ended.wait, PATIENCE)

@@ -18,6 +18,7 @@ from halluguard.openai.pieces import joined_calls
 from halluguard.testing import ScriptedDetector
 from tests.openai.upstream import MODEL, WAYS, Raw, Upstream, chunk, connected
 from tests.providers import Says
+from tests.waiting import PATIENCE
 
 GOOD, BAD, LAST = "Returns take 30 days.", "Sofas cost ZEBRA dollars.", "Delivery is free."
 SYSTEM = {"role": "system", "content": f"{GOOD} {LAST} Order A-1001 cost $129."}
@@ -250,7 +251,7 @@ def test_leaving_a_stream_closes_the_models(way, read):
     with connected(way, guard(), endless) as (client, server):
         with client.chat.completions.create(**ASK, stream=True) as stream:
             assert not read or next(iter(stream)).choices[0].delta.content.startswith(GOOD)
-        assert server.left.wait(30)
+        assert server.left.wait(PATIENCE)
 
 
 @both_modes

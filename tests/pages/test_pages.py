@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_score
@@ -23,7 +23,6 @@ TEXTS = st.text("ab 1.,\n🚲e\u0301", max_size=30)
 SPANS = st.lists(st.tuples(st.integers(0, 45), st.integers(0, 45)), max_size=4)
 
 
-@settings(derandomize=True, deadline=None)
 @given(TEXTS, SPANS, SPANS)
 def test_marks_cover_their_spans_and_nothing_else(text, unsupported, labelled):
     claims = tuple(Claim(start, end, "", 0.9) for start, end in unsupported)
@@ -37,7 +36,6 @@ def test_marks_cover_their_spans_and_nothing_else(text, unsupported, labelled):
     ]
 
 
-@settings(derandomize=True, deadline=None)
 @given(TEXTS, TEXTS)
 def test_changes_hold_both_wordings(before, after):
     runs = changes(before, after)

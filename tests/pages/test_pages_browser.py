@@ -17,6 +17,7 @@ from halluguard.pages import write_check_page, write_eval_page
 from halluguard.pages.writing import AT_ONCE
 from halluguard.rows import parse_row
 from halluguard.testing import ScriptedDetector, ScriptedReviewer
+from tests.waiting import PATIENCE
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason=MISSING)
 
@@ -81,7 +82,7 @@ def visit(browser, path):
 
     def visit(**options):
         pages.append(page := browser.new_page(**options))
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(PATIENCE * 1000)
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)
         page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))

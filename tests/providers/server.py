@@ -52,6 +52,8 @@ class Provider(ThreadingHTTPServer):
     """Each request takes the next reply of the script, and the last one repeats. A review takes none: the
     `reviewer` answers it. `requests` and `reviews` hold the bodies, and `refused` the reason for each 400."""
 
+    request_queue_size = 128
+
     def __init__(self, *script, reviewer=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"

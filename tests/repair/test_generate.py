@@ -17,6 +17,7 @@ from halluguard.policy import FAILURE_FALLBACK, FALLBACK
 from halluguard.testing import ScriptedDetector, ScriptedGenerator
 from halluguard.text.sentence import Token
 from tests.engine.test_stream_properties import chunked, documents, quick, soups
+from tests.waiting import PATIENCE
 
 TEA, JAM, RICE, BAD = "Tea costs $1.", "Jam costs $2.", "Rice costs $3.", "Oil costs $99."
 CUT = Interrupted("The stream was cut.")
@@ -127,7 +128,7 @@ def test_closing_the_stream_stops_the_model_of_a_later_attempt(asynchronous):
     else:
         with guard.generate("Prices?", **settings) as stream:
             next(text for text in stream if "Item" in text)
-    assert stopped.wait(10)
+    assert stopped.wait(PATIENCE)
 
 
 def test_closing_words_stay_if_nothing_replaces_them():
@@ -541,7 +542,7 @@ def test_the_token_budget_holds_for_a_generator_that_ignores_it():
 def test_text_that_spent_the_budget_is_not_thrown_away():
     def slow(_):
         yield Chunk(f"{BAD} {TEA} J", output_tokens=7)
-        shown.wait(5)
+        shown.wait(PATIENCE)
         yield Chunk(JAM[1:], output_tokens=3, finish="length")
 
     shown, model = threading.Event(), ScriptedGenerator(slow)

@@ -16,6 +16,7 @@ from halluguard.policy import FALLBACK
 from halluguard.review import review
 from halluguard.review.trust import CASES
 from halluguard.testing import ScriptedDetector, ScriptedGenerator, ScriptedReviewer
+from tests.waiting import PATIENCE
 
 CONTEXT = ["Shipping costs $5.", "Returns take 30 days. There is no fee."]
 ANSWER = "Shipping costs $5. Two parcels cost $10. Returns take 90 days. There is no fee."
@@ -67,14 +68,8 @@ def in_a_batch(guard, answer, **options):
 every_way = pytest.mark.parametrize("run", [Guard.check, streamed, astreamed, fed, generated, in_a_batch])
 
 
-@pytest.fixture
-def patient(monkeypatch):
-    """Only the end of an answer ends the wait, however slow the machine is."""
-    monkeypatch.setattr(review, "FIRST_WAIT", 600)
-
-
 @every_way
-def test_the_reviewer_decides_what_is_doubtful_in_one_call(run, patient):
+def test_the_reviewer_decides_what_is_doubtful_in_one_call(run):
     report = run(
         Guard(detector=checker(), reviewer=ScriptedReviewer("90 days"), on_flag="drop"),
         ANSWER,
@@ -156,7 +151,7 @@ class Faulty(ScriptedReviewer):
     ],
 )
 def test_a_bad_reviewer_changes_no_verdict(run, fault, trusted):
-    model, limits = Faulty(fault, trusted), ReviewLimits(timeout=0.05 if fault == "hangs" else 30)
+    model, limits = Faulty(fault, trusted), ReviewLimits(timeout=0.05 if fault == "hangs" else PATIENCE)
     guard = Guard(
         detector=checker(), reviewer=model, review=limits, repair=Repair(max_retries=0, rewrite=False)
     )
@@ -216,24 +211,25 @@ def test_the_model_writes_on_during_a_review_and_the_waiting_sentences_share_the
         def reply(self, messages):
             if "$10" in messages[-1]["content"]:
                 reviewing.set()
-                assert written.wait(30)
+                assert written.wait(PATIENCE)
             return super().reply(messages)
 
     def chunks():
         yield "Two parcels cost $10. Returns take"
-        assert reviewing.wait(30)
+        assert reviewing.wait(PATIENCE)
         yield from words(" 90 days. There is no fee. Four cost $10 twice.")
         written.set()
 
     model = Slow("90 days")
     text = "".join(Guard(detector=checker(), reviewer=model).stream(chunks(), context=CONTEXT))
     assert text == "Two parcels cost $10. There is no fee. Four cost $10 twice."
-    assert model.reviewed == [["Two parcels cost $10."], ["Returns take 90 days.", "Four cost $10 twice."]]
+    reviews = sorted(model.reviewed, key=len)  # they overlap, so either may end first
+    assert reviews == [["Two parcels cost $10."], ["Returns take 90 days.", "Four cost $10 twice."]]
 
 
 def test_a_callback_is_not_held_up_by_a_review_and_the_last_review_waits_for_no_other(monkeypatch):
     monkeypatch.setattr(review.Review, "patience", lambda _: 0)
-    both_asked = threading.Barrier(2, timeout=20)
+    both_asked = threading.Barrier(2, timeout=PATIENCE)
 
     class Overlapping(ScriptedReviewer):
         def reply(self, messages):
@@ -254,7 +250,7 @@ def test_a_stream_that_is_shown_whole_or_not_at_all_takes_one_review(monkeypatch
     assert (report.text, report.usage.reviews) == (ANSWER, 1)
 
 
-def test_sentences_that_wait_are_shown_before_the_error_of_a_stream(patient):
+def test_sentences_that_wait_are_shown_before_the_error_of_a_stream():
     def chunks():
         yield "Two parcels cost $10. There is no fee. Returns"
         raise ConnectionError
@@ -324,7 +320,7 @@ def test_a_turn_with_no_sources_is_reviewed():
 @pytest.mark.parametrize(
     ("correction", "shown"), [("30 days", "Returns take 30 days. "), ("$10 days", ""), ("90 days or so", "")]
 )
-def test_a_correction_is_shown_only_if_it_passes_its_check(run, correction, shown, patient):
+def test_a_correction_is_shown_only_if_it_passes_its_check(run, correction, shown):
     guard = Guard(
         detector=checker(),
         reviewer=ScriptedReviewer({"90 days": correction}),
@@ -347,7 +343,7 @@ def test_a_correction_is_shown_only_if_it_passes_its_check(run, correction, show
     ],
 )
 @pytest.mark.parametrize("right", [True, False])
-def test_a_correction_that_the_detector_cannot_check_is_reviewed(run, answer, context, right, patient):
+def test_a_correction_that_the_detector_cannot_check_is_reviewed(run, answer, context, right):
     model = ScriptedReviewer({"90": "30" if right else "45"}, "45")
     guard = Guard(
         detector=checker(), reviewer=model, on_flag="repair", repair=Repair(max_retries=0), fallback=""

@@ -310,7 +310,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3))
 def test_any_record_gives_rows_or_our_errors(tmp_path_factory, record):
     path = tmp_path_factory.getbasetemp() / "any.jsonl"

@@ -217,7 +217,7 @@ def test_a_missing_extra_names_the_fix(read, monkeypatch):
         read(data)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.sampled_from(list(FILES)), st.integers(0, 500), st.integers(0, 9), st.binary(max_size=3))
 def test_a_damaged_file_gives_rows_or_our_errors(tmp_path_factory, name, at, lost, added):
     data = FILES[name].encode() if isinstance(FILES[name], str) else FILES[name]

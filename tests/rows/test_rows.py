@@ -108,7 +108,7 @@ JSON = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(max_examples=200)
 @given(st.dictionaries(st.sampled_from(list(Row.__dataclass_fields__)), JSON, max_size=2))
 def test_any_fields_give_a_row_or_a_row_error(fields):
     try:

@@ -15,6 +15,8 @@ from halluguard.server import serve
 from tests.openai.test_chat import ASK, BAD, GOOD, guard
 from tests.openai.upstream import Raw, Upstream, chunk
 from tests.providers import Says
+from tests.server.test_server import in_process
+from tests.waiting import PATIENCE, until
 
 CHAT = "/v1/chat/completions"
 
@@ -24,7 +26,7 @@ def proxied(*script, **settings):
     with (
         Upstream(*script) as server,
         serve(guard(), port=0, upstream=server.url, **settings) as url,
-        httpx2.Client(base_url=url, trust_env=False, timeout=60) as http,
+        httpx2.Client(base_url=url, trust_env=False, timeout=PATIENCE) as http,
     ):
         yield http, server
 
@@ -83,13 +85,15 @@ def test_a_redirect_is_neither_followed_nor_handed_on():
     assert (reply.status_code, elsewhere.seen) == (502, [])
 
 
-def test_an_upstream_that_is_down_or_silent_is_named():
+async def test_an_upstream_that_is_down_or_silent_is_named():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        with serve(guard(), port=0, upstream=f"http://127.0.0.1:{unused.getsockname()[1]}", timeout=1) as url:
-            down = httpx2.post(url + CHAT, json=ASK, trust_env=False)
-            unused.listen()
-            assert httpx2.post(url + CHAT, json=ASK, trust_env=False, timeout=60).status_code == 504
+        upstream = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        async with in_process(guard(), upstream=upstream) as http:
+            down = await http.post(CHAT, json=ASK)
+        unused.listen()
+        async with in_process(guard(), upstream=upstream, timeout=0.05) as http:
+            assert (await http.post(CHAT, json=ASK)).status_code == 504
     assert down.status_code == 502
     assert "upstream" in down.json()["error"]["message"]
 
@@ -124,7 +128,7 @@ def test_streams_do_not_mix_and_a_stalled_one_holds_up_nobody():
             for name, text in zip(names, pool.map(read, names), strict=True):
                 assert text.count("caller") == text.count(name) >= 2
                 assert text.endswith("data: [DONE]\n\n")
-        assert server.left.wait(30)
+        assert server.left.wait(PATIENCE)
 
 
 def test_requests_past_the_cap_are_refused_until_one_ends():
@@ -132,8 +136,8 @@ def test_requests_past_the_cap_are_refused_until_one_ends():
         with http.stream("POST", CHAT, json=ASK | {"stream": True}):
             refused = http.post(CHAT, json=ASK)
             assert http.post("/v1/check", json={"answer": GOOD, "context": GOOD}).status_code == 200
-        assert server.left.wait(30)
-        assert any(http.post(CHAT, json=ASK).status_code == 200 for _ in range(100))
+        assert server.left.wait(PATIENCE)
+        until(lambda: http.post(CHAT, json=ASK).status_code == 200)
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
 
 
@@ -151,4 +155,4 @@ def test_nothing_of_an_answer_is_kept():
     with proxied(Says(GOOD, BAD)) as (http, _):
         for streams in [False, True] * 10:
             http.post(CHAT, json=ASK | {"stream": streams})
-        assert alive() <= before + 2  # the latest requests may still be ending
+        until(lambda: alive() <= before + 2)  # an idle thread may hold its last work

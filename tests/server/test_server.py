@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 import httpx2
 import pytest
@@ -16,6 +16,7 @@ from halluguard import Guard, InputError
 from halluguard.detectors import Remote, Score
 from halluguard.server import Application, checks, serve
 from halluguard.testing import ScriptedDetector, ScriptedReviewer
+from tests.waiting import PATIENCE
 
 CONTEXT = "The fee is $20. Refunds take 30 days."
 ANSWER = "The fee is $20. Refunds take 90 days."
@@ -27,9 +28,19 @@ STALLED = b"POST /v1/score HTTP/1.1\r\nhost: a\r\ncontent-length: 99\r\n\r\n{"
 def client(served=None, **settings):
     with (
         serve(served or ScriptedDetector("90"), port=0, **settings) as url,
-        httpx2.Client(base_url=url, trust_env=False, timeout=60) as http,
+        httpx2.Client(base_url=url, trust_env=False, timeout=PATIENCE) as http,
     ):
         yield http
+
+
+@asynccontextmanager
+async def in_process(served, **settings):
+    """A request arrives whole and at once, so that a short `timeout` cannot fall on its upload."""
+    app = Application(served, **settings)
+    app.load()
+    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://localhost") as http:
+        yield http
+    await app.aclose()
 
 
 @pytest.fixture(scope="module")
@@ -138,8 +149,8 @@ async def test_without_a_token_only_local_programs_are_served(http):
         pass
     assert http.post("/v1/check", json=CHECK, headers={"origin": "https://example.com"}).status_code == 403
     assert http.post("/v1/check", json=CHECK, headers={"origin": str(http.base_url)}).is_success
-    in_process = httpx2.ASGITransport(Application(ScriptedDetector()))  # opens no socket
-    async with httpx2.AsyncClient(transport=in_process) as elsewhere:
+    transport = httpx2.ASGITransport(Application(ScriptedDetector()))  # opens no socket
+    async with httpx2.AsyncClient(transport=transport) as elsewhere:
         assert (await elsewhere.get("http://192.0.2.1:8000/metrics")).status_code == 403
 
 
@@ -150,23 +161,31 @@ def test_stalled_uploads_hold_up_nobody(http):
         assert Guard(detector=Remote(str(http.base_url))).check("The fee is $20.", context=CONTEXT).ok
 
 
-def test_size_and_time_are_limited():
-    go_on = threading.Event()
-    with client(ScriptedDetector(lambda *_: go_on.wait() and 0.0), max_bytes=500, timeout=0.2) as http:
+def test_size_is_limited():
+    with client(max_bytes=500) as http:
         assert http.post("/v1/check", content=b" " * 501).status_code == 413
         assert http.post("/v1/check", content=iter([b" " * 300] * 2)).status_code == 413
-        with socket.create_connection(("127.0.0.1", http.base_url.port)) as stalled:
-            stalled.sendall(STALLED)
-            assert stalled.recv(100).startswith(b"HTTP/1.1 408")
-        assert http.post("/v1/check", json=CHECK).status_code == 504
-        go_on.set()
+
+
+def test_an_upload_has_a_limit_of_time():
+    with client(timeout=0.05) as http, socket.create_connection(("127.0.0.1", http.base_url.port)) as stalled:
+        stalled.sendall(STALLED)
+        assert stalled.recv(100).startswith(b"HTTP/1.1 408")
+
+
+async def test_a_check_has_a_limit_of_time():
+    go_on = threading.Event()
+    async with in_process(ScriptedDetector(lambda *_: go_on.wait(PATIENCE) and 0.0), timeout=0.05) as http:
+        reply = await http.post("/v1/check", json=CHECK)
+    go_on.set()
+    assert reply.status_code == 504
 
 
 def test_checks_past_the_queue_are_refused(monkeypatch):
     monkeypatch.setattr(checks, "AT_ONCE", 1)
     go_on = threading.Event()
     with (
-        client(ScriptedDetector(lambda *_: go_on.wait() and 0.0), queue=1) as http,
+        client(ScriptedDetector(lambda *_: go_on.wait(PATIENCE) and 0.0), queue=1) as http,
         ThreadPoolExecutor() as pool,
     ):
         replies = [pool.submit(http.post, "/v1/check", json=CHECK) for _ in range(3)]
@@ -196,7 +215,9 @@ def test_the_command_needs_no_ray_and_stops_cleanly():
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().split()[-1]
-            text = httpx2.post(f"{url}/v1/check", json=CHECK, trust_env=False).json()["text"]
+            text = httpx2.post(f"{url}/v1/check", json=CHECK, trust_env=False, timeout=PATIENCE).json()[
+                "text"
+            ]
         finally:
             server.send_signal(signal.SIGTERM)
     assert server.returncode == 0

@@ -101,7 +101,7 @@ PIECES = [*SPELLINGS.split(), *[" "] * 30, "\n", "price: "]
 NUMBER_SOUP = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+@settings(max_examples=500)
 @given(NUMBER_SOUP)
 def test_spans_are_in_order_and_apart(text):
     spans = sorted((found.start, found.end) for found in [*find_quantities(text), *find_references(text)])
