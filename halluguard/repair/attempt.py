@@ -24,6 +24,10 @@ class Attempt:
         self._ahead: deque[str] = deque()
         self._reported = self._characters = 0
 
+    @property
+    def unread(self) -> str:
+        return "".join(self._ahead)
+
     def read(self) -> Asking[str | None]:
         """The next text, or None at the end."""
         if not self._ahead:
@@ -38,7 +42,7 @@ class Attempt:
         """The text that is still to be read, with all that arrives until the patience is used up."""
         while not self.ended and (seconds := patience()):
             yield from self._fetch(seconds)
-        return "".join(self._ahead)
+        return self.unread
 
     def has_more(self) -> Asking[bool]:
         """Whether anything but white space is still to be read."""

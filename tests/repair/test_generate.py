@@ -131,6 +131,19 @@ def test_closing_the_stream_stops_the_model_of_a_later_attempt(asynchronous):
     assert stopped.wait(PATIENCE)
 
 
+def test_a_paragraph_break_that_arrives_in_two_chunks_survives_a_restart():
+    def late():
+        yield f"{BAD} {TEA}\n"
+        assert shown.wait(PATIENCE)
+        yield "\nMore"
+
+    shown, guard = threading.Event(), Guard(detector=ScriptedDetector("$9"), repair=Repair(rewrite=False))
+    stream = guard.generate("?", generator=ScriptedGenerator(late(), JAM), context="x")
+    for _ in stream:
+        shown.set()
+    assert stream.report.text == f"{TEA}\n\n{JAM}"
+
+
 def test_closing_words_stay_if_nothing_replaces_them():
     report, prompts = generate(f"{TEA} {BAD} Thanks!")
     assert (report.text, len(prompts), report.stopped) == (f"{TEA} Thanks!", 2, "finished")
