@@ -2,7 +2,8 @@
 
 python -m recipe.train TRAIN_FOLDER START_FOLDER OUT_FOLDER
 
-The first epoch is kept in OUT_FOLDER/first. The second reads another sample of the mixture, with the drills.
+It has three legs: a sample of the mixture, a third of another sample, and the rest of that with the drills.
+The first two are kept in OUT_FOLDER, and are not run again.
 """
 
 import sys
@@ -27,22 +28,26 @@ FIRST_SHIFT, SECOND_SHIFT = (
 )  # written answers have more wrong options than real ones errors
 
 
-def second_epoch(folder: Path) -> list[Draft]:
-    drills = [replace(draft, shift=SECOND_SHIFT) for draft in production_drafts(DRILLS)]
-    replies = list(agent_replies(folder, random := Random(2)))
-    return [*mixture(folder, 1, SECOND_SHIFT), *random.sample(replies, min(len(replies), 700)), *drills]
-
-
-def epoch(drafts: list[Draft], start: Path, out: Path) -> None:
-    claim_folder(out)
-    learned, held_out = map(make_examples, hold_out(drafts, HELD_OUT))
-    train_checker(learned, held_out, start, Settings(learning_rate=4e-4), out)
+def leg(learned: list[Draft], held_out: list[Draft], start: Path, out: Path) -> Path:
+    if not (out / MANIFEST).exists():
+        claim_folder(out)
+        examples, tests = make_examples(learned), make_examples(held_out)
+        train_checker(examples, tests, start, Settings(learning_rate=4e-4), out)
+    return out
 
 
 def main(folder: Path, start: Path, out: Path) -> None:
+    claim_folder(out)
     if not (out / "first" / MANIFEST).exists():
-        epoch(mixture(folder, 0, FIRST_SHIFT), start, out / "first")
-    epoch(second_epoch(folder), out / "first", out)
+        leg(*hold_out(mixture(folder, 0, FIRST_SHIFT), HELD_OUT), start, out / "first")
+    replies = list(agent_replies(folder, random := Random(2)))
+    drafts = [*mixture(folder, 1, SECOND_SHIFT), *random.sample(replies, min(len(replies), 700))]
+    learned, held_out = hold_out(drafts, HELD_OUT)
+    rest, third = hold_out(learned, 1 / 3)
+    second = leg(third, held_out[::6], out / "first", out / "second")
+    drills = [replace(draft, shift=SECOND_SHIFT) for draft in production_drafts(DRILLS)]
+    drills, drill_tests = hold_out(drills, HELD_OUT / 2)
+    leg(rest + drills, held_out + drill_tests, second, out)
 
 
 if __name__ == "__main__":
