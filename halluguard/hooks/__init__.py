@@ -1,11 +1,10 @@
 """All that a framework's hook needs beside halluguard's public names. Start with `Exchange`."""
 
 from halluguard.engine.drivers import off_loop
-from halluguard.evidence.chat import read_chat, translate
-from halluguard.evidence.messages import Message, with_results
-from halluguard.evidence.passages import Evidence, Passage, read_evidence
+from halluguard.evidence.chat import translate
+from halluguard.evidence.messages import Message
 from halluguard.hooks.attempts import achained, aresumable, chained, first_prompt, resumable
-from halluguard.hooks.calls import Call, as_data, out_of_retries
+from halluguard.hooks.calls import Call, as_data
 from halluguard.hooks.citations import cite, moved, regrounded, sources_in
 from halluguard.hooks.closing import aclosing_all, closing_all
 from halluguard.hooks.exchange import Exchange, Part
@@ -20,16 +19,7 @@ from halluguard.hooks.options import (
     settings_for,
 )
 from halluguard.hooks.parts import TOOL_CALL, Citation, Copy, Other, Released, Source, Text
-from halluguard.hooks.redaction import (
-    KEY,
-    TEXT_FREE,
-    as_event,
-    as_metadata,
-    redacted,
-    redacted_verdict,
-    split_fields,
-    without_text,
-)
+from halluguard.hooks.redaction import KEY, as_event, as_metadata, split_fields, without_text
 from halluguard.hooks.reports import abstention, joined, passed, supporting_passages
 from halluguard.hooks.runs import Run, Runs
 from halluguard.hooks.settings import (
@@ -44,20 +34,19 @@ from halluguard.hooks.settings import (
 )
 from halluguard.hooks.vouching import summary, without_marked
 from halluguard.models.generators import refusals
+from halluguard.models.generators.base import finish_of
 from halluguard.models.generators.logprobs import TOP_LOGPROBS, TokenReader
-from halluguard.structured import is_tool_error, tool_error
+from halluguard.structured import is_tool_error
 
 __all__ = [
     "KEY",
     "LENGTHS",
-    "TEXT_FREE",
     "TOOL_CALL",
     "TOP_LOGPROBS",
     "Call",
     "CallSettings",
     "Citation",
     "Copy",
-    "Evidence",
     "Exchange",
     "Hook",
     "HookOptions",
@@ -67,7 +56,6 @@ __all__ = [
     "OnVerdict",
     "Other",
     "Part",
-    "Passage",
     "Released",
     "Run",
     "Runs",
@@ -84,6 +72,7 @@ __all__ = [
     "chained",
     "cite",
     "closing_all",
+    "finish_of",
     "first_prompt",
     "identity_of",
     "is_tool_error",
@@ -94,12 +83,7 @@ __all__ = [
     "name_in",
     "off_loop",
     "or_default",
-    "out_of_retries",
     "passed",
-    "read_chat",
-    "read_evidence",
-    "redacted",
-    "redacted_verdict",
     "refusals",
     "regrounded",
     "require_functions",
@@ -111,9 +95,7 @@ __all__ = [
     "split_fields",
     "summary",
     "supporting_passages",
-    "tool_error",
     "translate",
-    "with_results",
     "without_marked",
     "without_text",
 ]

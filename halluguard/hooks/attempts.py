@@ -34,44 +34,51 @@ def chained(
 
 
 async def achained(
-    first: Iterable[T], rest: AsyncIterable[Any], read: Callable[[Any], T] = _same
+    first: Iterable[T], rest: AsyncIterable[Any] | list[Any], read: Callable[[Any], T] = _same
 ) -> AsyncGenerator[T, None]:
     """`chained`, for `async for`."""
     try:
         for item in first:
             yield item
-        async for part in rest:
-            yield read(part)
+        if isinstance(rest, list):
+            for part in rest:
+                yield read(part)
+        else:
+            async for part in rest:
+                yield read(part)
     finally:
         if isinstance(rest, AsyncGenerator):
             await rest.aclose()
 
 
-def resumable(chunks: Iterable[Chunk]) -> Generator[Chunk, None, None]:
+def resumable(replies: Iterable[Any], read: Callable[[Any], Chunk] = _same) -> Generator[Chunk, None, None]:
     """No provider's client retries a stream that has begun, so the loop is told to ask for the rest."""
-    with _interruptible() as note:
-        yield from chained([], chunks, note)
+    with _interruptible(read) as noted:
+        yield from chained([], replies, noted)
 
 
-async def aresumable(chunks: AsyncIterable[Chunk]) -> AsyncGenerator[Chunk, None]:
+async def aresumable(
+    replies: AsyncIterable[Any] | list[Any], read: Callable[[Any], Chunk] = _same
+) -> AsyncGenerator[Chunk, None]:
     """`resumable`, for `async for`."""
-    with _interruptible() as note:
-        async with aclosing(achained([], chunks, note)) as noted:
-            async for chunk in noted:
+    with _interruptible(read) as noted:
+        async with aclosing(achained([], replies, noted)) as chunks:
+            async for chunk in chunks:
                 yield chunk
 
 
 @contextmanager
-def _interruptible() -> Iterator[Callable[[Chunk], Chunk]]:
+def _interruptible(read: Callable[[Any], Chunk]) -> Iterator[Callable[[Any], Chunk]]:
     began = False
 
-    def note(chunk: Chunk) -> Chunk:
+    def noted(reply: Any) -> Chunk:
         nonlocal began
+        chunk = read(reply)
         began |= bool(chunk.text)
         return chunk
 
     try:
-        yield note
+        yield noted
     except Exception as error:
         if not began or isinstance(error, HalluguardError):
             raise

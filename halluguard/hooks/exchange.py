@@ -83,7 +83,7 @@ class Exchange(ABC, typing.Generic[T]):
         """Make the request: the chunks of a stream, or one whole reply. A generator is closed early."""
 
     @abstractmethod
-    def asend(self, prompt: Prompt) -> AsyncIterable[Any]:
+    def asend(self, prompt: Prompt) -> AsyncIterable[Any] | list[Any]:
         """`send`, for `async for`."""
 
     @abstractmethod
@@ -139,7 +139,7 @@ class Exchange(ABC, typing.Generic[T]):
 
     async def arun(self) -> T:
         if self.settings.skip:
-            return [reply async for reply in self.asend(Prompt(self.messages))][-1]
+            return [reply async for reply in self._unchecked()][-1]
         await off_loop(self._open)
         return await self._arun()
 
@@ -171,8 +171,7 @@ class Exchange(ABC, typing.Generic[T]):
 
     async def astream(self) -> AsyncGenerator[T, None]:
         if self.settings.skip:
-            replies: AsyncGenerator[T, None] = achained([], self.asend(Prompt(self.messages)))
-            async with aclosing(replies):
+            async with aclosing(self._unchecked()) as replies:
                 async for reply in replies:
                     yield reply
             return
@@ -277,6 +276,9 @@ class Exchange(ABC, typing.Generic[T]):
         return None
 
     # From the model to the guard.
+
+    def _unchecked(self) -> AsyncGenerator[T, None]:
+        return achained([], self.asend(Prompt(self.messages)))
 
     def _feed_guard(self, chunk: Chunk | None) -> None:
         if not self._feed:
@@ -416,9 +418,8 @@ class _Attempts(generators.Generator):
     def stream(self, prompt: Prompt) -> Iterable[Chunk]:
         return resumable(self._next() or self._again(prompt))
 
-    def astream(self, prompt: Prompt) -> Any:
-        begun = self._next()
-        return begun if isinstance(begun, list) else aresumable(begun or self._aagain(prompt))
+    def astream(self, prompt: Prompt) -> AsyncIterable[Chunk]:
+        return aresumable(self._next() or self._aagain(prompt))
 
     def _next(self) -> Any:
         begun, self._begun = self._begun, None

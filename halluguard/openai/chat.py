@@ -22,6 +22,7 @@ from halluguard.hooks import (
     split_fields,
 )
 from halluguard.models.generators import Chunk, Prompt
+from halluguard.models.generators.base import finish_of
 from halluguard.openai.exchange import OR_SKIP, ApiExchange, has_several_answers, with_settings
 from halluguard.openai.link import NOT_OPENAI, Json, Link
 from halluguard.openai.pieces import added, joined_calls
@@ -183,7 +184,7 @@ def _content(message: Json) -> Iterator[Text | Other]:
 
 
 def _counts(reply: Json, choice: Json, reader: TokenReader, text: str = "") -> Chunk:
-    usage, reason = reply.get("usage") or {}, choice.get("finish_reason")
+    usage = reply.get("usage") or {}
     tokens = reader.read((choice.get("logprobs") or {}).get("content"))
     counts = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
-    return Chunk(text, tokens, *counts, "length" if reason == "length" else "stop" if reason else None)
+    return Chunk(text, tokens, *counts, finish_of(choice.get("finish_reason")))

@@ -78,13 +78,13 @@ class _Layer:
         if not (route := route_of(options.method, options.url)):
             return None
         link = _ClientLink(self, options, route, loop)
+        if not isinstance(options.json_data, (dict | None) if route.stored else dict):
+            raise InputError("The request's body is not a dict, so it cannot be guarded. Pass one as `body`.")
+        body = {**(options.json_data or {}), **(options.extra_json or {})}
+        body = {name: value for name, value in body.items() if not isinstance(value, openai.Omit)}
         if route.stored:
             query = httpx2.QueryParams(self.qs.stringify(options.params))
-            return Retrieval(route.api, self._hook, link, route.stored, query)
-        if not isinstance(options.json_data, dict):
-            raise InputError("The request's body is not a dict, so it cannot be guarded. Pass one as `body`.")
-        body = {**options.json_data, **(options.extra_json or {})}
-        body = {name: value for name, value in body.items() if not isinstance(value, openai.Omit)}
+            return Retrieval(route.api, self._hook, link, route.stored, query, body or None)
         return GuardedCall(route.api, self._hook, link, body)
 
     def _parsed(self: Any, response: httpx2.Response, cast_to: Any, options: Any, **streaming: Any) -> Any:

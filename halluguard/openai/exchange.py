@@ -1,8 +1,7 @@
 """What the exchanges of OpenAI's two APIs share. Both work on the JSON that goes over the wire."""
 
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable
-from contextlib import aclosing
+from collections.abc import AsyncIterable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -72,17 +71,8 @@ class ApiExchange(Exchange[list[Json]]):
     def send(self, prompt: Prompt) -> Iterable[Json]:
         return replies(self._link.post(self._again(prompt)), self.body) if self.attempt else self._begun
 
-    async def asend(self, prompt: Prompt) -> AsyncGenerator[Json, None]:
-        source = self._begun
-        if self.attempt:
-            source = areplies(await self._link.post(self._again(prompt)), self.body)
-        if isinstance(source, list):
-            for reply in source:
-                yield reply
-            return
-        async with aclosing(source):
-            async for reply in source:
-                yield reply
+    def asend(self, prompt: Prompt) -> Any:
+        return areplies(self._link.post(self._again(prompt)), self.body) if self.attempt else self._begun
 
     def _again(self, prompt: Prompt) -> Json:
         return self.own_request({name: value for name, value in self.body.items() if name != "n"}, prompt)

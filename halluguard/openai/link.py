@@ -73,8 +73,9 @@ def replies(response: httpx2.Response, body: Json) -> Generator[Json, None, None
                 yield _unless_error(parsed(event.data))
 
 
-async def areplies(response: httpx2.Response, body: Json) -> AsyncGenerator[Json, None]:
-    async with aclosing(response):
+async def areplies(sent: Any, body: Json) -> AsyncGenerator[Json, None]:
+    """`replies`, of a response or of a request that is yet to be awaited."""
+    async with aclosing(await sent if isinstance(sent, Coroutine) else sent) as response:
         if not is_stream(response, body):
             yield parsed(await response.aread())
             return

@@ -17,23 +17,30 @@ _REPEATED = ("model", "tools", "text", "response_format")
 
 
 class Retrieval(GuardedCall):
-    """`query` stands for the body: it may ask for a stream, and may hold the settings as JSON."""
+    """`query` may ask for a stream, and may hold the settings as JSON. `update` is sent on as it is."""
 
     def __init__(
-        self, api: type[ApiExchange], hook: Hook, link: Link, path: str, query: httpx2.QueryParams
+        self,
+        api: type[ApiExchange],
+        hook: Hook,
+        link: Link,
+        path: str,
+        query: httpx2.QueryParams,
+        update: Json | None,
     ) -> None:
         body = {"stream": query.get("stream") == "true", "include": query.get_list("include[]")}
         settings = next((value for name, value in query.items() if name.startswith(KEY)), None)
         super().__init__(api, hook, link, body | {KEY: settings})
-        self._path = path
+        self._path, self._update = path, update
         if "starting_after" in query and not self._settings.skip:
             raise InputError(
                 f"A stream is guarded only from its start. Leave out `starting_after`. {OR_SKIP}"
             )
 
-    def _request(self) -> None:
+    def _request(self) -> Json | None:
         if self._body["stream"] and not self._settings.skip:
             self._recall(self._link.wait(self._link.get(self._path, {})))
+        return self._update
 
     def _exchanges(self, reply: Json) -> list[ApiExchange]:
         if not (reply.get("choices") or reply.get("output")):

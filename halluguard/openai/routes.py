@@ -14,6 +14,7 @@ _ROUTES: tuple[tuple[str, str, type[ApiExchange]], ...] = (
     ("POST", r"(?:.*/)?responses", ResponsesExchange),
     ("POST", r"(?:(?:.*/)?(?:deployments|engines)/[^/]+/)?completions", CompletionsExchange),
     ("GET", r"(chat/completions/[^/]+)", ChatExchange),
+    ("POST", r"(chat/completions/[^/]+)", ChatExchange),  # an update of its metadata
     ("GET", r"(responses/[^/]+)", ResponsesExchange),
     ("POST", r"(responses/[^/]+)/cancel", ResponsesExchange),
 )

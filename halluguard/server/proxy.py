@@ -93,15 +93,17 @@ class Proxy:
         headers = [*_without(request.headers.raw, _NOT_SENT), (b"accept-encoding", b"identity")]
         if key := self._settings.upstream_key:
             headers = [*_without(headers, KEY_HEADERS), (b"authorization", f"Bearer {key}".encode())]
+        body = await request.body()
         if not (route := route_of(request.method, path)):
-            return await self.send(request.method, url, headers, await request.body())
+            return await self.send(request.method, url, headers, body)
         self._checks.loaded()
         hook = Hook(self._checks.guard, on_report=self._metrics.checked)
         if route.stored:
             link = _Upstream(self, request.method, url, headers, route.api.route)
-            return await Retrieval(route.api, hook, link, route.stored, url.params).arun()
+            update = _read(body) if body else None
+            return await Retrieval(route.api, hook, link, route.stored, url.params, update).arun()
         link = _Upstream(self, request.method, url, headers)
-        return await GuardedCall(route.api, hook, link, _read(await request.body())).arun()
+        return await GuardedCall(route.api, hook, link, _read(body)).arun()
 
 
 class _Rejected(Exception):

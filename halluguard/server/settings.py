@@ -1,12 +1,12 @@
 """A server's settings."""
 
-import math
 import os
 from dataclasses import dataclass, field
 
 from halluguard.detectors.remote import wire
 from halluguard.detectors.remote.link import read_key, read_url
 from halluguard.errors import InputError
+from halluguard.models.generators.settings import require_count, require_timeout
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +29,5 @@ class Settings:
                     f"Any program here could spend the upstream's key. Set {wire.TOKEN_VARIABLE}."
                 )
         for name in ("queue", "max_open", "max_bytes"):
-            if type(value := getattr(self, name)) is not int or value < 1:
-                raise InputError(f"`{name}` must be a whole number, 1 or more.")
-        if type(self.timeout) not in (int, float) or not 0 < self.timeout < math.inf:
-            raise InputError("`timeout` must be a number of seconds above 0.")
+            require_count(name, getattr(self, name))
+        require_timeout(self.timeout)

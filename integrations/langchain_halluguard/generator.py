@@ -11,16 +11,7 @@ from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from halluguard import InputError
-from halluguard.hooks import (
-    TokenReader,
-    achained,
-    aresumable,
-    chained,
-    identity_of,
-    refusals,
-    resumable,
-    settings_for,
-)
+from halluguard.hooks import TokenReader, aresumable, identity_of, refusals, resumable, settings_for
 from halluguard.models import generators
 from halluguard.models.generators import Chunk, Prompt
 from langchain_halluguard.isolation import IsolatedCall
@@ -60,11 +51,11 @@ class LangChainGenerator(generators.Generator):
 
     def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
         replies = self.call(self.model, refusals.allowed(self, prompt)).stream()
-        return resumable(chained([], replies, partial(_read, TokenReader())))
+        return resumable(replies, partial(_read, TokenReader()))
 
     def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
         replies = self.call(self.model, refusals.allowed(self, prompt)).astream()
-        return aresumable(achained([], replies, partial(_read, TokenReader())))
+        return aresumable(replies, partial(_read, TokenReader()))
 
     def reviewers(self) -> list[generators.Generator]:
         found: list[generators.Generator] = []

@@ -21,6 +21,7 @@ from halluguard.hooks import (
     Text,
     TokenReader,
     cite,
+    finish_of,
     split_fields,
 )
 from halluguard.models.generators import Chunk
@@ -123,13 +124,12 @@ def counts_of(chunk: AIMessageChunk, tokens: TokenReader, text: str = "") -> Chu
     about, usage = chunk.response_metadata, dict[str, Any](chunk.usage_metadata or {})
     logprobs = about.get("logprobs")  # only OpenAI's format is known
     listed = logprobs.get("content") if isinstance(logprobs, Mapping) else None
-    finish = next((str(about[field]).lower() for field in FINISH_FIELDS if about.get(field)), None)
     return Chunk(
         text,
         tokens.read(entry for entry in listed or () if "logprob" in entry),
         usage.get("input_tokens", 0),
         usage.get("output_tokens", 0),
-        "length" if finish in ("length", "max_tokens") else "stop" if finish else None,
+        finish_of(next(filter(None, map(about.get, FINISH_FIELDS)), None)),
     )
 
 

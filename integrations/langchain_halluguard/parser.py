@@ -1,24 +1,22 @@
 """`GuardOutputParser`: `StrOutputParser`, with only checked text coming out."""
 
-import weakref
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, aclosing, closing
-from functools import cache, partial
-from typing import Any, ClassVar
-from uuid import UUID
+from functools import partial
+from typing import Any
 
 from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackManagerForChainRun
 from langchain_core.messages import BaseMessage
 from langchain_core.output_parsers import BaseOutputParser
-from langchain_core.outputs import Generation, LLMResult
+from langchain_core.outputs import Generation
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tracers.context import register_configure_hook
 from pydantic import InstanceOf, PrivateAttr
 
 from halluguard import Guard
-from halluguard.hooks import KEY, CallSettings, Hook, Run, achained, chained, off_loop
+from halluguard.hooks import KEY, CallSettings, Hook, achained, chained, off_loop
 from langchain_halluguard.messages import ObservedMessage
-from langchain_halluguard.runs import RunTree, output_of
+from langchain_halluguard.recorder import Lease, recorder
+from langchain_halluguard.runs import output_of
 from langchain_halluguard.settings import given_in
 
 Input = str | BaseMessage
@@ -38,7 +36,7 @@ class GuardOutputParser(BaseOutputParser[str]):
     """
 
     hook: InstanceOf[Hook]
-    _lease: "_Lease" = PrivateAttr(default_factory=lambda: _Lease())
+    _lease: Lease = PrivateAttr(default_factory=Lease)
 
     def __init__(self, *, name: str | None = None, **options: Any) -> None:
         super().__init__(name=name, hook=Hook(**options))  # type: ignore[call-arg]
@@ -87,9 +85,6 @@ class GuardOutputParser(BaseOutputParser[str]):
     ) -> AsyncIterator[str]:
         first = await anext(input, "")
 
-        async def only_first() -> AsyncIterator[Input]:
-            yield first
-
         async def checked(_: object, run_manager: Manager, config: RunnableConfig) -> AsyncIterator[str]:
             make = partial(self._exchange, first, achained([first], input), run_manager, config)
             async with aclosing((await off_loop(make)).astream()) as parts:
@@ -97,7 +92,9 @@ class GuardOutputParser(BaseOutputParser[str]):
                     if text := _text(part):
                         yield text
 
-        run: Any = self._atransform_stream_with_config(only_first(), checked, config, run_type="parser")
+        run: Any = self._atransform_stream_with_config(
+            achained([first], []), checked, config, run_type="parser"
+        )
         async with aclosing(run):
             yield await anext(run, "")
             async for text in run:
@@ -109,51 +106,10 @@ class GuardOutputParser(BaseOutputParser[str]):
     def _exchange(
         self, first: Input, replies: Any, manager: Manager | None, config: Config
     ) -> ObservedMessage:
-        around = _recorder().runs.get(str(manager and manager.parent_run_id))
+        around = recorder().runs.get(str(manager and manager.parent_run_id))
         call = around and around.call_behind(first, _text)
         settings = CallSettings.read(given_in(config))
         return ObservedMessage(self.hook, call.messages() if call else [], settings, None, replies)
-
-
-class _Recorder(RunTree):
-    """Notes what each model was given and gave, until the run around it ends."""
-
-    run_inline = True
-    leases: ClassVar[weakref.WeakSet[object]] = weakref.WeakSet()  # one for each parser that is alive
-
-    def get(self) -> "_Recorder | None":
-        """LangChain asks this, as it would a context variable, whether to add a handler to a run."""
-        return self if self.leases else None
-
-    def model_started(self, run: Run, about: dict[str, Any]) -> None:
-        if not run.parent:  # no parser can be beside it
-            self.runs.end(about["run_id"])
-        self.runs.record(run)
-
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **kwargs: Any) -> None:
-        if (run := self.runs.get(str(run_id))) and run.output is None:
-            run.output = getattr(chunk, "message", token)
-
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        if (run := self.runs.end(run_id)) and any(response.generations):
-            run.output = output_of(response.generations[0][0])
-
-
-class _Lease:
-    """A parser is handed only the model's output, and cannot add a callback to an earlier step.
-
-    So the recorder must join runs from outside. It does so only while some parser holds one of these.
-    """
-
-    def __new__(cls) -> "_Lease":  # so that a copied or unpickled parser has one too
-        _recorder().leases.add(lease := super().__new__(cls))
-        return lease
-
-
-@cache
-def _recorder() -> _Recorder:
-    register_configure_hook(recorder := _Recorder(), inheritable=True)  # type: ignore[arg-type]
-    return recorder
 
 
 def _text(output: Any) -> Any:

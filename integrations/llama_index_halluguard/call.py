@@ -41,7 +41,7 @@ class ModelCall(hooks.Exchange[Reply]):
         self._steps = Steps() if is_react(caller, self._turns) else None  # of the latest attempt
         chat = not isinstance(request, str)
         self._rebuilder = Rebuilder(chat=chat, streams=streams, one_block=bool(self._steps))
-        self._reader, self._newest, self._answering = Reader(), self._rebuilder.latest, False
+        self._newest, self._answering = self._rebuilder.latest, False
         self._thoughts, self._thoughts_shown = "", 0  # of the first; later ones only add to its answer
         self._runs_calls = any(method.endswith("predict_and_call") for method in caller.methods)
         if self._steps:
@@ -69,7 +69,7 @@ class ModelCall(hooks.Exchange[Reply]):
 
     def _send(self, prompt: Prompt, a: str) -> Any:
         """Call the method that the caller called. `a` is the prefix of its async form."""
-        self._reader, self._steps = Reader(), self._steps and Steps()
+        self._reader, self._steps = Reader(streams=self._streams), self._steps and Steps()
         llm, kwargs = self.model.model_for(prompt), dict(self._kwargs)
         name = f"{a}stream_" if self._streams else a
         if isinstance(text := self._request, str) and not (self.attempt and llm.metadata.is_chat_model):
@@ -85,7 +85,7 @@ class ModelCall(hooks.Exchange[Reply]):
 
     def read(self, reply: Reply) -> Iterator[Part]:
         self._newest = reply
-        chunk = self._reader.read(reply if self._streams else reply.model_copy(update={"delta": None}))
+        chunk = self._reader.read(reply)
         text = self._steps.feed(chunk.text) if self._steps else chunk.text
         yield replace(chunk, text="", tokens=chunk.tokens if text == chunk.text else ())
         if self._steps and not self.attempt:

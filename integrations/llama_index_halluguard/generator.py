@@ -50,13 +50,12 @@ class LlamaIndexGenerator(Generator):
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
         replies = self.model_for(refusals.allowed(self, prompt)).stream_chat(turns(prompt.as_turns()))
-        yield from hooks.resumable(hooks.chained([], hooks.closing_all(replies), Reader().read))
+        yield from hooks.resumable(hooks.closing_all(replies), Reader().read)
 
     async def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
         replies = await self.model_for(refusals.allowed(self, prompt)).astream_chat(turns(prompt.as_turns()))
-        chunks = hooks.achained([], hooks.aclosing_all(replies), Reader().read)
-        async with aclosing(hooks.aresumable(chunks)) as resumable:
-            async for chunk in resumable:
+        async with aclosing(hooks.aresumable(hooks.aclosing_all(replies), Reader().read)) as chunks:
+            async for chunk in chunks:
                 yield chunk
 
     def _reply(self, prompt: Prompt) -> Chunk:
@@ -66,7 +65,7 @@ class LlamaIndexGenerator(Generator):
         """Not every model can stream, and a sample need not."""
         with instrument_tags({KEY: {"skip": True}}):
             reply = self.model_for(prompt, sample=True).chat(turns(prompt.as_turns()))
-        return Reader().read(reply.model_copy(update={"delta": None}))
+        return Reader(streams=False).read(reply)
 
 
 def turns(messages: Iterable[Any]) -> list[ChatMessage]:
@@ -108,14 +107,14 @@ def text_of(reply: Reply) -> str:
 class Reader:
     """Turns the parts of one reply, whose text and counts are running totals, into chunks."""
 
-    def __init__(self) -> None:
-        self._length = 0
+    def __init__(self, *, streams: bool = True) -> None:
+        self._streams, self._length = streams, 0
         self._has_deltas = False  # some models give only the text so far
         self._counts = (0, 0)
         self._tokens = hooks.TokenReader()
 
     def read(self, reply: Reply) -> Chunk:
-        self._has_deltas |= bool(reply.delta)
+        self._has_deltas |= self._streams and bool(reply.delta)
         text = (reply.delta or "") if self._has_deltas else text_of(reply)[self._length :]
         self._length += len(text)
         before = self._counts
@@ -124,11 +123,10 @@ class Reader:
             reply.additional_kwargs.get("completion_tokens") or before[1],
         )
         choice = next(iter(getattr(reply.raw, "choices", None) or ()), None)  # of an OpenAI-compatible client
-        finish = getattr(choice, "finish_reason", None)
         return Chunk(
             text,
             self._tokens.read(getattr(getattr(choice, "logprobs", None), "content", None)),
             prompt_tokens=self._counts[0] - before[0],
             output_tokens=self._counts[1] - before[1],
-            finish=("length" if finish == "length" else "stop") if finish else None,
+            finish=hooks.finish_of(getattr(choice, "finish_reason", None)),
         )

@@ -6,14 +6,7 @@ from functools import partial
 from typing import Any
 
 from llama_index.core.base.llms.base import BaseLLM
-from llama_index.core.llms import (
-    LLM,
-    ChatMessage,
-    ChatResponse,
-    ChatResponseGen,
-    CompletionResponse,
-    LLMMetadata,
-)
+from llama_index.core.llms import LLM, ChatResponse, LLMMetadata
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
 from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.response_synthesizers.refine import StructuredRefineResponse
@@ -29,9 +22,29 @@ from llama_index_halluguard.messages import as_messages
 from llama_index_halluguard.stopping import stopped
 from llama_index_halluguard.structured import Prediction
 
-_PROMPT_FIELDS = (
-    LLM.model_fields.keys() - BaseLLM.model_fields.keys()
-)  # `predict` builds its prompts from these
+# `predict` builds its prompts from these.
+_PROMPT_FIELDS = LLM.model_fields.keys() - BaseLLM.model_fields.keys()
+
+
+def _guarded(method: str) -> Any:
+    """The model's method of this name, with the guard around it."""
+
+    def call(self: "GuardedLLM", *args: Any, **kwargs: Any) -> Any:
+        checked, begin = self._route(method, args, kwargs)
+        if not checked:
+            return begin()
+        return begin().stream() if "stream" in method else begin().run()
+
+    async def acall(self: "GuardedLLM", *args: Any, **kwargs: Any) -> Any:
+        checked, begin = self._route(method, args, kwargs)
+        if not checked:
+            return await begin()
+        exchange = await off_loop(begin)
+        return exchange.astream() if "stream" in method else await exchange.arun()
+
+    chosen = acall if method.startswith("a") else call
+    chosen.__name__, chosen.__qualname__ = method, f"GuardedLLM.{method}"  # spans are named after it
+    return chosen
 
 
 class GuardedLLM(FunctionCallingLLM):
@@ -68,62 +81,18 @@ class GuardedLLM(FunctionCallingLLM):
     def metadata(self) -> LLMMetadata:
         return self._inner.metadata
 
-    @llm_chat_callback()
-    def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return self._run("chat", [messages], kwargs)
-
-    @llm_chat_callback()
-    def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponseGen:
-        return self._run("stream_chat", [messages], kwargs)
-
-    @llm_chat_callback()
-    async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return await self._arun("achat", [messages], kwargs)
-
-    @llm_chat_callback()
-    async def astream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> Any:
-        return await self._arun("astream_chat", [messages], kwargs)
-
-    @llm_completion_callback()
-    def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
-        return self._run("complete", [prompt], {**kwargs, "formatted": formatted})
-
-    @llm_completion_callback()
-    def stream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> Any:
-        return self._run("stream_complete", [prompt], {**kwargs, "formatted": formatted})
-
-    @llm_completion_callback()
-    async def acomplete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
-        return await self._arun("acomplete", [prompt], {**kwargs, "formatted": formatted})
-
-    @llm_completion_callback()
-    async def astream_complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> Any:
-        return await self._arun("astream_complete", [prompt], {**kwargs, "formatted": formatted})
-
-    def structured_predict(self, *args: Any, **kwargs: Any) -> Any:
-        return self._run("structured_predict", args, kwargs)
-
-    def stream_structured_predict(self, *args: Any, **kwargs: Any) -> Any:
-        return self._run("stream_structured_predict", args, kwargs)
-
-    async def astructured_predict(self, *args: Any, **kwargs: Any) -> Any:
-        return await self._arun("astructured_predict", args, kwargs)
-
-    async def astream_structured_predict(self, *args: Any, **kwargs: Any) -> Any:
-        return await self._arun("astream_structured_predict", args, kwargs)
-
-    def _run(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        checked, begin = self._route(method, args, kwargs)
-        if not checked:
-            return begin()
-        return begin().stream() if "stream" in method else begin().run()
-
-    async def _arun(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        checked, begin = self._route(method, args, kwargs)
-        if not checked:
-            return await begin()
-        call = await off_loop(begin)
-        return call.astream() if "stream" in method else await call.arun()
+    chat = llm_chat_callback()(_guarded("chat"))
+    stream_chat = llm_chat_callback()(_guarded("stream_chat"))
+    achat = llm_chat_callback()(_guarded("achat"))
+    astream_chat = llm_chat_callback()(_guarded("astream_chat"))
+    complete = llm_completion_callback()(_guarded("complete"))
+    stream_complete = llm_completion_callback()(_guarded("stream_complete"))
+    acomplete = llm_completion_callback()(_guarded("acomplete"))
+    astream_complete = llm_completion_callback()(_guarded("astream_complete"))
+    structured_predict = _guarded("structured_predict")
+    stream_structured_predict = _guarded("stream_structured_predict")
+    astructured_predict = _guarded("astructured_predict")
+    astream_structured_predict = _guarded("astream_structured_predict")
 
     def _route(self, method: str, args: Any, kwargs: dict[str, Any]) -> tuple[bool, Callable[[], Any]]:
         """Whether the call is checked, and a function that makes its exchange, or else the plain call."""
@@ -141,6 +110,9 @@ class GuardedLLM(FunctionCallingLLM):
         given = self._hook, settings, LlamaIndexGenerator(self._inner), caller
         if "structured" in method:
             return True, partial(Prediction, *given, *args, **kwargs)
+        if "complete" in method:
+            kwargs = {"formatted": False} | dict(zip(("prompt", "formatted"), args, strict=False)) | kwargs
+            args = [kwargs.pop("prompt")]
         return True, partial(ModelCall, *given, args[0], kwargs, streams="stream" in method)
 
     # The inner model formats tools and reads their calls, and the guard stays outermost.

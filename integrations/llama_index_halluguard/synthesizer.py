@@ -1,10 +1,10 @@
 """`GuardedSynthesizer`: a response synthesizer, with its answer checked against the nodes it was given."""
 
 from collections.abc import AsyncGenerator, Generator, Sequence
+from operator import attrgetter
 from typing import Any, Unpack
 
 from llama_index.core.base.response import schema
-from llama_index.core.callbacks import CallbackManager
 from llama_index.core.llms import LLM, ChatMessage
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryType, TextNode
@@ -13,6 +13,10 @@ from pydantic import BaseModel
 from halluguard import InputError
 from halluguard.hooks import HookOptions
 from llama_index_halluguard.responses import Wrapper
+
+
+def _of_inner(name: str) -> Any:
+    return property(attrgetter(f"inner.{name}"), lambda self, value: setattr(self.inner, name, value))
 
 
 class GuardedSynthesizer(Wrapper, BaseSynthesizer):
@@ -53,22 +57,8 @@ class GuardedSynthesizer(Wrapper, BaseSynthesizer):
         text = await self.inner.aget_response_from_messages(query_str, message_chunks, **kwargs)
         return _text_of(await self._aguard(query_str, _as_response(text, message_chunks)))
 
-    @property
-    def callback_manager(self) -> CallbackManager:
-        return self.inner.callback_manager
-
-    @callback_manager.setter
-    def callback_manager(self, callback_manager: CallbackManager) -> None:
-        self.inner.callback_manager = callback_manager
-
-    @property
-    def _streaming(self) -> bool:
-        """CondenseQuestionChatEngine switches this for each call."""
-        return self.inner._streaming
-
-    @_streaming.setter
-    def _streaming(self, streaming: bool) -> None:
-        self.inner._streaming = streaming
+    callback_manager = _of_inner("callback_manager")
+    _streaming = _of_inner("_streaming")  # CondenseQuestionChatEngine switches it for each call
 
 
 def _as_response(text: Any, chunks: Sequence[str | ChatMessage]) -> schema.RESPONSE_TYPE:

@@ -19,7 +19,7 @@ from halluguard import Guard, HallucinationError, HalluguardError
 from halluguard.policy import FALLBACK
 from halluguard.testing import ScriptedDetector
 from langchain_halluguard import GuardCallbackHandler, GuardedChatModel, GuardOutputParser
-from langchain_halluguard.parser import _Recorder, _recorder
+from langchain_halluguard.recorder import Lease, Recorder, recorder
 from tests.langchain_fakes import (
     ANSWER,
     ASK,
@@ -192,7 +192,7 @@ def test_the_parser_finds_what_the_model_was_given(run, name):
     parser = GuardOutputParser(guard=zebra())
     assert run(rag(MODELS[name]) | parser, QUESTION).strip() == SHOWN
     assert evidence_of(parser.guard) == [SHOWN]
-    assert _recorder().runs == {}
+    assert recorder().runs == {}
 
 
 @every_way
@@ -290,7 +290,7 @@ def test_64_runs_keep_their_own_evidence(run):
         copier(), guard=fussy_guard()
     )
     assert run(guarded | StrOutputParser(), {}) == facts
-    assert handler.runs == _recorder().runs == {}
+    assert handler.runs == recorder().runs == {}
 
 
 def test_64_questions_in_one_function_keep_their_own_evidence():
@@ -333,7 +333,7 @@ async def test_no_state_is_left_after(ending, where):
         run.cancel()
     kinds = {type(outcome) for outcome in await asyncio.gather(*runs, return_exceptions=True)}
     assert kinds == {ConnectionError if ending == "error" else asyncio.CancelledError}
-    await auntil(lambda: handler.runs == _recorder().runs == {})
+    await auntil(lambda: handler.runs == recorder().runs == {})
     runs = run = None
     for task in asyncio.all_tasks() - before if where == "retriever" else ():
         task.cancel()  # LangChain leaves a parallel step's own tasks running
@@ -370,12 +370,12 @@ def test_runs_are_followed_only_while_a_parser_exists(monkeypatch):
         gc.collect()
         return [type(handler) for handler in CallbackManager.configure().handlers]
 
-    monkeypatch.setattr(_Recorder, "leases", weakref.WeakSet())  # without the parsers of other tests
-    assert _Recorder not in handlers()
+    monkeypatch.setattr(Lease, "alive", weakref.WeakSet())  # without the parsers of other tests
+    assert Recorder not in handlers()
     parser = copy.copy(GuardOutputParser(guard=zebra()))
-    assert _Recorder in handlers()
+    assert Recorder in handlers()
     del parser
-    assert _Recorder not in handlers()
+    assert Recorder not in handlers()
 
 
 def test_a_verified_answer_is_evidence_in_a_history_that_kept_only_its_text():

@@ -236,6 +236,9 @@ def test_a_stored_chat_completion_is_checked(way):
     server = storing(c={"id": "c", "choices": [{"index": 0, "message": message}]}, messages=INPUT)
     with connected(way, needs_evidence(), upstream=server) as (client, _):
         assert client.chat.completions.retrieve("c").choices[0].message.content == GOOD
+        server.script = [Raw({"id": "c", "choices": [{"index": 0, "message": message}]})]
+        assert client.chat.completions.update("c", metadata={"a": "b"}).choices[0].message.content == GOOD
+    assert server.requests == [{"metadata": {"a": "b"}}]
 
 
 def test_a_stored_prompt_is_evidence_and_names_the_reviewer():

@@ -3,10 +3,10 @@
 import copy
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from operator import call
 from uuid import uuid4
 
 from halluguard.detectors.base import Call, Detector, Score, Scorer, Steps
@@ -14,6 +14,7 @@ from halluguard.detectors.remote import wire
 from halluguard.detectors.remote.link import Link, Refusal
 from halluguard.errors import HalluguardError, InputError, ModelError
 from halluguard.evidence.passages import Evidence
+from halluguard.models.generators.base import in_threads
 from halluguard.report import Excerpt
 from halluguard.text.sentence import Sentence
 
@@ -129,8 +130,7 @@ class _RemoteScorer(Scorer):
 
 
 def _side_by_side(sends: list[Callable[[], object]]) -> list[object]:
-    with ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="halluguard-remote") as pool:
-        return list(pool.map(lambda send: send(), sends))
+    return in_threads(call, sends, _AT_ONCE)
 
 
 def _result(reply: wire.Reply | HalluguardError) -> wire.Reply:

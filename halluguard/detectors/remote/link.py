@@ -15,6 +15,7 @@ import httpx2
 
 from halluguard.detectors.remote import wire
 from halluguard.errors import InputError, ModelError
+from halluguard.models.generators.settings import require_timeout
 
 T = TypeVar("T")
 
@@ -62,8 +63,7 @@ def read_key(name: str, key: str | None) -> str | None:
 class Link:
     def __init__(self, url: str, timeout: float, token: str | None) -> None:
         self._url = str(read_url(url, "url", "http://127.0.0.1:8000")).rstrip("/")
-        if type(timeout) not in (int, float) or not 0 < timeout <= 86_400:
-            raise InputError("`timeout` must be a number of seconds, above 0 and at most a day.")
+        require_timeout(timeout)
         self.timeout = timeout
         self._headers = {"content-type": "application/json"}
         if token := read_key("token", token or os.getenv(wire.TOKEN_VARIABLE)):

@@ -70,6 +70,13 @@ class Chunk:
         )
 
 
+def finish_of(reason: object) -> Literal["stop", "length"] | None:
+    """A provider's reason for the end of a reply, as a `Chunk` holds it."""
+    if not reason:
+        return None
+    return "length" if str(reason).lower() in ("length", "max_tokens") else "stop"
+
+
 class Generator(ABC):
     """A language model. One generator serves many answers at once, and only `stream` is required."""
 

@@ -8,7 +8,7 @@ import httpx2
 import openai
 
 from halluguard.errors import ModelError
-from halluguard.models.generators.base import Chunk
+from halluguard.models.generators.base import Chunk, finish_of
 from halluguard.models.generators.failures import FILTERED, BadReply, cause_of, is_too_long
 from halluguard.models.generators.logprobs import TokenReader
 
@@ -40,7 +40,7 @@ class Events:
             if choice.finish_reason == "content_filter":
                 raise ModelError(FILTERED)
             if choice.finish_reason and choice.finish_reason not in ("abort", "error"):
-                self._finishes[index] = "length" if choice.finish_reason == "length" else "stop"
+                self._finishes[index] = finish_of(choice.finish_reason)
 
     def take(self) -> list[Chunk]:
         """What is new of the first reply. White space waits for text, as the reply may yet be sent again."""

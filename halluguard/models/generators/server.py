@@ -1,6 +1,5 @@
 """The connection to an OpenAI-compatible server: its address, its key, its clients and its models."""
 
-import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
@@ -14,7 +13,7 @@ import tenacity
 
 from halluguard.errors import InputError
 from halluguard.models.generators.failures import BadReply, cause_of, explain, is_busy
-from halluguard.models.generators.settings import require_count
+from halluguard.models.generators.settings import require_count, require_timeout
 
 T = TypeVar("T")
 
@@ -38,8 +37,8 @@ class Server:
         retries: int = 4,
     ) -> None:
         require_count("retries", retries, 0)
-        if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
-            raise InputError(f"`timeout` is {timeout!r}. Pass a number of seconds above 0.")
+        if timeout is not None:
+            require_timeout(timeout)
         self._retries = retries
         self._clients: dict[int, Any] = {}  # by process: a forked child must not share its parent's sockets
         self._listing: list[dict[str, Any]] | None = None

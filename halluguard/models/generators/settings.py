@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from halluguard.errors import InputError
 from halluguard.models.generators.base import Prompt
 
+_DAY = 86_400  # seconds
+
 
 @dataclass(frozen=True, slots=True)
 class Sampling:
@@ -45,3 +47,8 @@ class Sampling:
 def require_count(name: str, value: object, least: int = 1) -> None:
     if type(value) is not int or value < least:
         raise InputError(f"`{name}` is {value!r}. Pass a whole number from {least} up.")
+
+
+def require_timeout(value: object) -> None:
+    if isinstance(value, bool) or not (isinstance(value, int | float) and 0 < value <= _DAY):
+        raise InputError(f"`timeout` is {value!r}. Pass a number of seconds, above 0 and at most a day.")
