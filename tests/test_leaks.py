@@ -1,5 +1,6 @@
 """Every hook against every way of consuming it, and the table of that in docs/hooks.md."""
 
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -43,18 +44,20 @@ def test_a_hook_protects_what_it_claims_and_no_more(hook, way, policy):
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_the_docs_show_this_table(framework):
-    def listed(ways):
-        return ", ".join(f"`{way}`" for way in ways) or "None"
+    def cells(hook):
+        checked = [f"`{way}`" for way in hook.ways if way in hook.protects]
+        raw = [f"`{way}`" for way in hook.ways if way not in hook.protects]
+        if framework == "langchain" and raw:  # its first row has named the ways
+            checked, raw = (["The rest"], raw) if len(raw) < len(checked) else (checked, ["The rest"])
+        return f"{', '.join(checked) or 'None'} | {', '.join(raw) or 'None'}"
 
-    rows, above = [], None
-    for hook in FRAMEWORKS[framework]:
-        checked = listed(way for way in hook.ways if way in hook.protects)
-        raw = listed(way for way in hook.ways if way not in hook.protects)
-        name, _, detail = hook.name.partition(" ")
-        rows.append(
-            f"| {f'`{name}` {detail}'.strip()} | {'As above' if checked == above else checked} | {raw} |"
-        )
-        above = checked
+    def names(hooks):
+        for name, alike in groupby(hooks, lambda hook: hook.name.split()[0]):
+            details = [hook.name.partition(" ")[2] for hook in alike]
+            also = "" if all(details) or details == [""] else "also "
+            yield f"`{name}` {also}{', '.join(filter(None, details))}".strip()
+
+    rows = [f"| {'; '.join(names(hooks))} | {row} |" for row, hooks in groupby(FRAMEWORKS[framework], cells)]
     table = "\n".join(["| Hook | Checked text only | Raw text too |", "| --- | --- | --- |", *rows])
     page = (Path(__file__).parents[1] / "docs" / "hooks.md").read_text()
     assert f"\n{table}\n\n" in page, f"docs/hooks.md should have:\n{table}"

@@ -217,6 +217,7 @@ class TestTheFastAPICookbook:
                 until(lambda: llm.open_streams)
             until(lambda: not llm.open_streams)
 
+    @pytest.mark.slow
     @pytest.mark.skipif(not browser.CHROMIUM, reason=browser.MISSING)
     def test_the_page_shows_checked_text_as_text(self, cookbook):
         shown = "Tickets are <img src=x onerror=document.write(1)> cheap."
