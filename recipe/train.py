@@ -2,12 +2,13 @@
 
 python -m recipe.train TRAIN_FOLDER START_FOLDER OUT_FOLDER
 
-It has three legs: a sample of the mixture, a third of another sample, and the rest of that with the drills.
+It has three legs: a sample of the mixture, a third of another sample, and most of the rest with the drills.
 The first two are kept in OUT_FOLDER, and are not run again.
 """
 
 import sys
 from dataclasses import replace
+from itertools import filterfalse
 from math import log
 from pathlib import Path
 from random import Random
@@ -28,6 +29,10 @@ FIRST_SHIFT, SECOND_SHIFT = (
 )  # written answers have more wrong options than real ones errors
 
 
+def is_written(draft: Draft) -> bool:
+    return draft.origin.startswith("production")
+
+
 def leg(learned: list[Draft], held_out: list[Draft], start: Path, out: Path) -> Path:
     if not (out / MANIFEST).exists():
         claim_folder(out)
@@ -45,6 +50,8 @@ def main(folder: Path, start: Path, out: Path) -> None:
     learned, held_out = hold_out(drafts, HELD_OUT)
     rest, third = hold_out(learned, 1 / 3)
     second = leg(third, held_out[::6], out / "first", out / "second")
+    _, half = hold_out(rest, 1 / 2)  # the written answers have all been read once
+    rest = [*filter(is_written, half), *filterfalse(is_written, rest)]
     drills = [replace(draft, shift=SECOND_SHIFT) for draft in production_drafts(DRILLS)]
     drills, drill_tests = hold_out(drills, HELD_OUT / 2)
     leg(rest + drills, held_out + drill_tests, second, out)
