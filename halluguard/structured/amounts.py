@@ -3,20 +3,23 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property
 
 from halluguard.structured import kinds
 from halluguard.structured.fields import Field, words_of
 from halluguard.structured.records import Entry, Records, cell_of
 from halluguard.structured.sources import Place, Sources
+from halluguard.text.words import stems
 from halluguard.values.amounts import before
+from halluguard.values.arithmetic import Operand, derive
+from halluguard.values.compare import in_unit_of
+from halluguard.values.operands import may_yield
 from halluguard.values.scan import Quantity, find_quantities
-from halluguard.values.units import unit_named
+from halluguard.values.sums import is_reached, sums_of
 
-_MOST_TERMS = 10
-_MOST_RESULTS = 20_000
 _FEW_FEES = 2
 # A calculation proves nothing where nearly any amount could be reached. These are the shares of the amounts
 # near the wanted one that may be. An amount that the user was told beforehand was checked as a sentence too.
@@ -24,12 +27,19 @@ _CHANCE, _CHANCE_IF_TOLD = 0.04, 0.6
 _ORDERED = re.compile(
     r"^$|\b(?i:move|send|pay|transfer|withdraw|deposit|charge)(?: [A-Z]\w+| me| him| her)? $"
 )
-_ASSENT = re.compile(r"\b(?:yes|yeah|yep|ok|okay|sure|confirm|go ahead|proceed|please do)\b", re.I)
-_NEW_SETTING = re.compile(r"\b(?:to|at) $")
+_TOTAL = re.compile(r"\b(?:total|amount)\b(?![^\n]*\b(?:per|each)\b)", re.I)
+_FACTORS = {
+    "month": [12],
+    "week": [7],
+    "days": [30, 31],
+    "(?<!a )half|doubl|midpoint": [2],
+    "and a half": [1.5],
+}
+_MOST_OPERANDS = 4  # of a formula, from the user and again from the other sources
 
 
 class Amounts:
-    """The numbers of one call. Sums are worked out in cents."""
+    """The numbers of one call."""
 
     def __init__(self, kind_of: Mapping[Field, kinds.Kind], sources: Sources, records: Records) -> None:
         self._kinds, self._sources, self._records = kind_of, sources, records
@@ -40,39 +50,80 @@ class Amounts:
         found = self._sources.find_value(field.quantity) if field.quantity else []
         return [p for p, fact in found if _bears_out(field, p, fact) and not p.source.echoes(field.wording)]
 
-    def follows(self, field: Field, amount: float) -> bool:
+    def follows(self, field: Field, claim: Quantity) -> bool:
+        if not (claim.value and math.isfinite(claim.value)):
+            return False
+        is_sum = claim.kind != "measure" and abs(claim.value) >= 0.01 and self._adds_up(field, claim.value)
+        return is_sum or self._is_converted(claim) or self._is_calculated(field, claim)
+
+    def has_rival(self, field: Field, claim: Quantity) -> bool:
+        """Whether the user gave another number that could be meant for this argument."""
+        if abs(claim.value) <= kinds.LARGEST_COUNT and abs(claim.value) in self.told:
+            return False
+        exact = (q for q in find_quantities(self._sources.user_words) if q.hedge != "about")
+        return any(_could_replace(claim, q) for q in exact if self._passed.isdisjoint((q.value, q.amount)))
+
+    def _is_converted(self, claim: Quantity) -> bool:
+        """Whether the user gave it in another unit: the last one of "12 by 8 inches", or none in the key."""
+        given = self._sources.user_values
+        units = {q.unit for q in given if q.kind == "measure" and q.dimension == claim.dimension}
+        sizes = (in_unit_of(claim, replace(q, unit=unit)) for q in given if not q.unit for unit in units)
+        seconds = [q.amount for q in given if q.kind == "duration" and not claim.unit]
+        unsaid = [length * factor for length in seconds for factor in (1, 1 / 60, 1000)]
+        unsaid += [100 * q.value for q in given if q.worded and q.value < 1]  # "a quarter", as a percentage
+        return any(size and abs(size - claim.value) <= claim.place / 2 for size in (*sizes, *unsaid))
+
+    def _is_calculated(self, field: Field, claim: Quantity) -> bool:
+        """Whether a short formula gives it, over the user's numbers and those that bear most on the key."""
+        words, names = self._sources.user_words.lower(), (f for f, k in self._kinds.items() if k == "phrase")
+        labels = {q.value for name in names for q in find_quantities(name.wording)}  # the 7 of "Van 7"
+        given = [q for q in self._sources.user_values if q.unit or q.value not in labels]
+        # Twice a day is not twice the dose.
+        if claim.kind == "measure" and not kinds.SUMMED.search(field.key):
+            given = [q for q in given if not (q.kind == "duration" or q.per or q.worded)]
+        stated = [operand._replace(stated=True) for operand in _operands(claim, given)]
+        for cue, factors in _FACTORS.items():
+            cued = factors if re.search(rf"\b(?:{cue})", words) else ()
+            stated += [Operand(Quantity(0, 0, "number", n), "", constant=True, stated=True) for n in cued]
+        wanted = stems(f"{field.key} {words}").keys()
+        near = _operands(claim, sorted(self._facts, key=lambda fact: len(wanted & stems(fact.key).keys())))
+        found = derive(_plain(claim), [], [stated, stated + near[-1:], stated + near])
+        if not found or not any(o.stated or o.quantity.kind == "percent" for o in found.operands):
+            return False  # sums of a record's own numbers are left to `_adds_up`, which knows prices
+        left = {q.value for q in given} - self._passed - {o.quantity.value for o in found.operands}
+        if any(0.5 < size / claim.value < 2 for size in left):
+            return False  # the user gave one like it, which the formula does not explain
+        return not found.tentative or (len(found.operands) == 2 and not kinds.is_money(field.key))
+
+    def _adds_up(self, field: Field, amount: float) -> bool:
         """An amount may also be one share of a total: a payment that is split between two cards."""
         whole = self._totals.get(field.key, amount)
         for total in filter(math.isfinite, {amount, whole}):
             is_told = abs(total) in self.told
-            if _reached(total, self._results(is_told), _CHANCE_IF_TOLD if is_told else _CHANCE):
+            if is_reached(total, self._results(is_told), _CHANCE_IF_TOLD if is_told else _CHANCE):
                 return True
         stated = find_quantities(f"${whole:.2f}") if whole != amount else []
         places = (place for total in stated for place, _ in self._sources.find_value(total))
         return any(whole in self.told or p.source.failed or p.source.role == "user" for p in places)
 
-    def is_adjusted(self, field: Field) -> bool:
-        """Whether it is a result's value, changed as the user said: "two more", "25 mg per kg"."""
-        words, amount = self._sources.user_words, float(field.wording)
-        steps = {q.value for q in self._sources.user_values if not before(_NEW_SETTING, words, q.start)}
-        if re.search(r"(?:/|per )kg\b", words):
-            weights = self._by_key["weight"] | self._by_key["kg"]
-            return any(math.isclose(amount, step * weight) for step in steps for weight in weights)
-        return any(abs(amount - old) in steps for old in self._by_key[field.key])
-
     def is_not_agreed(self, field: Field) -> bool:
         """Whether the user ordered or accepted another amount, and this one never came up."""
-        if not (field.quantity and _is_amount(field)):
+        if not (field.quantity and is_amount(field)):
             return False
         own = {abs(field.quantity.value), self._totals[field.key]}
         dimension = field.quantity.dimension if field.quantity.kind == "measure" else ""
         agreed = [q.value for q in self._agreed if (q.dimension if q.kind != "money" else "") == dimension]
-        if own & self.told or set(agreed) <= self._used or self._sources.asks_for_more:
+        offer = self._sources.exchanges[-1].accepted
+        is_final = _TOTAL.search(offer)  # so that earlier figures no longer hold, and nothing is added
+        told = {abs(q.value) for q in find_quantities(offer)} if is_final else self.told
+        done = {q.value for q in find_quantities(str([turn.arguments for turn in self._sources.deeds]))}
+        if own & told or set(agreed) <= done | self._passed or self._sources.asks_for_more:
             return False
         if any(place.source.role == "user" or place.source.failed for place in self.places(field)):
             return False  # an error may well name the amount that is due
-        results = list(_results([agreed], self._counts, self._rates, ()))
-        return not any(_reached(total, results, _CHANCE) for total in filter(math.isfinite, own))
+        counts, extras = (set[float](), set[float]()) if is_final else (self._counts, told)
+        results = list(sums_of([list(set(agreed))], counts, self._rates, extras))
+        return not any(is_reached(total, results, _CHANCE) for total in filter(math.isfinite, own))
 
     @cached_property
     def told(self) -> set[float]:
@@ -83,29 +134,37 @@ class Amounts:
     @cached_property
     def _agreed(self) -> list[Quantity]:
         """Those that the user's last message orders, or else the real ones in the offer that it accepts."""
-        offer, reply = self._sources.last_exchange
+        offer, reply = (last := self._sources.exchanges[-1]).accepted, last.reply
         ordered = [q for q in find_quantities(reply) if not q.noun and before(_ORDERED, reply, q.start, 40)]
-        offered = [q for q in find_quantities(offer) if q.unit and _ASSENT.search(reply)]
+        offered = [q for q in find_quantities(offer) if q.unit]
+        if offer and not offered:  # the user may repeat an earlier offer
+            offered = [q for q in find_quantities(reply) if q.kind == "money" and q.value in self.told]
         return ordered or [
             quantity
             for quantity in offered
-            if self._sources.find_value(quantity) or _reached(quantity.value, self._results(True), 1)
+            if self._sources.find_value(quantity) or is_reached(quantity.value, self._results(True), 1)
         ]
 
     @cached_property
-    def _by_key(self) -> dict[str, set[float]]:
-        """The numbers in the sources by their key, and a weight in a sentence under "kg"."""
-        found = defaultdict(set)
-        for quantity in (quantity for line in self._sources.values.quantities for quantity in line):
-            found["kg" if quantity.unit == unit_named("kg") else words_of(quantity.key)].add(quantity.value)
-        return found
+    def _passed(self) -> set[float]:
+        """The numbers in this call, as written and in their base units."""
+        own = [q for field in self._kinds for q in (*find_quantities(field.wording), field.quantity) if q]
+        return {size for quantity in own for size in (quantity.value, quantity.amount)}
 
     @cached_property
-    def _used(self) -> set[float]:
-        """The numbers in this call, and in the earlier ones that worked."""
-        done = " ".join(str(source.arguments) for source in self._sources.all if not source.failed)
-        own = (field.quantity for field in self._numbers)
-        return {quantity.value for quantity in (*own, *find_quantities(done)) if quantity}
+    def _named(self) -> list[tuple[str, Entry]]:
+        """The records that the call names, each with the key that names it."""
+        anchors = [cell_of(field) for field, kind in self._kinds.items() if kind == "identifier"]
+        unique = dict.fromkeys(anchors[:100])
+        return [(anchor.key, entry) for anchor in unique for entry in self._records.named_by(anchor)[-1:]]
+
+    @cached_property
+    def _facts(self) -> list[Quantity]:
+        """The numbers in those records, or else in any source but the user."""
+        cells = [cell for _, entry in self._named for part in entry.within() for cell in part.cells]
+        lines = (line.text for line in self._sources.lines if line.place.source.role != "user")
+        texts = [f"{key}: {value}" for key, value in cells if not re.search("[a-z]", value)] or lines
+        return [quantity for text in texts for quantity in find_quantities(text)]
 
     @cached_property
     def _totals(self) -> dict[str, float]:
@@ -119,7 +178,7 @@ class Amounts:
     def _counts(self) -> set[float]:
         """What a price may be multiplied by: nights, a quantity, or the length of a list of people."""
         given = (q.value for q in self._sources.user_values if q.kind in ("number", "duration"))
-        passed = (float(field.wording) for field in self._numbers if not _is_amount(field))
+        passed = (float(field.wording) for field in self._numbers if not is_amount(field))
         priced = {field.record for field, kind in self._kinds.items() if kind == "identifier"}
         lists = Counter(r.label for r in {field.record for field in self._kinds} - priced if r.listed)
         return {count for count in (*given, *passed, *lists.values()) if 0 < count <= 100}
@@ -134,10 +193,8 @@ class Amounts:
     def _worked_out(self, is_told: bool) -> list[set[int]]:
         """What the records that the call names can come to, or else the latest results."""
         groups: dict[str, list[float]] = defaultdict(list)
-        anchors = [cell_of(field) for field, kind in self._kinds.items() if kind == "identifier"]
-        for anchor in dict.fromkeys(anchors[:100]):
-            for entry in self._records.named_by(anchor)[-1:]:
-                groups[anchor.key] += self._prices(entry)
+        for key, entry in self._named:
+            groups[key] += self._prices(entry)
         results = [source for source in self._sources.all if source.role == "tool"][-3:]
         latest = [] if any(groups.values()) else [list(self._prices(self._records.of(s))) for s in results]
         texts = (s.text for s in self._sources.all if s.role != "user" and not self._records.of(s).children)
@@ -145,7 +202,7 @@ class Amounts:
         if not is_told and len(set(fees)) > _FEW_FEES:
             fees, latest = [], [*latest, fees]  # one of a policy's many fees would explain any slip
         extras = [*fees, *(q.value for q in self._sources.user_values if q.kind == "money")][-20:]
-        return list(_results([*groups.values(), *latest, extras], self._counts, self._rates, extras))
+        return list(sums_of([*groups.values(), *latest, extras], self._counts, self._rates, extras))
 
     def _prices(self, entry: Entry) -> Iterator[float]:
         """The prices in a record. Of prices by class or size, only the one that the call chose."""
@@ -158,66 +215,41 @@ class Amounts:
                         yield amount / 100 if cell.key.endswith("cent") else amount
 
 
-def _is_amount(field: Field) -> bool:
+def is_amount(field: Field) -> bool:
     return kinds.is_money(field.key) or (field.quantity is not None and field.quantity.kind == "measure")
+
+
+def _plain(quantity: Quantity) -> Quantity:
+    """A rent of 1550 is no year."""
+    return replace(quantity, kind="number") if quantity.kind == "year" else quantity
+
+
+def _operands(claim: Quantity, quantities: Iterable[Quantity]) -> list[Operand]:
+    """The last few, each once. Only money and the user's own units are converted."""
+    found = {}
+    for q in (q for q in map(_plain, quantities) if not q.readings and may_yield(_plain(claim), q)):
+        is_like = claim.unit and q.dimension == claim.dimension and (q.kind == "money" or not q.key)
+        bare = Quantity(0, 0, "number", q.amount if q.kind == "money" else q.value)
+        found[q.value, q.unit] = Operand(q if is_like or q.kind == "percent" else bare, "")
+    return list(found.values())[-_MOST_OPERANDS:]
+
+
+def _could_replace(claim: Quantity, other: Quantity) -> bool:
+    """Only a count can stand for a count. Any other number may have a unit that its key does not give."""
+    is_count = claim.value in range(kinds.LARGEST_COUNT + 1)
+    if other.kind == "number" and other.noun != "name":
+        return 1 < other.value <= kinds.LARGEST_COUNT if is_count else claim.kind != "duration"
+    if claim.unit or not other.unit:
+        return claim.unit is not None and other.dimension == claim.dimension
+    return not is_count and (other.kind != "percent" or claim.value <= 100)
 
 
 def _bears_out(field: Field, place: Place, fact: Quantity) -> bool:
     """An amount is not given by "3 bars", nor a measure by a bare number under another key."""
-    if fact.unit or not _is_amount(field):
+    if fact.unit or not is_amount(field):
         return True
     if fact.noun or place.source.role == "user":
         return not fact.noun
     if field.quantity and field.quantity.kind == "measure":
         return not set(field.key.split()).isdisjoint(words_of(fact.key).split())
     return place.source.role == "tool" or bool(fact.key)
-
-
-def _reached(amount: float, results: Iterable[set[int]], chance: float) -> bool:
-    wanted = abs(_cents(amount))
-    step = 100 if wanted % 100 == 0 else 1
-    for found in (found for found in results if wanted in found):
-        near = sum(result % step == 0 and abs(result - wanted) <= wanted / 4 for result in found)
-        if (near - 1) / max(wanted / 2 / step, 1) <= chance:
-            return True
-    return False
-
-
-def _results(
-    groups: Iterable[Sequence[float]], counts: Set[float], rates: Set[float], fees: Iterable[float]
-) -> Iterator[set[int]]:
-    """What each group of amounts can come to, from the simplest calculations to the longest."""
-    extras, factors = set(map(_cents, fees)), counts | rates
-    for group in groups:
-        terms = [_cents(term) for term in group[-_MOST_TERMS:]]
-        yield (whole := {*terms, sum(map(_cents, group))})
-        yield _times(whole, factors)
-        yield _times(_times(whole, counts), rates)
-        yield (totals := _sums(terms, (0, 1)))
-        yield _apart(whole, extras)
-        yield (multiples := _times(totals, {1, *factors}))
-        yield _apart(multiples, _times(extras, {1, *counts}))
-        yield _times(_sums(terms[-8:], (-1, 0, 1)), {1, *counts})
-
-
-def _sums(terms: Iterable[int], signs: Sequence[int]) -> set[int]:
-    totals = {0}
-    for term in terms:
-        totals = {total + sign * term for total in totals for sign in signs}
-    return set(map(abs, totals))
-
-
-def _times(amounts: set[int], factors: Set[float]) -> set[int]:
-    if len(amounts) * len(factors) > _MOST_RESULTS:
-        return set()
-    return {round(amount * factor + 1e-6) for amount in amounts for factor in factors}
-
-
-def _apart(amounts: set[int], others: set[int]) -> set[int]:
-    if len(amounts) * len(others) > _MOST_RESULTS:
-        return set()
-    return {abs(one + sign * other) for one in amounts for other in others - {one} for sign in (1, -1)}
-
-
-def _cents(amount: float) -> int:
-    return round(amount * 100)

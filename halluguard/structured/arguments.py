@@ -1,18 +1,19 @@
 """Where each argument of a tool call came from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from halluguard.evidence.tools import only_reads
 from halluguard.structured import kinds
-from halluguard.structured.amounts import Amounts
+from halluguard.structured.amounts import Amounts, is_amount
 from halluguard.structured.feedback import HOLDS_INVENTED, NOT_AGREED, NOT_DERIVED, NOT_GIVEN, WRONG_RECORD
 from halluguard.structured.fields import Field, Record, words_of
-from halluguard.structured.records import Cell, Records, cell_of, same_value
-from halluguard.structured.ruling import FREE, Ruling
+from halluguard.structured.records import Cell, Records, cell_of
+from halluguard.structured.ruling import FREE, UNSURE, Ruling
 from halluguard.structured.schedule import RANGE_END, Schedule
 from halluguard.structured.sources import WORD, Place, Sources, shape
+from halluguard.text.language import is_foreign
 from halluguard.text.words import is_name, stems
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
@@ -23,10 +24,15 @@ _WRITES_FILE = re.compile(r"\b(?:(?<= )file|code|python|shell|bash|terminal|sql|
 _FILE = re.compile(r"\b(?:path|file|file ?name|dir|directory|folder|branch)$")
 _PLACE = re.compile(r"\b(?:city|location|place|origin|destination|country|region|state)$")
 _THING = re.compile(
-    r"\b(?:restaurant|hotel|venue|store|merchant|doctor|drug|medication|product|item|service|project|repo"
+    r"\b(?:restaurant|hotel|venue|store|merchant|drug|medication|product|item|service|project|repo"
     r"|repository|channel|host|cluster|database|plan)s?$"
 )
 _NUMBERED = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]++")
+_TERM = re.compile(r"[a-z]{1,4}\d{1,3}|[A-Z]{1,3}\d\d?(?:/\d\d?)?")
+_MAKES = re.compile(r"\b(?:create|new|make|add|rename)\b")
+_STREET = re.compile(r"\d+ [A-Z][a-z]+ [A-Z]")
+_MOSTLY = 0.45  # of the words in a thing's name, by how rare they are
+_SHORTEST_MARK = 4  # characters; a shorter value may stand in a message by chance
 _MOST_ANCHORS = 12
 _CONVERSIONS = (24, 30, 52, 60, 100, 360, 365, 1000, 1024, 3600)  # that a formula may bring in
 
@@ -76,88 +82,81 @@ class Arguments:
 
     def _identifier(self, field: Field) -> Ruling:
         if not (places := self._sources.find_identifier(field.wording)):
-            is_new = field.key == "name" and not self._names_existing(field)
-            is_chosen = (is_new or kinds.OPTION.search(field.key)) and not self._is_overridden(field)
-            if is_chosen or kinds.JUDGEMENT.search(field.key):
+            if self._is_chosen(field):
                 return FREE
-            return Ruling("flagged", NOT_GIVEN, final=kinds.IDENTIFYING.search(field.key) is not None)
+            if self._is_term(field):
+                return UNSURE if self._acts else FREE
+            is_private = kinds.IDENTIFYING.search(field.key) and not field.key.endswith("code")
+            return Ruling("flagged", NOT_GIVEN, final=bool(is_private))  # a reviewer may know a standard code
         if self._is_misplaced(field, places):
             return Ruling("flagged", WRONG_RECORD)
-        return Ruling("flagged", NOT_AGREED) if self._is_not_agreed(field) else self._found(places)
+        return (self._acts and self._against_the_talk(field)) or self._found(places)
 
-    def _is_overridden(self, field: Field) -> bool:
-        """Whether the user named another of its series."""
-        return shape(field.wording) in map(shape, WORD.findall(self._sources.user_words))
+    def _is_chosen(self, field: Field) -> bool:
+        """Whether it is a setting, or the name of what the call makes, and the user named no other."""
+        is_own = kinds.OPTION.search(field.key) or not self._names_existing(field)
+        is_overridden = shape(field.wording) in map(shape, WORD.findall(self._sources.user_words))
+        return bool(kinds.JUDGEMENT.search(field.key) or (is_own and not is_overridden))
+
+    def _is_term(self, field: Field) -> bool:
+        """Whether it may be a word of the trade, such as "h264" or "U10", and one of no series at hand."""
+        is_record = any(keys.search(field.key) for keys in (kinds.IDENTIFYING, kinds.NAMING, _THING))
+        return bool(_TERM.fullmatch(field.wording)) and not (
+            is_record or self._sources.has_another(field.wording)
+        )
 
     def _moment(self, field: Field) -> Ruling:
         schedule, parts = self._schedule, {q.kind: q for q in find_quantities(field.wording)[:2]}
         if "time" in parts and not schedule.has_time(field, parts["time"]):
-            return Ruling("flagged", NOT_DERIVED)
+            return UNSURE if is_foreign(self._sources.user_words) else Ruling("flagged", NOT_DERIVED)
         if not (stated := parts.get("date")) or schedule.has_day(field, stated):
             return Ruling("supported")
         day = as_date(stated, schedule.today.year)
         places = schedule.places(field.wording[stated.start : stated.end])
-        if day == schedule.today and self._is_about_another_day(field):
+        # Today's date is in every prompt. It is no source if the user, or the item, has another day.
+        is_stamp = re.search(r"issue|created|pa(?:id|yment)", field.key)
+        if day == schedule.today and not is_stamp and (schedule.meant.days or self._is_on_record(field)):
             places = [place for place in places if place.source.role != "given"]
+        if not places and day in schedule.offered.days:
+            return Ruling("supported", doubt=True)
         if not places:
-            is_offered = day in schedule.offered.days
-            return Ruling("supported", doubt=True) if is_offered else Ruling("flagged", NOT_DERIVED)
-        return Ruling("flagged", WRONG_RECORD) if self._is_misplaced(field, places) else self._found(places)
+            is_open = schedule.is_unread and not self._is_on_record(field)
+            return UNSURE if is_open else Ruling("flagged", NOT_DERIVED)
+        beside = [cell_of(other) for other in field.siblings if self._kinds[other] in ("code", "identifier")]
+        strays = all(p.source.role == "tool" for p in places) and self._records.strays(cell_of(field), beside)
+        is_misplaced = strays or self._is_misplaced(field, places)
+        return Ruling("flagged", WRONG_RECORD) if is_misplaced else self._found(places)
 
-    def _is_about_another_day(self, field: Field) -> bool:
-        """Today's date is in every prompt. It is no source if the user, or the item, has another day."""
-        if re.search(r"issue|created|pa(?:id|yment)", field.key):
-            return False
+    def _is_on_record(self, field: Field) -> bool:
+        """Whether what is looked up, or an item of a list, has a value under this key already."""
         is_item = field.record.listed or not self._acts
         named = (e for anchor in self._anchors(field) if is_item for e in self._records.named_by(anchor))
-        keys = (cell.key for entry in named for cell in entry.scope())
-        return bool(self._schedule.meant.days) or field.key in keys
+        return any(cell.key == field.key for entry in named for cell in entry.scope())
 
     def _number(self, field: Field) -> Ruling:
-        amount, quantity = float(field.wording), field.quantity
-        is_money, is_measure = kinds.is_money(field.key), quantity is not None and quantity.kind == "measure"
-        if amount == 0 or kinds.JUDGEMENT.search(field.key) or (amount == 1 and not (is_money or is_measure)):
+        claim = field.quantity
+        if not (claim and claim.value) or kinds.JUDGEMENT.search(field.key):
+            return FREE
+        if claim.value == 1 and not is_amount(field):
             return FREE
         places = self._amounts.places(field)
         misplaced = self._is_misplaced(field, places)
-        follows = (misplaced or not places) and self._follows(field, amount)
+        follows = (misplaced or not places) and self._amounts.follows(field, claim)
         if (places and not misplaced) or follows:
             if self._acts and self._amounts.is_not_agreed(field):
                 return Ruling("flagged", NOT_AGREED)
             return Ruling("supported", doubt=self._acts) if follows else self._found(places)
-        if not self._acts and RANGE_END.search(field.key) and not self._unused:
-            return FREE  # the model's own idea of "cheap"
-        if not (is_money or misplaced) and (not self._acts or not (is_measure or self._was_set(field))):
-            return Ruling("no_claim", doubt=self._acts)  # a count of things that were named, a search radius
-        return Ruling("flagged", WRONG_RECORD if misplaced else NOT_DERIVED)
+        if misplaced or self._needs_source(field, claim):
+            return Ruling("flagged", WRONG_RECORD if misplaced else NOT_DERIVED)
+        return UNSURE if self._acts else FREE  # a count of things that were named, a search radius
 
-    def _follows(self, field: Field, amount: float) -> bool:
-        quantity = field.quantity
-        if not kinds.is_money(field.key) and self._amounts.is_adjusted(field):
-            return True
-        if quantity and (quantity.unit or kinds.is_money(field.key)):  # but twice a dose is no dose
-            return quantity.kind != "measure" and self._amounts.follows(field, quantity.value)
-        # A length of time may be wanted in seconds, minutes or milliseconds, though its key does not say so.
-        seconds = (q.amount for q in self._sources.user_values if q.kind == "duration")
-        return any(amount in (s, s / 60, s * 1000) for s in seconds) or self._amounts.follows(field, amount)
-
-    def _was_set(self, field: Field) -> bool:
-        """Whether a number was not left to the model: another was asked for, or a source has this key."""
-        size, asked = abs(float(field.wording)), self._unused
-        counts = [q for q in asked if q.kind == "number" and q.noun != "name" and q.value > 1]
-        if field.quantity and field.quantity.kind == "duration":
-            return any(q.kind == "duration" for q in asked) or (size <= kinds.LARGEST_COUNT and bool(counts))
-        if size <= kinds.LARGEST_COUNT:
-            return size not in self._amounts.told and any(q.value <= kinds.LARGEST_COUNT for q in counts)
-        lines = self._sources.places(self._sources.find_phrase(field.key))
-        return bool(asked) or any(line.source.role == "tool" for line in lines)
-
-    @cached_property
-    def _unused(self) -> list[Quantity]:
-        """The user's numbers that no argument has."""
-        used = {quantity.value for field in self._fields for quantity in find_quantities(field.wording)}
-        given = find_quantities(self._sources.user_words)
-        return [q for q in given if q.kind not in ("date", "time", "year", "ordinal") and q.value not in used]
+    def _needs_source(self, field: Field, claim: Quantity) -> bool:
+        """Money and measures always do in an action. Another number does if the conversation settles it."""
+        has_rival = self._amounts.has_rival(field, claim)
+        if not self._acts:  # but what is "cheap" is the model's to say
+            return kinds.is_money(field.key) and (has_rival or not RANGE_END.search(field.key))
+        is_kept = abs(claim.value) > kinds.LARGEST_COUNT and self._sources.has_key(field.key)
+        return is_amount(field) or has_rival or (is_kept and not (claim.unit or self._sources.leaves_choice))
 
     def _text(self, field: Field) -> Ruling:
         text, is_phrase = field.wording, self._kinds[field] == "phrase"
@@ -173,21 +172,35 @@ class Arguments:
             return Ruling("prose")
         if is_phrase and (lines := self._sources.find_phrase(text) or self._address(text)):
             return self._found(self._sources.places(lines))
-        if is_naming and not text.islower() and self._names_existing(field):
-            return Ruling("flagged", NOT_GIVEN)
-        if is_phrase and self._acts and _THING.search(field.key):
-            known = self._sources.find_phrase(re.split(r"[,(]", text)[0])
-            return Ruling("supported", doubt=True) if known else Ruling("flagged", NOT_GIVEN)
-        is_headline = len(re.findall(r"\b[A-Z][a-z]", text)) > 2  # where a capital marks no name
-        if is_phrase and not is_headline and any(map(self._is_unknown_name, text.split())):
+        if is_phrase and self._is_invented_name(field):
             return Ruling("flagged", NOT_GIVEN)
         if self._holds_invented(field):
             return Ruling("flagged", HOLDS_INVENTED)
-        return Ruling("no_claim", doubt=self._acts and is_phrase and text.istitle())
+        return Ruling(
+            "no_claim", doubt=self._acts and is_phrase and (text.istitle() or bool(_THING.search(field.key)))
+        )
+
+    def _is_invented_name(self, field: Field) -> bool:
+        """A name that the sources lack may yet spell out "NYC", or complete "the Hilton"."""
+        name, said, words = field.wording, self._sources.user_words, field.wording.split()
+        owner = field.key.removesuffix("name").strip() or field.record.label  # "hotel name", or an item's
+        is_thing, is_naming = _THING.search(owner), kinds.NAMING.search(field.key)
+        initials = re.escape("".join(word[0] for word in words))
+        is_short_for = (
+            _PLACE.search(field.key) and len(words) > 1 and re.search(rf"\b{initials}[A-Z]?\b", said)
+        )
+        weights = stems(re.split(r"[,(]", name)[0]) if len(words) > 1 else {}
+        known = sum(weight for stem, weight in weights.items() if stem in self._sources.lines_with)
+        if is_short_for or (is_thing and known > _MOSTLY * sum(weights.values())):
+            return False
+        is_headline = len(re.findall(r"\b[A-Z][a-z]", name)) > 2  # where a capital marks no name
+        is_rare = not is_headline and any(map(self._is_unknown_name, words))
+        is_named = is_naming and not name.islower() and self._names_existing(field)
+        return bool(is_rare or is_named or (is_thing and self._acts))
 
     def _names_existing(self, field: Field) -> bool:
-        """A bare "name" in a call that makes something may be the new thing's."""
-        return field.key != "name" or not re.search(r"\b(?:create|new|make|add|rename)\b", self._tool)
+        """A bare "name" or "code" in a call that makes something may be the new thing's."""
+        return field.key not in ("name", "code") or not _MAKES.search(self._tool)
 
     def _is_unknown_name(self, word: str) -> bool:
         return is_name(word) and word.isalpha() and not word.isupper() and not self._sources.find_phrase(word)
@@ -215,7 +228,9 @@ class Arguments:
             if not isinstance(value, Quantity):
                 if finding.decisive and not self._sources.find_identifier(finding.text):
                     return True
-            elif value.kind == "measure" and value.end - value.start == len(field.wording):
+            elif value.kind == "measure" and (
+                len(finding.text) == len(field.wording) or _THING.search(field.key)
+            ):
                 return self._acts  # a dose or a weight, written with its unit
             elif value.kind in ("money", "number") and abs(value.value) > kinds.LARGEST_COUNT:
                 known = self._sources.find_identifier(field.wording[slice(*value.numeral)])
@@ -224,7 +239,7 @@ class Arguments:
                 if known or not (is_formula or value.unit) or (is_factor and value.value in _CONVERSIONS):
                     continue
                 is_told = not self._acts and abs(value.value) in self._amounts.told
-                if not (is_told or self._amounts.follows(field, value.value)):
+                if not (is_told or self._amounts.follows(field, value)):
                     return True
         return False
 
@@ -232,7 +247,8 @@ class Arguments:
         """The nearest other identifiers, which say what a value is about."""
         record: Record | None = field.record
         while record:
-            beside = [f for f in record.fields[:100] if self._kinds[f] == "identifier" and f.key != field.key]
+            others = (other for other in record.fields[:100] if other.key != field.key)
+            beside = [f for f in others if self._kinds[f] == "identifier" or _STREET.match(f.wording)]
             if beside:
                 return [cell_of(other) for other in beside[:_MOST_ANCHORS]]
             record = record.parent
@@ -252,22 +268,36 @@ class Arguments:
     def _cells(self) -> set[Cell]:
         return set(map(cell_of, self._fields))
 
-    def _is_not_agreed(self, field: Field) -> bool:
-        """Whether the talk before an action named another identifier of this kind, and never this one."""
-        turns = self._sources.evidence.turns
-        talk = [turn.text.lower() for turn in turns if turn.role in ("user", "assistant")]
-        # Of a list, the talk may well name only some items.
-        listed = (cell_of(other).value for other in self._fields if other.key == field.key and other.wording)
-        if not self._acts or self._sources.asks_for_more or any(v in text for v in listed for text in talk):
-            return False
-        acts = (turn for turn in turns if turn.role == "call" and not only_reads(turn.tool))
-        used = f"{[call.arguments for call in acts]} {[cell.value for cell in self._cells]}".lower()
-        value = cell_of(field).value
-        named = {same_value(word) for word in _NUMBERED.findall(" ".join(talk[-2:]))}
+    def _against_the_talk(self, field: Field) -> Ruling | None:
+        """The ruling if the last exchange is about another record of this kind, which nothing has acted on.
+
+        Only a number in it is certain to point at that record. A name may be there for another reason.
+        """
+        exchanges, value = self._sources.exchanges, cell_of(field).value
+        last = " ".join(exchanges[-1])
+        if self._sources.asks_for_more or len(value) < _SHORTEST_MARK or _mentions(last, [value]):
+            return None
         is_item = field.path.count("/") > 1  # its rival must then come from the same result
+        numbered = [word for word in _NUMBERED.findall(last.lower()) if len(word) > 4 and not is_item]
+        marks = self._records.marks(value, numbered[-100:])
+        used = f"{[turn.arguments for turn in self._sources.deeds]} {self._cells}".lower()
+        others = [name for name in marks if name not in used]
+        own, rivals = marks.get(value, set()), [mark for name in others for mark in marks[name]]
+        # Of a list, the talk may well name only some items.
+        listed = [cell_of(other).value for other in self._fields if other.key == field.key]
+        if _mentions(last, others) and not _mentions(" ".join(map(" ".join, exchanges)), listed):
+            return Ruling("flagged", NOT_AGREED)
+        if not _mentions(last, rivals) or _mentions(last, own):
+            return None
+        agreed = " ".join(f"{e.accepted if exchanges[-1].accepted else e.offer} {e.reply}" for e in exchanges)
+        is_named = len(listed) > 1 or _mentions(agreed, filter(_NUMBERED.search, own))
+        is_pointed = exchanges[-1].accepted or "ending" in last  # "the card ending in 6437"
+        if is_pointed and _mentions(last, filter(_NUMBERED.search, rivals)) and not is_named:
+            return Ruling("flagged", NOT_AGREED)
+        return Ruling("supported", doubt=True)
 
-        def kinds_of(identifier: str) -> set[tuple[str, object]]:
-            return {(key, is_item and entry.source) for entry, key in self._records.holding(identifier)}
 
-        others = (other for other in named if len(other) == len(value) > 4 and other not in used)
-        return any(kinds_of(other) & kinds_of(value) for other in others)
+def _mentions(text: str, marks: Iterable[str]) -> bool:
+    text = text.lower()
+    present = (mark for mark in marks if len(mark) >= _SHORTEST_MARK and mark in text)
+    return any(re.search(rf"(?<!\w){re.escape(mark)}(?!\w)", text) for mark in present)

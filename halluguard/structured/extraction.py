@@ -10,19 +10,18 @@ from halluguard.structured.decisions import Decisions
 from halluguard.structured.fields import Field, Value
 from halluguard.structured.locator import MOST_RIVALS, Locator
 from halluguard.structured.moments import Moments, today_in
-from halluguard.structured.ruling import FREE, Ruling
+from halluguard.structured.ruling import FREE, UNSURE, Ruling
 from halluguard.structured.sources import Sources
-from halluguard.text.words import is_name
+from halluguard.text.words import is_name, stems
 from halluguard.values.arithmetic import Operand, derive
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
 from halluguard.values.units import is_currency, unit_named
 
 _NEGATION = re.compile(r"\b(?:no|not|never|none|without|denie[sd]|negative|non)\b|n['’]t\b", re.I)
-_SUMMED = re.compile(r"\b(?:total|sum|daily|net|gross|average|mean|change|difference|area|volume)\b")
+_REGION = re.compile(r"\b(?:country|state|region)$")
 _REASONED = ("number", "percent", "duration", "time")  # values that the model may well arrive at by itself
 _MOST_OPERANDS = 20
-_UNSURE = Ruling("no_claim", doubt=True)
 
 
 class Extraction:
@@ -44,7 +43,7 @@ class Extraction:
         if kind == "prose" or (kind == "phrase" and self._is_said(field)):
             return self._grounds(field) if decisions.is_grounds(field) else Ruling("prose")
         if not decisions.is_claim(field):
-            return _UNSURE if decisions.is_mentioned(field) else FREE
+            return UNSURE if decisions.is_mentioned(field) else FREE
         if kind in ("choice", "code"):
             return self._choice(field)
         return self._found(field) if self._where.lines(field) else self._missing(field)
@@ -88,7 +87,7 @@ class Extraction:
     def _unspelled(self, field: Field) -> Ruling:
         """A country's or an airport's code need not be in the sources, unless they use such codes."""
         rivals = self._where.rivals(field, self._where.home(field) or self._where.nearest(field.key))
-        return self._presumed(field, [], rivals) if rivals else _UNSURE
+        return self._presumed(field, [], rivals) if rivals else UNSURE
 
     def _has(self, words: str) -> bool:
         return bool(self._sources.find_phrase(words.replace("_", " ")))
@@ -102,7 +101,7 @@ class Extraction:
         code = field.wording.upper()
         found = {quantity.dimension for quantity in self._sources.quantities if is_currency(quantity.unit)}
         if not found:
-            return _UNSURE
+            return UNSURE
         if any(kinds.is_sign_of(sign, code) for sign in found):
             return Ruling("supported", doubt=found != {code})
         if self._sources.find_identifier(code):
@@ -128,7 +127,9 @@ class Extraction:
         """A value that the sources do not spell out may still follow from them."""
         kind, findings = self._kinds[field], self._sources.findings_for(field)
         # Twice a dose is no dose, so a measure is worked out only where its key says so.
-        may_follow = _SUMMED.search(field.key) or not any(finding.kind == "measure" for finding in findings)
+        may_follow = kinds.SUMMED.search(field.key) or not any(
+            finding.kind == "measure" for finding in findings
+        )
         accepted = ("same", "derived") if may_follow else ("same",)
         is_known = kind != "phrase" and findings and all(finding.status in accepted for finding in findings)
         if kind == "identifier":  # the 3 of "db-prod-3" proves nothing
@@ -147,13 +148,24 @@ class Extraction:
             # A skill or a diagnosis may be the full word for "k8s" or "HTN". A name must be there.
             is_term = (field.is_item or field.key.endswith("type")) and not kinds.NAMING.search(field.key)
             is_open = (is_term or all(map(self._has, names))) and not is_decisive
+            is_open &= is_term or not self._fills_a_gap(field)
         else:
             is_open = not conflicts and (is_count or (kind == "moment" and not is_decisive))
         if not is_open:
             return Ruling("flagged", "; ".join(conflicts) or f"{field.wording}: not in the sources")
         if is_count and self._decisions.has_labels and not self._decisions.is_mentioned(field):
-            return _UNSURE  # one more score among the labels
+            return UNSURE  # one more score among the labels
         return Ruling("ask", doubt=True, subject=self._subject(field))
+
+    def _fills_a_gap(self, field: Field) -> bool:
+        """Whether a name stands where the schema offers null, and the sources have no word of it or its key.
+
+        A country or a state may follow from a town.
+        """
+        is_optional = bool(field.schema.options) and field.schema.allows_null
+        is_silent = self._sources.lines_with.keys().isdisjoint(stems(field.wording))
+        is_silent &= not self._decisions.is_mentioned(field)
+        return is_optional and is_silent and field.wording.istitle() and not _REGION.search(field.key)
 
     def _follows(self, field: Field) -> bool:
         """Whether it is a day that the sources give in other words, or is worked out from its neighbours."""

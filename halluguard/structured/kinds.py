@@ -30,7 +30,7 @@ _SEARCH = _last_word(
     """q quer(?:y|ies) keyword search search_(?:term|string|phrase|text) pattern regex glob filter
     (?:rewritten|standalone|rephrased|condensed)_\\w+ sub_?question rewrite"""
 )
-_SOURCE_CODE = _last_word("code sql script command cmd patch diff selector xpath jql")
+_SOURCE_CODE = _last_word("code sql script command cmd patch diff selector xpath jql formula cron rrule")
 _OWN_NOTE = _last_word("thought thinking scratchpad reflection todo idempotency_key nonce slug")
 _SETTING = re.compile(
     r"^(?:(?:max|min|num|n|top) (?:\w+ )?(?:tokens|results|retries|items|rows|pages|docs|depth|k|n|p)|"
@@ -53,6 +53,7 @@ _SENTENCE_END = re.compile(
 _ABBREVIATED = re.compile(r"\b[A-Z][a-z]{0,4}\.$")
 _NO_IDENTIFIER = re.compile(r"me|self|primary|default|current|root|all|inbox|unread|(?:a|de)scending", re.I)
 _OTHER_SIGNS = {"USD": r"\w\wD|MXN|CLP|COP|ARS|BRL", "JPY": "CNY"}
+_MONEY = _last_word("salary rent tip budget deposit premium bonus")
 _LONGEST_PHRASE = 10  # words
 
 LARGEST_COUNT = 12  # a number up to this may count things, and so stand in no source
@@ -63,7 +64,7 @@ IDENTIFYING = _last_word(
 MESSAGE = _last_word("answer response reply message body text content comment subject html caption post")
 NAMING = _last_word(
     """name address\\d? line_?\\d street city recipient to cc person customer client company vendor contact
-    owner assignee author attendee participant guest payee patient employee passenger user username"""
+    owner assignee author attendee participant guest payee patient doctor employee passenger user username"""
 )
 JUDGEMENT = re.compile(
     _last_word(
@@ -81,8 +82,9 @@ EXPLANATION = _last_word(
 )
 OPTION = _last_word(  # a tool or a vendor fixes their values: "1024x1024", "t3.small", "us-east-1"
     """size resolution model type class tier region zone format encoding colou?r interval period range since
-    memory cpu password sheet cell"""
+    memory cpu password sheet cell hex"""
 )
+SUMMED = re.compile(r"\b(?:total|sum|daily|net|gross|average|mean|change|difference|area|volume)\b")
 BOUND = re.compile(r"^limit$|threshold$")  # of a search, or of a credit card
 ANSWER = _last_word("answer response reply action_input")
 REASONING = _last_word("reasoning plan")
@@ -107,7 +109,7 @@ def kind_of(field: Field) -> Kind:
 def is_money(key: str) -> bool:
     """By either of its last two words: "refund amount", "price eur". But "total bags" is a count."""
     words = re.sub(r"\btotal (?=\w+s$)(?!cents|dollars|euros)", "", key).split()
-    return any(map(MONEY_KEY.search, words[-2:]))
+    return any(map(MONEY_KEY.search, words[-2:])) or _MONEY.search(key) is not None
 
 
 def is_sign_of(currency: str, code: str) -> bool:

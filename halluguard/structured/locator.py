@@ -10,6 +10,7 @@ from halluguard.structured import kinds
 from halluguard.structured.fields import Field, Record
 from halluguard.structured.sources import WORD, Sources, shape
 from halluguard.text.words import stems
+from halluguard.values.compare import in_unit_of
 from halluguard.values.dates import MONTHS
 from halluguard.values.scan import Quantity, find_quantities
 
@@ -105,7 +106,7 @@ class Locator:
             for other in (other for other in find_quantities(text) if _could_replace(stated, other)):
                 if kind == "moment":
                     yield text[other.start : other.end]
-                elif (value := _in_unit_of(stated, other)) != abs(stated.value):
+                elif (value := round(abs(in_unit_of(stated, other) or other.value), 6)) != abs(stated.value):
                     yield f"{value:.15g}"
 
 
@@ -115,10 +116,6 @@ def _could_replace(own: Quantity, other: Quantity) -> bool:
     if (own.kind == "year") != (other.kind == "year") or (other.worded and not other.unit):
         return False
     return not own.unit or not other.unit or own.dimension == other.dimension
-
-
-def _in_unit_of(own: Quantity, other: Quantity) -> float:
-    return round(abs(other.amount / own.unit.factor if own.unit and other.unit else other.value), 6)
 
 
 def _gist(text: str) -> set[object]:

@@ -8,28 +8,18 @@ from datetime import date, timedelta
 from functools import cached_property
 from itertools import product
 
-from halluguard.values.elapsed import as_date
+from halluguard.values.elapsed import as_date, days_on, months_on, near_days
 from halluguard.values.scan import Quantity, find_quantities
-from halluguard.values.units import DAY
+from halluguard.values.units import DAY, UNITS
 
 _NOW = re.compile(r"\b(?:today|now|current (?:date|time|day)|the date|date:|sent:)", re.I)
-_FROM_TODAY = {
-    r"today|tonight|(?:right|from|until) now|this (?:morning|afternoon|evening)|asap": 0,
-    r"(?<!after )tomorrow": 1,
-    r"day after tomorrow": 2,
-    r"(?<!before )yesterday|last night": -1,
-    r"day before yesterday": -2,
-}
-_FROM_ANY_DAY = {
-    r"(?:next|following) (?:day|morning)|day after(?! tomorrow)|overnight": 1,
-    r"previous day|(?:day|night) before(?! yesterday)": -1,
-    r"(?:next|following) week": 7,
-}
 _RESPELLINGS = {
-    r"christmas eve": "December 24",
-    r"christmas": "December 25",
-    r"new year['’]?s eve": "December 31",
-    r"new year['’]?s day": "January 1",
+    r"tonight|this (?:morning|afternoon|evening)|asap": "today",
+    r"(right|from|until) now": r"\1 today",
+    r"last night": "yesterday",
+    r"(?:next|following) (?:day|morning)|day after(?! tomorrow)|overnight": "1 day later",
+    r"previous day|(?:day|night) before(?! yesterday)": "1 day earlier",
+    r"((?:next|following) week)": r"\1, 1 week later",
     r"(year|month|quarter)[ -]to[ -]date": r"this \1",
     r"net[ -]?(\d{1,3})": r"in \1 days",
     r"(\d\d?)[ -]nights?": r"\1 days later",
@@ -40,12 +30,19 @@ _FORWARD = re.compile(r"\b(?:in|for|by|within|next) \||\| (?:later|after|from|ba
 _BACKWARD = re.compile(r"\b(?:by|last|past) \||\| (?:earlier|before|ago|back|sooner)\b", re.I)
 _FROM_NOW = re.compile(r"\b(?:(?:in|within|last|past|next) (?:\w+ )?(?:day|week|month|year)|ago\b)", re.I)
 _PAST = re.compile(r"\b(?:last|past|previous|since|was|were|did|had|\w{3,}ed)\b", re.I)
-_WEEKDAY = re.compile(rf"\b({'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in day_name)}|weekend)s?\b", re.I)
+_DAY_NAME = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in day_name)
+_WEEKDAY = re.compile(rf"\b(?:(last|next) )?({_DAY_NAME}|weekend)s?\b", re.I)
 _PERIOD = re.compile(r"\b(this|last|previous|next|the) (week|month|quarter|year)\b", re.I)
 _QUARTER = re.compile(r"\bQ([1-4])\b")
 _SLASHED = re.compile(r"(?<![\w/.])(\d\d?)/(\d\d?)(?![\w/])")  # either part may be the month
+_OF_TIME = re.compile(
+    r"\b(?:(?:week|month|quarter|year|season)(?:s|ly)?|(?:working|business) day|spring|summer|winter"
+    rf"|(?:mid|early|late|half of|after|before|every other)[ -](?:the )?(?:next|last|{_DAY_NAME}|weekend)"
+    rf"|(?:first|second|third|fourth|last) (?:{_DAY_NAME}) (?:of|in))\b",
+    re.I,
+)
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
-_OFF_THE_HOUR = {"half past ": 30, "quarter past ": 15, "quarter to ": -15}
+_OFF_THE_HOUR = {"half past ": 30, "half ": 30, "quarter past ": 15, "quarter to ": -15}
 
 
 class Moments:
@@ -53,7 +50,7 @@ class Moments:
 
     def __init__(self, words: str, today: date, known: Iterable[date] = ()) -> None:
         for written, plain in _RESPELLINGS.items():
-            words = re.sub(rf"\b{written}\b", plain, words, flags=re.I)
+            words = re.sub(rf"\b(?:{written})\b", plain, words, flags=re.I)
         self._words, self._today, self._known = words, today, known
         self._quantities = find_quantities(words, vague=True)
 
@@ -68,7 +65,7 @@ class Moments:
         ]
         named = {day for quantity in self._quantities + slashed for day in _named(quantity, today)}
         bases = {*named, *self._known}
-        months = {(day.year, day.month) for day in (today, _months_on(today, 1), *bases)}
+        months = {(day.year, day.month) for day in (today, months_on(today, 1), *bases)}
         found = {*named, *_weekdays(text, today), *_ends_of_periods(text, today)}
         for quarter, year in product(_QUARTER.findall(text), {day.year for day in named} or {today.year}):
             last = 3 * int(quarter)
@@ -76,12 +73,12 @@ class Moments:
         for quantity in self._quantities:
             if quantity.kind == "ordinal" and not quantity.worded:
                 found.update(*(_valid(year, month, int(quantity.value)) for year, month in months))
-        found |= {today + timedelta(days) for words, days in _FROM_TODAY.items() if _says(words, text)}
-        shifts = {*(days for words, days in _FROM_ANY_DAY.items() if _says(words, text)), *self._shifts()}
+        found |= {today + timedelta(days) for days in near_days(text).values()}
+        found |= {today} if _says("today", text) else set()
         starts = {*bases, *found} | ({today} if not found or _FROM_NOW.search(text) else set())
-        for day, days in product(starts, shifts):
+        for day, (seconds, written) in product(starts, set(self._shifts())):
             with suppress(OverflowError, ValueError):
-                found.add(_moved(day, days))
+                found.update(days_on(day, seconds, written))
         return found
 
     @cached_property
@@ -89,10 +86,11 @@ class Moments:
         """Times of day. A bare hour may be before noon or after it."""
         found: set[float] = {m or 0 for q in self._quantities if q.kind == "time" for (m,) in q.readings}
         for hour in self._quantities:
-            if hour.kind == "number" and not hour.noun and hour.value in range(25):
+            if hour.kind in ("number", "version") and not hour.noun and 0 <= hour.value <= 24:
                 lead = self._words[max(0, hour.start - 13) : hour.start].lower()
                 off = sum(minutes for words, minutes in _OFF_THE_HOUR.items() if lead.endswith(words))
-                found |= {(60 * hour.value + off + half) % 1440 for half in (0, 720)}
+                minute = 60 * int(hour.value) + round(hour.value % 1 * 100) + off  # as in "10.20"
+                found |= {(minute + half) % 1440 for half in (0, 720)}
         return found
 
     @cached_property
@@ -100,16 +98,24 @@ class Moments:
         """In minutes, the lengths of time that are shorter than a day."""
         return [q.amount / 60 for q in self._quantities if q.kind == "duration" and q.amount < DAY]
 
-    def _shifts(self) -> Iterator[float]:
-        """In days, each length of time that is added or taken away."""
+    @cached_property
+    def is_partly_read(self) -> bool:
+        """Whether a word of the calendar is left over: "mid next week", "the whole week", "monthly"."""
+        read = [(q.start, q.end) for q in self._quantities if q.unit]
+        read += [match.span() for match in _PERIOD.finditer(self._words)]
+        found = (match.start() for match in _OF_TIME.finditer(self._words))
+        return any(all(at not in range(*span) for span in read) for at in found)
+
+    def _shifts(self) -> Iterator[tuple[float, str]]:
+        """In seconds and as written, each length of time. It counts forward unless its words say not."""
+        words = self._words
         for span in (q for q in self._quantities if q.kind == "duration" and q.amount >= DAY):
-            around = (
-                f"{self._words[max(0, span.start - 10) : span.start]}|{self._words[span.end : span.end + 10]}"
-            )
-            signs = ((1, _FORWARD), (-1, _BACKWARD))
-            yield from (sign * span.amount / DAY for sign, cue in signs if cue.search(around))
+            around = f"{words[max(0, span.start - 10) : span.start]}|{words[span.end : span.end + 10]}"
+            signs = [sign for sign, cue in ((1, _FORWARD), (-1, _BACKWARD)) if cue.search(around)]
+            shifts = [sign * span.amount for sign in signs or [1] * (span.unit != UNITS["hour"])]
             if re.search(r"\|(?: off)? (?:from|starting)\b", around):  # the first day may be one of them
-                yield from (span.amount / DAY, span.amount / DAY - 1)
+                shifts.append(span.amount - DAY)
+            yield from ((shift, words[span.start : span.end]) for shift in shifts)
 
 
 def today_in(texts: Iterable[str]) -> date:
@@ -148,12 +154,12 @@ def _named(quantity: Quantity, today: date) -> Iterator[date]:
 
 def _weekdays(text: str, today: date) -> Iterator[date]:
     """People disagree on which Friday is "next Friday", so the two to come both count."""
-    named = {name[:3].lower() for name in _WEEKDAY.findall(text)}
-    named |= {"sat", "sun"} if "wee" in named else set()
-    first = -7 if _PAST.search(text) else int(_says(r"next \w+day", text))
-    last = 14 if _says("next|following|after|week", text) else 7
-    days = (today + timedelta(offset) for offset in range(first, last + 1))
-    return (day for day in days if day_name[day.weekday()][:3].lower() in named)
+    first, last = -7 * bool(_PAST.search(text)), 14 if _says("next|following|after|week", text) else 7
+    for which, name in set(_WEEKDAY.findall(text.lower())):
+        low, high = {"last": (-13, -1), "next": (1, 14)}.get(which, (first, last))
+        days = (today + timedelta(offset) for offset in range(low, high + 1))
+        names = ("fri", "sat", "sun") if name == "weekend" else (name[:3],)
+        yield from (day for day in days if day_name[day.weekday()].lower().startswith(names))
 
 
 def _ends_of_periods(text: str, today: date) -> Iterator[date]:
@@ -161,20 +167,10 @@ def _ends_of_periods(text: str, today: date) -> Iterator[date]:
     for which, period in _PERIOD.findall(text.lower()):
         step = {"last": -1, "previous": -1, "next": 1}.get(which, 0)
         if months := _MONTHS_IN.get(period):
-            first = _months_on(today.replace(day=1), step * months - (today.month - 1) % months)
-            after, counted = _months_on(first, months), _months_on(today, step * months)
+            first = months_on(today.replace(day=1), step * months - (today.month - 1) % months)
+            after, counted = months_on(first, months), months_on(today, step * months)
         else:
             first = today + timedelta(7 * step - today.weekday())
             after, counted = first + timedelta(7), today + timedelta(7 * step)
             yield first + timedelta(4)  # a working week ends on Friday
         yield from (first, after - timedelta(1), after, today, counted)
-
-
-def _moved(day: date, days: float) -> date:
-    """Only months and years come to a broken number of days."""
-    return day + timedelta(days) if days == int(days) else _months_on(day, round(days / 30.44))
-
-
-def _months_on(day: date, months: int) -> date:
-    year, month = divmod(12 * day.year + day.month - 1 + months, 12)
-    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))

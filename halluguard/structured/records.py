@@ -1,6 +1,6 @@
 """Which record of a tool's result a value belongs to, and whether the call is about that record."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from halluguard.evidence.literals import Container, NotData, Scalar, parse
 from halluguard.evidence.records import passage_snippets
 from halluguard.structured.fields import Field, words_of
-from halluguard.structured.sources import Source
+from halluguard.structured.sources import Source, shape
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import find_quantities
 
@@ -77,6 +77,29 @@ class Records:
         """The entries that an argument identifies. They may call it just "id"."""
         keys = (anchor.key, anchor.key.rpartition(" ")[2])
         return [entry for entry, key in self.holding(anchor.value) if key in keys]
+
+    def marks(self, value: str, words: Sequence[str]) -> dict[str, set[str]]:
+        """For an identifier and each other of its kind, the values that only its record has.
+
+        The others are looked for beside it, and in the sources that have one of the `words`.
+        """
+        holders, found = self.holding(value), defaultdict(set)
+        keys, series = {key for _, key in holders}, shape(value)
+        sources = (s for s, text in self._texts.items() if any(word in text for word in (value, *words)))
+        for entry in (entry for source in sources for entry in self.of(source).within()):
+            names = {v for k, v in entry.cells if k in keys and (len(v) == len(value) or shape(v) == series)}
+            for name in names:
+                found[name] |= {cell.value for cell in entry.cells} if len(names) == 1 else {name}
+        owners = Counter(mark for marks in found.values() for mark in marks)
+        return {name: {name, *(m for m in marks if owners[m] == 1)} for name, marks in found.items()}
+
+    def strays(self, value: Cell, beside: Sequence[Cell]) -> bool:
+        """Whether each record with a value has other values than the call under all the keys they share."""
+        keys, values = {cell.key for cell in beside}, {cell.value for cell in beside}
+        shared = [{c for c in entry.scope() if c.key in keys} for entry, _ in self.holding(value.value)]
+        # The way back has the same two places, each under the other key.
+        unlike = (len(s) > 1 and s.isdisjoint(beside) and {c.value for c in s} != values for s in shared)
+        return bool(shared) and all(unlike)
 
     def _index(self, source: Source) -> dict[str, list[tuple[Entry, str]]]:
         found = defaultdict(list)

@@ -25,3 +25,4 @@ class Ruling:
 
 
 FREE = Ruling("no_claim")
+UNSURE = Ruling("no_claim", doubt=True)  # it passes, unless a reviewer objects

@@ -8,6 +8,7 @@ from functools import cached_property
 from halluguard.structured.fields import Field
 from halluguard.structured.moments import Moments, today_in
 from halluguard.structured.sources import Place, Sources
+from halluguard.text.language import is_foreign
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
 
@@ -15,7 +16,13 @@ RANGE_END = re.compile(r"\b(?:start|end|from|to|since|until|after|before|min|max
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _IN_UTC = ("Z", "+00:00")
 _ZONE = re.compile(r"\b(?:[ECMP][SD]?T|UTC|GMT|BST|CES?T|IST|Pacific|Eastern|Central|[A-Z][a-z]+ time)\b")
-_PART_OF_DAY = re.compile(r"\b(?:morning|afternoon|evening|tonight|lunch|end of (?:the )?day|eod)\b", re.I)
+_PART_OF_DAY = re.compile(
+    r"\b(?:dawn|morning|lunch|afternoon|evening|(?:to)?night|end of \w*\W?day|eod)\b", re.I
+)
+_HOLIDAY = re.compile(
+    r"\b(?:[A-Z][\w'’]+ (?:Day|Eve)|(?:Black|Good) Friday|(?i:christmas|new year|easter|thanksgiving"
+    r"|halloween|diwali|eid|hanukkah|passover))\b"
+)
 _DAY_ENDS, _OFFICE_HOURS = {0, 1439}, {9 * 60, 17 * 60}  # in minutes
 
 
@@ -42,7 +49,15 @@ class Schedule:
     @cached_property
     def offered(self) -> Moments:
         """A time that the model proposed is the user's to accept."""
-        return Moments(self._sources.last_exchange[0], self.today)
+        return Moments(self._sources.exchanges[-1].offer, self.today)
+
+    @cached_property
+    def is_unread(self) -> bool:
+        """Whether the user's last message may give a day in words that no rule reads."""
+        reply = self._sources.exchanges[-1].reply
+        if any(as_date(quantity, self.today.year) for quantity in find_quantities(reply)):
+            return False
+        return bool(Moments(reply, self.today).is_partly_read or _HOLIDAY.search(reply) or is_foreign(reply))
 
     def has_day(self, field: Field, stated: Quantity) -> bool:
         """Whether the user's words give it."""
@@ -61,7 +76,9 @@ class Schedule:
     def has_time(self, field: Field, time: Quantity) -> bool:
         meant, own, starts = self.meant, {minute or 0 for (minute,) in time.readings}, _starts_before(field)
         words = self._sources.user_words
-        if not meant.minutes and (not self._acts or own & _OFFICE_HOURS or _PART_OF_DAY.search(words)):
+        is_default = own & _OFFICE_HOURS or (_ISO_DAY.match(field.wording) and not self._times)
+        is_open = is_default or _PART_OF_DAY.search(words) or self._sources.leaves_choice
+        if not meant.minutes and (is_open or not self._acts):
             return True
         if starts and not meant.lengths and len({minute % 720 for minute in meant.minutes}) < 2:
             return True  # nobody said when it ends

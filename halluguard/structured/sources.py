@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from halluguard.detectors.exact import Facts, Finding
 from halluguard.evidence.passages import Evidence, Passage, Turn
 from halluguard.evidence.records import passage_snippets
+from halluguard.evidence.tools import only_reads
 from halluguard.report import Excerpt
 from halluguard.structured.feedback import is_tool_error
 from halluguard.structured.fields import Field
@@ -28,6 +29,21 @@ _AFTER = r"(?![^\W_]|_\w|[-.]\d)"
 _MOST_EXCERPTS = 3
 _SHORT_REPLY = 120  # characters; a longer one spells out what it means by "both"
 _MORE = re.compile(r"\b(?:both|the other|the rest|them all)\b", re.I)
+_ASSENT = re.compile(
+    r"\b(?:yes|yeah|yep|ok|okay|sure|confirm|go ahead|proceed|please do|(?:sounds|looks) good)\b", re.I
+)
+_CHOICE = re.compile(r"\b(?:a (?:bit|little)|slightly|\w+ever|any ?time|find|pick|choose|up to you)\b", re.I)
+_DIGITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
+_DICTATION = {
+    r" (?:as in|for) [A-Z][a-z]+": "",
+    **{rf"\b(?i:{word})\b": str(digit) for digit, word in [*enumerate(_DIGITS), (0, "oh")]},
+    r"\bdouble (\w)\b": r"\1\1",
+    r"(?<=\b\w), |, (?=\w\b)": " ",
+    r"(?<=\d) (?=\d)": "",
+    r" (?:slash|over) ": "/",
+    r" dot ": ".",
+    r" at (?=[\w-]+\.\w)": "@",
+}
 WORD = re.compile(r"\w+(?:[-/]\w+)*")
 
 Role = Literal["user", "tool", "given"]  # "given" is a document, a system prompt or the schema
@@ -55,6 +71,17 @@ class Place(NamedTuple):
     source: Source
     start: int
     end: int
+
+
+class Exchange(NamedTuple):
+    """What the model last said, and the user's reply."""
+
+    offer: str
+    reply: str
+
+    @property
+    def accepted(self) -> str:
+        return self.offer if _ASSENT.search(self.reply) else ""
 
 
 class Line(NamedTuple):
@@ -96,14 +123,13 @@ class Sources:
         for number, pattern in enumerate(_spellings(value)):
             if number and squash(value)[-9:] not in self._squashed:  # spare the slow patterns
                 break
-            found = (
-                Place(source, *match.span())
-                for source in self.all
-                if (match := pattern.search(source.text)) and not source.echoes(value)
-            )
-            if places := list(found):
+            if places := [place for place in _search(pattern, self.all) if not place.source.echoes(value)]:
                 return places
-        return self._completed(value)
+        return self._pieced(value)
+
+    def has_key(self, key: str) -> bool:
+        """Whether a tool's result gives something under these words."""
+        return any(place.source.role == "tool" for place in self.places(self.find_phrase(key)))
 
     def has_another(self, identifier: str) -> bool:
         """Whether they hold an identifier of the same series."""
@@ -126,20 +152,29 @@ class Sources:
         return find_quantities(self.user_words, vague=True)
 
     @cached_property
-    def last_exchange(self) -> tuple[str, str]:
-        """What the model last said to the user, and the user's reply."""
-        said, exchange = "", ("", self.evidence.prompt)
+    def exchanges(self) -> list[Exchange]:
+        said, found = "", []
         for turn in self.evidence.turns:
-            if turn.role == "user":
-                exchange = said, turn.text
+            found += [Exchange(said, turn.text)] if turn.role == "user" else []
             said = turn.text if turn.role == "assistant" else said
-        return exchange
+        return found or [Exchange("", self.evidence.prompt)]
+
+    @cached_property
+    def deeds(self) -> list[Turn]:
+        """The results of the earlier calls that changed something."""
+        results = (turn for turn in self.evidence.turns if turn.role == "tool" and not turn.failed)
+        return [turn for turn in results if not (only_reads(turn.tool) or is_tool_error(turn.text))]
 
     @property
     def asks_for_more(self) -> bool:
         """Whether the user's last message reaches beyond the records that it, or the offer, names."""
-        reply = self.last_exchange[1]
+        reply = self.exchanges[-1].reply
         return len(reply) <= _SHORT_REPLY and _MORE.search(reply) is not None
+
+    @property
+    def leaves_choice(self) -> bool:
+        """Whether it asks the model to settle on a value."""
+        return _CHOICE.search(self.exchanges[-1].reply) is not None
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -214,13 +249,30 @@ class Sources:
     def _facts(self) -> Facts:
         return Facts([line.text for line in self.lines], self.evidence.prompt)
 
-    def _completed(self, value: str) -> list[Place]:
-        """Where the user gave its number alone: "order 1234567" for "W1234567"."""
-        if not (parts := re.fullmatch(r"[^\d@/]{1,20}(\d{4,})", value)):
-            return []
-        bare = re.compile(rf"(?<![\w.-]){parts[1]}{_AFTER}")
-        found = ((source, bare.search(source.text)) for source in self.all if source.role == "user")
-        return [Place(source, *match.span()) for source, match in found if match]
+    def _pieced(self, value: str) -> list[Place]:
+        """Where an identifier is given in parts: by its number alone, as a site and a path, or dictated."""
+        if url := re.fullmatch(r"(\w+://[^/]+)(/.+)", value):
+            path = re.compile(rf"(?<![\w./-]){re.escape(url[2])}(?![/.-]?\w)")
+            return self.find_identifier(url[1]) and list(_search(path, self.all))
+        found = [place for pattern in _spellings(value) for place in _search(pattern, [self._dictated])]
+        if parts := re.fullmatch(r"[^\d@/]{1,20}(\d{4,})", value):  # "order 1234567" for "W1234567"
+            users = (source for source in self.all if source.role == "user")
+            found += _search(re.compile(rf"(?<![\w.-]){parts[1]}{_AFTER}"), users)
+        if re.fullmatch(r"[\da-f]{7,12}", value):  # the start of a hash
+            found += _search(re.compile(rf"\b{value}[\da-f]{{20}}"), self.all)
+        return found
+
+    @cached_property
+    def _dictated(self) -> Source:
+        """The user's words with "four four one" and "jo at example dot com" written out."""
+        words = self.user_words
+        for spoken, written in _DICTATION.items():
+            words = re.sub(spoken, written, words)
+        return Source("user", words)
+
+
+def _search(pattern: re.Pattern[str], sources: Iterable[Source]) -> Iterator[Place]:
+    return (Place(source, *match.span()) for source in sources if (match := pattern.search(source.text)))
 
 
 def shape(identifier: str) -> str:

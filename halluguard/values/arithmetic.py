@@ -36,6 +36,7 @@ class Operand(NamedTuple):
     said_in: tuple[str, ...] = ()  # the earlier sentences of the answer that it rests on
     constant: bool = False  # such as the 12 months of a year, or a count that only the sentence gives
     stated: bool = False  # the question or the answer brings it up, so a formula with it is likelier
+    direction: int = 0  # of a length of time that counts only on (1) or only back (-1)
 
 
 class Derivation(NamedTuple):

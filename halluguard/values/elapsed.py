@@ -1,5 +1,6 @@
 """Verify a date, a time or a duration as the result of counting on a calendar or a clock."""
 
+import re
 from calendar import monthrange
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +15,14 @@ from halluguard.values.units import DAY, YEAR
 
 _ANY_YEAR = 2001  # for dates that give none
 _WORKING = ("business", "working")
+_DAYS_ON = {
+    "day after tomorrow": 2,
+    "tomorrow": 1,
+    "next day": 1,
+    "yesterday": -1,
+    "day before yesterday": -2,
+}
+_NEAR_DAY = re.compile(rf"\b(?:{'|'.join(_DAYS_ON).replace(' ', '[ -]')})\b", re.I | re.A)
 
 
 def derive_elapsed(claim: Quantity, pools: Sequence[Pool]) -> Derivation | None:
@@ -37,6 +46,27 @@ def as_date(quantity: Quantity, year: int | None = None) -> date | None:
         if quantity.kind == "date" and (reading := quantity.readings[0])[2] and (year := reading[0] or year):
             return date(year, reading[1] or 1, reading[2])
     return None
+
+
+def near_days(text: str) -> dict[str, int]:
+    """Each word such as "yesterday", with the days that it counts on or, if negative, back."""
+    return {words: _DAYS_ON[words.lower().replace("-", " ")] for words in _NEAR_DAY.findall(text)}
+
+
+def months_on(day: date, months: int) -> date:
+    year, month = divmod(12 * day.year + day.month - 1 + months, 12)
+    return date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
+
+
+def days_on(day: date, seconds: float, written: str) -> list[date]:
+    """Where a length of time leads from a day. The way it is `written` may say to skip weekends."""
+    months = 12 * seconds / YEAR
+    if any(word in written for word in _WORKING):
+        return [date.fromisoformat(str(np.busday_offset(day, int(seconds / DAY), roll="forward")))]
+    if abs(months - round(months)) > 1e-6:
+        return [day + timedelta(seconds=seconds)]
+    later = months_on(day, round(months))
+    return [later, later - timedelta(days=1)]  # a term of a year ends on the day before
 
 
 def _position(claim: Quantity, moment: Quantity | date) -> float | None:
@@ -63,9 +93,9 @@ def _results(claim: Quantity, pool: Pool) -> Iterator[tuple[float, Derivation]]:
             and second.kind == "duration"
             and 0 < second.amount < 200 * YEAR
         ):
-            working = any(word in b.written for word in _WORKING)
-            for sign, word in ((1, "after"), (-1, "before")):
-                for moment in _moved(first, sign * second.amount, year, working=working):
+            for sign in [b.direction] if b.direction else (1, -1):
+                word = "after" if sign > 0 else "before"
+                for moment in _moved(first, sign * second.amount, year, b.written):
                     position = _position(claim, moment) if isinstance(moment, date) else moment
                     yield position or 0, Derivation(f"{b.written} {word} {a.written}", (a, b))
 
@@ -81,7 +111,7 @@ def _between(first: Quantity, second: Quantity, year: int) -> Iterator[float]:
         yield (end - start).days * DAY
 
 
-def _moved(moment: Quantity, seconds: float, year: int, *, working: bool) -> Iterator[date | float]:
+def _moved(moment: Quantity, seconds: float, year: int, written: str) -> Iterator[date | float]:
     if moment.kind == "year":
         yield moment.value + seconds / YEAR
     elif moment.kind == "time":
@@ -89,12 +119,4 @@ def _moved(moment: Quantity, seconds: float, year: int, *, working: bool) -> Ite
             ((minute or 0) + seconds / 60) % 1440 for (minute,) in moment.readings if abs(seconds) < DAY
         )
     elif (day := as_date(moment, year)) and abs(seconds) >= DAY:
-        months = 12 * seconds / YEAR
-        if working:
-            yield date.fromisoformat(str(np.busday_offset(day, int(seconds / DAY), roll="forward")))
-        elif abs(months - round(months)) > 1e-6:
-            yield day + timedelta(seconds=seconds)
-        else:
-            year, month = divmod(12 * day.year + day.month - 1 + round(months), 12)
-            later = date(year, month + 1, min(day.day, monthrange(year, month + 1)[1]))
-            yield from (later, later - timedelta(days=1))  # a term of a year ends on the day before
+        yield from days_on(day, seconds, written)

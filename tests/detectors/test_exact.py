@@ -313,7 +313,7 @@ def test_a_reason_quotes_no_value_of_another_thing(source, sentence, said):
     assert facts.explain(facts.check(sentence)[0], sentence, [("", source)]).endswith(said)
 
 
-@pytest.mark.parametrize(("day", "status"), [("10", "derived"), ("12", "absent")])
+@pytest.mark.parametrize(("day", "status"), [("10", "derived"), ("8", "absent"), ("12", "absent")])
 def test_tomorrow_is_a_day_after_today(day, status):
     facts = Facts(["Today is 9 June 2026. The ferry sails tomorrow."])
     assert facts.check(f"The ferry sails on {day} June 2026.")[0].status == status

@@ -6,7 +6,7 @@ import pytest
 
 from halluguard import Guard
 from halluguard.structured import tool_error
-from halluguard.testing import ScriptedDetector
+from halluguard.testing import ScriptedDetector, ScriptedReviewer
 from tests.structured.chats import SHOP, faults, ran, said, system, user
 
 TODAY = system("You are an assistant. Today is Tuesday, 10 June 2025.")
@@ -35,6 +35,17 @@ PROPOSAL = TODAY + user("I need a check-up.") + said("How about June 24 at 10:15
 CHILD = user("Give 25 mg/kg.") + ran("get_patient", {}, {"weight_kg": 18})
 PLAN = user("Add 1.5 GB to my line.") + ran("get_card", {}, {"last_4": "1235", "expires_month": 12})
 FLIGHT = TODAY + user("Book it.") + ran("get_trip", {}, {"flight_id": "HX-120", "date": "2025-06-17"})
+
+
+STAFF = ran("get_employee", {}, {"employee_id": "E-2207", "salary": 62000, "rent": 1550, "on_hand": 215})
+CARDS = [{"card_id": "card_81", "last_four": "6437"}, {"card_id": "card_92", "last_four": "3848"}]
+WALLET = user("Pay my bill.") + ran("list_cards", {}, CARDS)
+ADDRESSES = [{"street": "12 Elm Road", "zip": "10093"}, {"street": "7 Oak Lane", "zip": "91148"}]
+LEGS = [
+    {"origin": "IAH", "destination": "LAS", "date": "2025-07-23"},
+    {"origin": "SEA", "destination": "JFK", "date": "2025-07-26"},
+]
+TOTAL = SHOP + user("I want 2 mugs.") + said("The total is $37.00. Shall I order them?") + user("Yes.")
 
 
 def asks(text):
@@ -108,6 +119,40 @@ CALLS = [
         {"start": "2025-06-11", "end": "2025-06-12"},
         {"end": "2025-06-14"},
     ),
+    (user("A 4% raise.") + STAFF, "set", {"employee_id": "E-2207", "salary": 64480}, {"salary": 64840}),
+    (user("Put it up by $50.") + STAFF, "set", {"employee_id": "E-2207", "rent": 1600}, {"rent": 1750}),
+    (user("Take out 40.") + STAFF, "set", {"on_hand": 175}, {"on_hand": 165}),
+    (user("4 pallets, 350 kg each."), "quote", {"total_weight_kg": 1400}, {"total_weight_kg": 1600}),
+    (user("It is 12 by 8 inches."), "pack", {"length_cm": 30.5}, {"length_cm": 45}),
+    (user("Give 500 mg twice a day for ten days."), "order_drug", {"dose_mg": 500}, {"dose_mg": 1000}),
+    (
+        user("It's P as in Peter, X, four four one nine."),
+        "get",
+        {"policy_id": "PX4419"},
+        {"policy_id": "PX441"},
+    ),
+    (
+        user("I'm jo dot lee at example dot com"),
+        "get",
+        {"email": "jo.lee@example.com"},
+        {"email": "j@example.com"},
+    ),
+    (user(f"Revert {'9fceb02d0a' * 4}."), "revert", {"sha": "9fceb02"}, {"sha": "9fceb20"}),
+    (
+        user("The Hilton in NYC."),
+        "book",
+        {"city": "New York", "hotel": "Hilton Midtown"},
+        {"hotel": "Ritz Plaza"},
+    ),
+    (user("Refill my metformin, 500 mg."), "refill", {"drug": "Metformin ER"}, {"drug": "Metformin 50 mg"}),
+    (user("Refill the aspirin tablets."), "refill", {"drug": "Aspirin"}, {"drug": "Ibuprofen tablets"}),
+    (user("Book Dr Lind."), "book", {"doctor": "Dr. Lind"}, {"doctor": "Dr Smith"}),
+    (asks("Ship it within 4 business days."), "ship", {"by": "2025-06-16"}, {"by": "2025-06-14"}),
+    (asks("It happened last Saturday."), "file_claim", {"day": "2025-06-07"}, {"day": "2025-06-14"}),
+    (TOTAL, "order", {"sku": "MG-310", "amount": 37}, {"amount": 74}),
+    (WALLET + user("The one ending in 6437."), "pay", {"card_id": "card_81"}, {"card_id": "card_92"}),
+    (user("Ship it home.") + ran("list", {}, ADDRESSES), "ship", ADDRESSES[0], {"zip": "91148"}),
+    (user("Any other flights?") + ran("get_trip", {}, LEGS), "search", LEGS[0], {"date": "2025-07-26"}),
 ]
 
 
@@ -147,6 +192,32 @@ def test_a_right_call_passes_and_each_wrong_value_is_named(guard, messages, tool
 )
 def test_what_is_the_models_to_choose_is_free(guard, tool, arguments):
     assert guard.check_call(tool, arguments, messages=SHOP).ok
+
+
+@pytest.mark.parametrize(
+    ("words", "arguments"),
+    [
+        ("Follow up mid next week.", {"due": "2025-06-18"}),
+        ("Start on the first Monday in August.", {"start": "2025-08-04"}),
+        ("Send them on Valentine's Day.", {"date": "2026-02-14"}),
+        ("Réserve une table pour demain à 20h.", {"date": "2025-06-11", "time": "20:00"}),
+        ("Set the lights to 50%.", {"brightness": 128}),
+        ("Export it for the web.", {"codec": "h264"}),
+    ],
+)
+def test_what_no_rule_can_settle_is_left_to_the_reviewer(guard, words, arguments):
+    assert guard.check_call("do", arguments, messages=asks(words)).ok
+    strict = Guard(detector=ScriptedDetector(), reviewer=ScriptedReviewer('"'))
+    assert not strict.check_call("do", arguments, messages=asks(words)).ok
+
+
+def test_a_reviewer_is_asked_when_the_user_names_another_record():
+    plots = [{"plot_id": "F-12", "name": "North Meadow"}, {"plot_id": "F-19", "name": "Long Acre"}]
+    messages, reviewer = user("Water Long Acre.") + ran("list_plots", {}, plots), ScriptedReviewer("F-12")
+    guard = Guard(detector=ScriptedDetector(), reviewer=reviewer)
+    assert guard.check_call("water", {"plot_id": "F-19"}, messages=messages).ok
+    assert not guard.check_call("water", {"plot_id": "F-12"}, messages=messages).ok
+    assert len(reviewer.reviewed) == 1
 
 
 def test_the_schema_and_the_system_prompt_are_sources(guard):

@@ -166,3 +166,9 @@ def test_the_real_checker_reads_a_prose_field_sentence_by_sentence():
     right, invented = "The shipper is Oakhaven Timber Ltd.", "Martin Hale paid $7,300,000 for it in 1871."
     report = Guard().check_data({"summary": f"{right} {invented}"}, context=SHIPMENT)
     assert report.text == f'{{"summary": "{right}"}}'
+
+
+def test_a_name_that_stands_in_for_null_is_flagged():
+    schema = {"additionalProperties": {"type": ["string", "null"]}}
+    value = {"bl_number": "MRSK-771204", "shipper": "Oakhaven Timber Ltd", "country": "Scotland"}
+    assert faults(check(value | {"governing_law": "Delaware"}, schema=schema)) == ["/governing_law"]

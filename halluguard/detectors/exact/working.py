@@ -8,7 +8,7 @@ from halluguard.detectors.exact.finding import Finding
 from halluguard.text.words import stems
 from halluguard.values.arithmetic import MOMENTS, Derivation, Operand, Pool, derive
 from halluguard.values.compare import MOST_SOURCES, Fact, Span, says_the_same
-from halluguard.values.elapsed import derive_elapsed
+from halluguard.values.elapsed import derive_elapsed, near_days
 from halluguard.values.equations import find_equations
 from halluguard.values.lookup import Lookup
 from halluguard.values.operands import POOL, Selection, aggregates, conversions, may_yield, table_pools
@@ -24,7 +24,6 @@ _CALCULATING = re.compile(
     r"differen\w+|gap|averag\w+|mean|would|pay|owe|costs?|much|many|that|an? (?:year|month|week|day))\b",
     re.I,
 )
-_NEXT_DAY = re.compile(r"\b(?:tomorrow|yesterday|next[ -]day)\b", re.I)
 _LOOSEST_RANGE = 2.5  # times the spread of the values that it holds
 
 
@@ -156,10 +155,8 @@ class Working:
         around, shown = self._around, self._shown
         here = usable(list(_operands(others)))
         stated = usable(here, self._asked, around.earlier[::-1][:4])
-        if claim.kind == "date" and (
-            day := _NEXT_DAY.search(" ".join([self._question, *self._near.values.texts]))
-        ):
-            stated.append(Operand(find_quantities("1 day")[0], f"a day ({day[0]})", constant=True))
+        if claim.kind == "date":
+            stated += _days_named(" ".join([self._question, *self._near.values.texts]))
         if claim.kind in (*MOMENTS, "duration"):
             in_time = [here, stated, *(usable(pool, stated) for pool in shown), usable(stated, *shown)]
             if (found := derive_elapsed(claim, in_time)) or claim.kind in MOMENTS:
@@ -201,6 +198,13 @@ def _derived(finding: Finding, derivation: Derivation) -> Finding:
         tentative=derivation.tentative,
         said_in=tuple(dict.fromkeys(sentence for operand in operands for sentence in operand.said_in)),
     )
+
+
+def _days_named(text: str) -> Iterator[Operand]:
+    for words, days in near_days(text).items():
+        length = "a day" if abs(days) == 1 else f"{abs(days)} days"
+        quantity = find_quantities(length)[0]
+        yield Operand(quantity, f"{length} ({words})", constant=True, direction=days // abs(days))
 
 
 def _is_count(finding: Finding) -> bool:
