@@ -28,7 +28,7 @@ _ORDERED = re.compile(
     r"^$|\b(?i:move|send|pay|transfer|withdraw|deposit|charge)(?: [A-Z]\w+| me| him| her)? $"
 )
 _TOTAL = re.compile(r"\b(?:total|amount)\b(?![^\n]*\b(?:per|each)\b)", re.I)
-_FACTORS = {
+_FACTORS: dict[str, list[float]] = {
     "month": [12],
     "week": [7],
     "days": [30, 31],
@@ -83,7 +83,7 @@ class Amounts:
             given = [q for q in given if not (q.kind == "duration" or q.per or q.worded)]
         stated = [operand._replace(stated=True) for operand in _operands(claim, given)]
         for cue, factors in _FACTORS.items():
-            cued = factors if re.search(rf"\b(?:{cue})", words) else ()
+            cued = factors if re.search(rf"\b(?:{cue})", words) else []
             stated += [Operand(Quantity(0, 0, "number", n), "", constant=True, stated=True) for n in cued]
         wanted = stems(f"{field.key} {words}").keys()
         near = _operands(claim, sorted(self._facts, key=lambda fact: len(wanted & stems(fact.key).keys())))

@@ -83,7 +83,7 @@ class Records:
 
         The others are looked for beside it, and in the sources that have one of the `words`.
         """
-        holders, found = self.holding(value), defaultdict(set)
+        holders, found = self.holding(value), defaultdict[str, set[str]](set)
         keys, series = {key for _, key in holders}, shape(value)
         sources = (s for s, text in self._texts.items() if any(word in text for word in (value, *words)))
         for entry in (entry for source in sources for entry in self.of(source).within()):
