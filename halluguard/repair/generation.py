@@ -17,15 +17,15 @@ from halluguard.policy import Policy
 from halluguard.repair.attempt import Attempt
 from halluguard.repair.limits import Limits
 from halluguard.repair.prompting import answering
-from halluguard.repair.repeats import Echo, SentenceHistory
+from halluguard.repair.repeats import Echo, SentenceHistory, shared
 from halluguard.repair.rewriting import Rewriter
 from halluguard.repair.transcript import Transcript
 from halluguard.report import Stop, Verdict
 from halluguard.review.reply import Opinion
 from halluguard.text.sentence import Sentence
 from halluguard.text.split.splitter import Piece, Splitter
-from halluguard.text.words import stems
 
+_ON_TOPIC = 0.25  # the share of a late sentence's words that the question or the answer must have
 _NOTHING = "The model wrote nothing. Check its name and its limit on tokens."
 
 
@@ -55,7 +55,7 @@ class Generation:
         self._opinions: dict[tuple[int, str], Opinion | None] = {}  # by start and text, in this attempt
         self._previous: deque[str] = deque(maxlen=4)  # what the detector knows of the answer
         self._length = 0  # of all that was written, which the report's offsets point into
-        self._topic: set[str] | None = None  # once the model has come to its end: what a retry may speak of
+        self._topic = ""  # once the model has come to its end: what a retry may speak of
         self._off_topic = False
         self._needs_restart = False  # the generator has read what the user will not
         self._expects_text = True  # nothing was written yet, or a cut left a sentence unfinished
@@ -142,7 +142,10 @@ class Generation:
         if self._limits.against_restart(attempt.written) or not self._judge.works:
             return False
         yield from self._await_tool_call()
-        wanted = bool(self._held) or self._transcript.has_pending or (yield from attempt.has_more())
+        goes_on = self._transcript.has_pending or (yield from attempt.has_more())
+        if self._held and not goes_on:
+            self._note_ending()
+        wanted = bool(self._held) or goes_on
         # Reading on may have spent the last tokens. What was read is then all that there will be.
         return wanted and not self._calls_tool() and not self._limits.against_restart(attempt.written)
 
@@ -164,8 +167,8 @@ class Generation:
         # An attempt that adds nothing says that the answer is complete, unless there is no answer yet.
         resample = rejected and self._judge.works and (added or not self._pipeline.has_answer)
         if resample and self._policy.repair.strategy == "following":
-            resample = self._topic is None  # a rejected ending gets one more try
-            self._topic = self._topic or self._words_so_far()
+            resample = not self._topic  # a rejected ending gets one more try
+            self._note_ending()
         if self._calls_tool() or not (resample or self._expects_text):
             return "finished"
         stopped = self._limits.against_another_try(attempt.written)
@@ -173,8 +176,9 @@ class Generation:
             self._judge.failed(ModelError(_NOTHING), "Writing")
         return stopped
 
-    def _words_so_far(self) -> set[str]:
-        return set(stems(f"{self._pipeline.evidence.prompt} {self._ledger.answer}"))
+    def _note_ending(self) -> None:
+        """A model that has said all it meant to, and is asked for more, turns to the rest of the sources."""
+        self._topic = self._topic or f"{self._pipeline.evidence.prompt} {self._ledger.answer}"
 
     # Pieces: what to show, and what to hold back.
 
@@ -245,7 +249,7 @@ class Generation:
         self._needs_restart |= verdict.action == "rewrite"
         repaired = limits.retries > 0 or verdict.action == "rewrite"
         rejected = [each.piece for each in self._held if each.verdict and each.verdict.status != "no_claim"]
-        if self._topic and self._topic.isdisjoint(stems(f"{sentence.lead_in} {verdict.shown}")):
+        if self._is_padding(sentence, verdict.shown):
             self._ledger.drop(entry, "padding")
             self._hold(entry)
             self._off_topic = True
@@ -265,6 +269,12 @@ class Generation:
         yield from self._release_held()
         yield from self._accept(entry)
         return self._needs_restart
+
+    def _is_padding(self, sentence: Sentence, text: str) -> bool:
+        """An item is on the subject of its lead-in, and a row on that of its table."""
+        if not self._topic or sentence.kind == "table_row":
+            return False
+        return all(shared(each, self._topic) < _ON_TOPIC for each in (sentence.lead_in, text))
 
     def _reject(self, entry: Entry, sentence: Sentence) -> bool:
         self._history.reject(sentence)

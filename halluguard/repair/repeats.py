@@ -9,6 +9,7 @@ from halluguard.text.pronouns import opens_with_pronoun
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
 from halluguard.text.split.splitter import Piece, Splitter
+from halluguard.text.words import stems
 
 _WORD = re.compile(r"[^\s*_`~]+")
 _ASSENT = r"(?:sure(?: thing)?|certainly|ok(?:ay)?|of course|absolutely|alright|got it|understood)"
@@ -41,6 +42,12 @@ def _key(sentence: Sentence) -> _Key:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+(?:[.,'’]\w+)*", text.casefold())
+
+
+def shared(text: str, other: str) -> float:
+    """How much of a text's content is in another, from 0 to 1."""
+    wanted, held = stems(text), stems(other)
+    return sum(weight for stem, weight in wanted.items() if stem in held) / (sum(wanted.values()) or 1)
 
 
 def _is_within(words: list[str], earlier: list[str]) -> bool:

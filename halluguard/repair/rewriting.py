@@ -12,13 +12,12 @@ from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator, Prompt
 from halluguard.policy import Repair
 from halluguard.repair.prompting import composing, correcting, retrying
-from halluguard.repair.repeats import SentenceHistory
+from halluguard.repair.repeats import SentenceHistory, shared
 from halluguard.report import Claim, Report, Verdict
 from halluguard.review import Review
 from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import is_bare_answer, makes_no_claim
 from halluguard.text.split.splitter import Piece, Splitter
-from halluguard.text.words import stems
 
 # Cut into enough pieces, a bad sentence has some that pass by chance. So a piece, and what is made of it,
 # must come under this share of the threshold.
@@ -102,13 +101,13 @@ def _corrected(sentence: Sentence, verdict: Verdict, judge: Judge, generator: Ge
     source, sound = " ".join(excerpt.text for excerpt in verdict.evidence), sentence.text
     for words in wrong:
         sound = sound.replace(words, " ")
-    if not wrong or _share(sound, source) < _SAME_SUBJECT:
+    if not wrong or shared(sound, source) < _SAME_SUBJECT:
         return verdict
     if not (text := (yield from _written(generator, correcting(source, sentence.text, "; ".join(wrong))))):
         return verdict
     second = yield from _checked(sentence, text, judge)
     clear = second.status == "supported" and (second.risk or 0) < judge.threshold * _STRICTER
-    same_subject = _share(sound, text) >= _FAITHFUL
+    same_subject = shared(sound, text) >= _FAITHFUL
     return _with_rewrite(verdict, second, stands=clear and same_subject and _mends(text, verdict))
 
 
@@ -129,7 +128,7 @@ def _recomposed(
     stands = (
         second.status == "supported"
         and (second.risk or 0) < bar
-        and _share(text, " ".join(facts)) >= _FAITHFUL
+        and shared(text, " ".join(facts)) >= _FAITHFUL
     )
     return _with_rewrite(verdict, second, stands=stands)
 
@@ -199,9 +198,3 @@ def _first_sentence(reply: str) -> str:
     first = min(found, key=lambda s: makes_no_claim(s, "") or is_bare_answer(s.text), default=None)
     text = _INTRODUCTION.sub("", " ".join(first.text.split())) if first else ""
     return text[1:-1] if re.fullmatch(r'["“][^"“”]+["”]', text) else text
-
-
-def _share(text: str, other: str) -> float:
-    """How much of a text's content is in another. A model may reply with some other true sentence."""
-    wanted, held = stems(text), stems(other)
-    return sum(weight for stem, weight in wanted.items() if stem in held) / (sum(wanted.values()) or 1)

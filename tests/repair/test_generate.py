@@ -88,8 +88,12 @@ def test_a_rejected_ending_is_asked_for_again_only_once():
     assert (report.text, len(prompts), report.stopped) == (f"{TEA} {JAM}", 2, "finished")
 
 
-def test_a_retry_does_not_pad_the_answer_with_another_subject():
-    report, _ = generate(f"{TEA} {BAD}", f" Oil costs $4. Report a lost card at the desk. {JAM}")
+@pytest.mark.parametrize("strategy", ["following", "temperature"])
+@pytest.mark.parametrize(
+    "padding", ["Report a lost card at the desk.", "Report a lost access card at the tea room's front desk."]
+)
+def test_a_retry_does_not_pad_the_answer_with_another_subject(strategy, padding):
+    report, _ = generate(f"{TEA} {BAD}", f" Oil costs $4. {padding} {JAM}", strategy=strategy)
     assert (report.text, report.stopped) == (f"{TEA} Oil costs $4.", "finished")
     assert report.sentences[-1].cause == "padding"
 
