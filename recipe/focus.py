@@ -1,151 +1,189 @@
-"""Refit the mix that the Focus detector uses with evidence.
+"""Refit the head that the Focus detector uses with evidence.
 
 python -m recipe.focus TRAIN_FOLDER WORK_FOLDER
 
-The proxy's signals are kept in WORK_FOLDER, so a run can be resumed, and fitting again takes seconds.
+The proxy's signals are kept in WORK_FOLDER, so a run can be resumed, and fitting again takes a minute.
 """
 
-import json
-import random
+import pickle
 import sys
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from safetensors.torch import save_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GroupKFold
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from halluguard.detectors.focus import MIX, MIX_FORMAT, Focus
-from halluguard.detectors.focus import mix as focus_mix
-from halluguard.evaluation.wikibio import EARLY, LATE
-from halluguard.evidence.passages import Evidence
+from halluguard.detectors.focus import HEAD, HEAD_FORMAT, Focus
+from halluguard.detectors.focus.head import FAULT, Head
+from halluguard.detectors.focus.signals import features, reader
+from halluguard.detectors.support.briefing import PairBuilder
+from halluguard.engine.drivers import run_steps
 from halluguard.files import atomic
-from halluguard.models.checker.loading import sigmoid
+from halluguard.models.embedder import embedder
 from halluguard.rows import Row, read_rows
-from halluguard.text.sentence import Sentence
 from halluguard.text.smalltalk import makes_no_claim
-from halluguard.text.split.splitter import split
-from recipe.written import example_drafts
+from halluguard.training.drafts import Draft, drafts_from
+from recipe.written import DRILLS, PRODUCTION, example_drafts, expand, production_answers
 
-SOURCES = 48  # of RAGTruth
-GOOD_ONE_IN = 3  # correct answers teach least, so one stands for this many
-WRITTEN = 240  # model-written answers, whose evidence is far shorter than RAGTruth's
-WRITTEN_SHARE = 0.3  # of the weight in the fit
-PENALTY = 0.006  # scikit-learn's C, on standardised signals
-CONTRAST_SCALE = 5  # the three contrasts are penalised less than the 270 heads
-GOOD_FLAGGED = 0.1  # the share of held-out good sentences that the threshold flags
+SOURCES = {"ragtruth": 187, "ragtruth_more": 0, "drills": 200, "production": 26, "examples": 160}
+WRITTEN = "written"  # the model-written answers, with their short swaps, count as one more task
+AXES, WIDTH = 128, 64
+STEPS, BATCH, RATE, DECAY, DROPOUT = 700, 64, 2e-3, 0.3, 0.3
+BAD_SHARE = 0.35  # of a batch, in every task, so that the head gains nothing by telling the tasks apart
+FOLDS = 5
+GOOD_FLAGGED, GOOD_REVIEWED = 0.05, 0.3  # of held-out good sentences, in the task that has most
 
-
-class Answer(NamedTuple):
-    evidence: Evidence
-    sentences: list[Sentence]
-    bad: list[bool]
-    weight: float = 1
+Source = tuple[str, list[list[Draft]]]  # a task, and the drafts of each answer
 
 
-def ragtruth(folder: Path) -> Iterator[tuple[str, list[Answer]]]:
-    rows = [row for row in read_rows(folder / "ragtruth.jsonl.gz") if isinstance(row, Row)]
-    for group in sorted({row.group for row in rows}, key=_shuffled)[:SOURCES]:
-        answers = []
-        for row in rows:
-            if row.group == group and (row.label or _shuffled(str(row.id)) % GOOD_ONE_IN == 0):
-                sentences = [sentence for sentence in split(row.response) if _is_scored(sentence, row.prompt)]
-                bad = [bool(row.is_bad(sentence.start, sentence.end)) for sentence in sentences]
-                answers.append(Answer(row.evidence, sentences, bad, 1 if row.label else GOOD_ONE_IN))
-        yield group, answers
+class Example(NamedTuple):
+    task: str
+    bad: bool
+    at_fault: bool  # by a decisive exact check
+    plain: np.ndarray
+    hidden: np.ndarray
+    wrong: np.ndarray  # for each token
 
 
-def written() -> Iterator[tuple[str, list[Answer]]]:
-    """One answer for each example, with each sentence drawn from its right and wrong wordings."""
-    groups = {group: list(drafts) for group, drafts in groupby(example_drafts(), lambda draft: draft.group)}
-    for group in sorted(groups, key=_shuffled)[:WRITTEN]:
-        evidence, draw = groups[group][0].evidence, random.Random(group)
-        drafts = [draft for draft in groups[group] if _is_scored(draft.sentence, evidence.prompt)]
-        starts = sorted({draft.sentence.start for draft in drafts})
-        chosen = [draw.choice([draft for draft in drafts if draft.sentence.start == at]) for at in starts]
-        answer = Answer(evidence, [draft.sentence for draft in chosen], [draft.bad for draft in chosen])
-        yield f"written-{group.replace(':', '-')}", [] if evidence.blank else [answer]
+def labelled(folder: Path, name: str) -> dict[str, Source]:
+    found: dict[str, Source] = {}
+    for row in read_rows(folder / f"{name}.jsonl.gz"):
+        # Summaries have the fewest errors to learn from, so the larger file adds only theirs.
+        if isinstance(row, Row) and (name == "ragtruth" or (row.task == "summary" and row.label)):
+            found.setdefault(row.group, (row.task, []))[1].append(list(drafts_from([row])))
+    return found
 
 
-def table(groups: Iterator[tuple[str, list[Answer]]], work: Path) -> np.ndarray:
-    """A row for each sentence: its source's number, its place in the answer, label, weight and signals."""
-    rows = []
-    for group, answers in groups:
-        if not (path := work / f"{group}.json").exists():
-            with atomic(path) as draft:
-                draft.write_text(json.dumps(list(_read(answers))))
-        places = (place for answer in answers for place in range(len(answer.sentences)))
-        for place, row in zip(places, json.loads(path.read_text()), strict=True):
-            rows.append([_shuffled(group), place, *row])
-    return np.array(rows)
+def written(folder: Path) -> dict[str, Source]:
+    found: dict[str, Source] = defaultdict(lambda: (WRITTEN, []))
+    for marked, evidence, trade, kind in production_answers(folder):
+        block = f"{trade}{_shuffled(evidence.passages[0].text if evidence.passages else '')}"
+        found[block][1].append(list(expand(marked, evidence, trade, kind)))
+    return found
 
 
-def _read(answers: list[Answer]) -> Iterator[list[float]]:
-    readers = [focus_mix.reader(Focus().proxy, answer.evidence) for answer in answers]  # they share a prefix
-    for reader, answer in zip(readers, answers, strict=True):
-        for signals, bad in zip(reader.read_all(answer.sentences), answer.bad, strict=True):
-            assert signals, "a sentence with a claim has something to read"
-            yield [float(bad), answer.weight, *signals.values.tolist()]
+def examples(folder: Path, work: Path) -> Iterator[tuple[int, Example]]:
+    """Each with its source's fold."""
+    sets = {
+        **{name: labelled(folder, name) for name in ("ragtruth", "ragtruth_more")},
+        **{path.name: written(path) for path in (DRILLS, PRODUCTION)},
+        "examples": {key: (WRITTEN, [[*own]]) for key, own in groupby(example_drafts(), lambda d: d.group)},
+    }
+    for name, sources in sets.items():
+        for number, key in enumerate(sorted(sources, key=_shuffled)[: SOURCES[name]]):
+            if not (path := work / f"{name}-{number}.pickle").exists():
+                with atomic(path) as draft:
+                    draft.write_bytes(pickle.dumps(list(map(tuple, _read(*sources[key])))))
+            yield from ((number % FOLDS, Example(*each)) for each in pickle.loads(path.read_bytes()))
 
 
-def fit(columns: np.ndarray, bad: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, float]:
-    """The last column is lateness. Its weight is what keeps the risk of good sentences level."""
-    signals, lateness = columns[:, :-1], columns[:, -1]
-    mean, scale = signals.mean(0), signals.std(0) + 1e-3
-    scale[: focus_mix.CONTRASTS] /= CONTRAST_SCALE
-    model = LogisticRegression(C=PENALTY, max_iter=1000).fit((signals - mean) / scale, bad, weight)
-    weights = model.coef_[0] / scale
-    drift, _ = np.polyfit(lateness[~bad], signals[~bad] @ weights, 1, w=np.sqrt(weight[~bad]))
-    return np.append(weights, -drift), model.intercept_[0] - weights @ mean
+def _read(task: str, answers: list[list[Draft]]) -> Iterator[Example]:
+    """Each other wording of a sentence is read where the first one stands."""
+    readers = []  # while they live, the proxy keeps the evidence that they share
+    for drafts in (drafts for drafts in answers if drafts and not drafts[0].evidence.blank):
+        evidence = drafts[0].evidence
+        builder = PairBuilder(evidence, embedder())
+        readers.append(reading := reader(Focus().proxy, builder.index, evidence.prompt))
+        for _, wordings in groupby(sorted(drafts, key=_place), _place):
+            first, *others = wordings
+            for draft in (*others, first):
+                (signals,), brief = run_steps(reading.read([draft.sentence])), builder.brief(draft.sentence)
+                if signals and not makes_no_claim(draft.sentence, evidence.prompt):
+                    tokens, plain, hidden = features(signals, brief)
+                    spans = (signals.encoded.spans[token] for token in tokens)
+                    wrong = [any(a < end and start < b for a, b in draft.spans or ()) for start, end in spans]
+                    at_fault = any(finding.decisive for finding in brief.findings)
+                    yield Example(
+                        task, draft.bad, at_fault, plain.astype("f2"), hidden.astype("f2"), np.array(wrong)
+                    )
+            reading.accept(first.sentence)
+
+
+def untrained(sample: Sequence[Example]) -> tuple[torch.Tensor, ...]:
+    """How a head standardises its inputs. The labels play no part in it."""
+    plain = torch.from_numpy(np.concatenate([each.plain for each in sample])).float()
+    hidden = torch.from_numpy(np.concatenate([each.hidden[:, 1] for each in sample])).float()
+    variances, axes = torch.linalg.eigh(torch.corrcoef(hidden.T))
+    axes = (axes / variances.sqrt())[:, -AXES:] / hidden.std(0)[:, None]
+    return plain.mean(0), plain.std(0) + 0.02, hidden.mean(0), axes.contiguous()
+
+
+def fit(head: Head, found: Sequence[Example], rows: Sequence[torch.Tensor], learned: np.ndarray) -> Head:
+    kinds = np.unique([f"{each.task} {each.bad}" for each in found], return_inverse=True)[1]
+    chances = (
+        [BAD_SHARE if each.bad else 1 - BAD_SHARE for each in found]
+        * learned
+        / np.bincount(kinds, learned)[kinds]
+    )
+    with torch.no_grad():  # few tokens are wrong, and a sentence is as bad as they are many
+        head.token.bias[0], head.sentence.weight[0, -1] = -2, 1
+    optimiser = torch.optim.AdamW(head.parameters(), RATE, weight_decay=DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=STEPS, pct_start=0.1)
+    for batch in np.random.default_rng(0).choice(len(found), (STEPS, BATCH), p=chances / chances.sum()):
+        # A sentence's tokens lose the same inputs, or they would make up for each other.
+        kept = torch.dropout(torch.ones(BATCH, head.layer.in_features), DROPOUT, train=True)
+        sentences, tokens = _odds(head, [rows[n] * mask for n, mask in zip(batch, kept, strict=True)])
+        wrong = torch.from_numpy(np.concatenate([found[n].wrong for n in batch])).float()
+        loss = cross_entropy(sentences, torch.tensor([float(found[n].bad) for n in batch]))
+        optimiser.zero_grad()
+        (loss + cross_entropy(tokens, wrong)).backward()
+        optimiser.step()
+        schedule.step()
+    return head.requires_grad_(False)
 
 
 def main(folder: Path, work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
-    real, made = table(ragtruth(folder), work), table(written(), work)
-    both = np.concatenate([real, made])
-    source, place, bad, weight = both[:, 0], both[:, 1], both[:, 2] == 1, both[:, 3]
-    signals = np.column_stack([both[:, 4:], focus_mix.lateness(place)])
-    is_real = np.arange(len(both)) < len(real)
-    # A third of the written sentences are bad. Left so, they would teach that short evidence means a fault.
-    for label in (bad, ~bad):
-        total = weight[is_real & label].sum() * WRITTEN_SHARE / (1 - WRITTEN_SHARE)
-        weight[~is_real & label] = total / np.sum(~is_real & label)
+    torch.manual_seed(0)
+    folds, found = zip(*examples(folder, work), strict=True)
+    fold, (task, bad, at_fault) = (
+        np.array(folds),
+        map(np.array, zip(*(each[:3] for each in found), strict=True)),
+    )
+    standards = untrained(found[::8])
+    head = Head(*standards, WIDTH)
+    rows = [head.standardised(torch.from_numpy(each.plain), torch.from_numpy(each.hidden)) for each in found]
 
-    held_out = np.zeros(len(both))
-    for learned, tested in GroupKFold(8).split(signals, bad, source):
-        weights, intercept = fit(signals[learned], bad[learned], weight[learned])
-        held_out[tested] = signals[tested] @ weights + intercept
-    platt = LogisticRegression(C=100).fit(held_out[:, None], bad, weight)
+    odds = np.zeros(len(found))
+    for tested in (fold == number for number in range(FOLDS)):
+        fitted = fit(Head(*standards, WIDTH), found, rows, ~tested)
+        odds[tested] = _odds(fitted, [rows[n] for n in np.flatnonzero(tested)])[0]
+    natural = (task != WRITTEN) & ~at_fault  # a written answer has far more errors than a real one
+    platt = LogisticRegression(C=100).fit(odds[natural, None], bad[natural])
     slope, shift = platt.coef_[0, 0], platt.intercept_[0]
-    risk = sigmoid(slope * held_out + shift)
-    cut = np.quantile(risk[~bad], 1 - GOOD_FLAGGED, weights=weight[~bad], method="inverted_cdf")
-    threshold = round(float(cut), 2)
-    for name, part in {
-        "RAGTruth": is_real,
-        "  early": is_real & (place < EARLY),
-        "  late": is_real & (place >= LATE),
-        "written": ~is_real,
-    }.items():
-        caught, lost = (np.average(risk >= threshold, weights=weight * (part & kind)) for kind in (bad, ~bad))
-        auroc = roc_auc_score(bad[part], risk[part], sample_weight=weight[part])
-        print(f"{name}, {part.sum()} held out: AUROC {auroc:.1%}, caught {caught:.0%}, lost {lost:.0%}")
+    risk = 1 / (1 + np.exp(-slope * odds - shift - FAULT * at_fault))
+    threshold, review_from = (
+        round(max(np.quantile(risk[(task == name) & ~bad], 1 - share) for name in {*task} - {WRITTEN}), 2)
+        for share in (GOOD_FLAGGED, GOOD_REVIEWED)
+    )
+    print(f"threshold {threshold}, reviewed from {review_from}")
+    for name in sorted({*task}):
+        own = task == name
+        caught, lost = (np.mean(risk[own & kind] >= threshold) for kind in (bad, ~bad))
+        auroc = roc_auc_score(bad[own], risk[own])
+        print(f"{name}, held out: AUROC {auroc:.1%}, caught {caught:.0%}, lost {lost:.1%}")
 
-    weights, intercept = fit(signals, bad, weight)
-    mix = {
-        "format": MIX_FORMAT,
-        "threshold": threshold,
-        "intercept": round(slope * intercept + shift, 4),
-        "weights": (slope * weights).round(4).tolist(),
-    }
-    MIX.write_text(json.dumps(mix) + "\n")
+    fit(head, found, rows, fold >= 0)
+    head.sentence.weight *= slope
+    head.sentence.bias.mul_(slope).add_(shift)
+    settings = {"format": HEAD_FORMAT, "threshold": threshold, "review_from": review_from}
+    save_file(head.half().state_dict(), HEAD, {name: str(value) for name, value in settings.items()})
 
 
-def _is_scored(sentence: Sentence, prompt: str) -> bool:
-    return sentence.kind != "verbatim" and not makes_no_claim(sentence, prompt)
+def _odds(head: Head, sentences: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+    return head(torch.cat(sentences), torch.tensor(list(map(len, sentences))))
+
+
+def _place(draft: Draft) -> int:
+    return draft.sentence.start
 
 
 def _shuffled(name: str) -> int:

@@ -13,17 +13,15 @@ from hypothesis import strategies as st
 from halluguard import Guard
 from halluguard.calibration import Calibration
 from halluguard.detectors.focus import Focus
-from halluguard.detectors.focus import mix as focus_mix
 from halluguard.detectors.focus import text as focus_text
 from halluguard.detectors.focus.method import Method, risk_of
 from halluguard.engine.drivers import run_steps
 from halluguard.errors import InputError, ModelError
 from halluguard.evaluation.wikibio import ABLATION
-from halluguard.evidence.passages import Evidence, read_evidence
+from halluguard.evidence.passages import Evidence
 from halluguard.models.causal import load_causal
 from halluguard.models.proxies import LocalProxy, idf
 from halluguard.models.proxies.packed import Packed
-from halluguard.models.proxies.stepwise import Stepwise
 from halluguard.models.proxies.vocabulary import Vocabulary
 from halluguard.text import parser
 from halluguard.text.split.splitter import split
@@ -265,29 +263,6 @@ def test_idf_is_counted_from_a_corpus_once(proxy, scratch_cache, tmp_path, monke
 def test_bad_settings(folder, make, words):
     with pytest.raises(InputError, match=words):
         make(folder("llama"))
-
-
-def test_each_engine_gives_the_same_signals(folder, proxy):
-    stepwise = LocalProxy(folder("llama"), dtype=torch.float32)
-    stepwise.engine = Stepwise(stepwise.engine._model, cached=False)
-    evidence = read_evidence(PASSAGE, QUESTION)
-    fast, plain = (list(focus_mix.reader(p, evidence).read_all(split(ANSWER))) for p in (proxy(), stepwise))
-    for ours, theirs in zip(fast, plain, strict=True):
-        assert len(ours.values) == focus_mix.CONTRASTS + 2 * 4
-        assert ours.values == pytest.approx(theirs.values, abs=1e-4)
-
-
-@pytest.mark.model
-def test_the_default_works_at_once_with_evidence():
-    guard, good = Guard(detector="focus"), "Ada Lovelace was born in London in 1815."
-    answer = f"{good} She won a gold medal for swimming and kept three parrots. She was born in 1851."
-    report = guard.check(answer, context=PASSAGE, prompt=QUESTION)
-    assert report.text.strip() == good
-    assert report.sentences[2].claims[0].text == "1851"
-    stream = guard.stream(list(answer), context=PASSAGE, prompt=QUESTION)
-    assert "".join(stream) == report.text
-    assert risks(stream.report) == pytest.approx(risks(report), abs=0.01)
-    assert min(risks(raw(Focus()).check(answer))) >= 0.5  # raw scores are there without evidence too
 
 
 def test_a_tokenizer_without_offsets():

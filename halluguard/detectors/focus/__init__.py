@@ -1,13 +1,14 @@
 """The Focus detector: how unsure is a proxy model of a sentence's keywords?"""
 
 import hashlib
-import json
 import os
 import threading
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from safetensors import safe_open
 
 from halluguard.detectors.base import Detector, Scorer
 from halluguard.detectors.focus.method import Method, Scores
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
     from halluguard.models.proxies.idf import Corpus
 
 DEFAULT_PROXY = Repository("HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac")
-MIX = Path(__file__).with_name("mix.json")  # `recipe.focus` writes it
-MIX_FORMAT = 1
+HEAD = Path(__file__).with_name("head.safetensors")  # `recipe.focus` writes it
+HEAD_FORMAT = "1"
 
 _RAW = 'For raw scores, use `Focus.scores`, or a guard with `on_flag="report", threshold=1`.'
 _CALIBRATE = "run `halluguard calibrate --detector focus --proxy NAME` and pass `calibration=PATH`"
@@ -46,7 +47,7 @@ class Focus(Detector):
     """A causal model, the proxy, reads the evidence and the answer once. Nothing is sampled.
 
     `proxy` is a hub name, a folder, the URL of a vLLM server, or a `Proxy`. With evidence, the default proxy
-    gives a calibrated mix of its signals. In every other setting the risk is the paper's score, levelled so
+    has a fitted head, which gives the risk. In every other setting that is the paper's score, levelled so
     that it does not rise along the answer. `method=Method()` asks for the paper's score unchanged.
     `corpus` is a text file, one document a line, to count the IDF table from.
     """
@@ -69,8 +70,8 @@ class Focus(Detector):
         if corpus is not None and not (isinstance(corpus, str | os.PathLike) and self.method.idf):
             raise InputError("`corpus` must be the path of a text file, and needs a method with `idf` on.")
         self._source, self._device, self._corpus = _source(proxy, device), device, corpus
-        self._mixes = self._source == DEFAULT_PROXY and method is None and corpus is None
-        self.threshold = _mix()["threshold"] if self._mixes else None
+        self._has_head = self._source == DEFAULT_PROXY and method is None and corpus is None
+        self.threshold = float(_head_settings()["threshold"]) if self._has_head else None
 
     @property
     def proxy(self) -> "Proxy":
@@ -88,9 +89,9 @@ class Focus(Detector):
 
     @cached_property
     def identity(self) -> str:
-        if self._mixes:
-            fingerprint = hashlib.sha256(json.dumps(_mix()).encode()).hexdigest()[:8]
-            return f"{self.name}:{Path(DEFAULT_PROXY.name).name}:mix@{fingerprint}"
+        if self._has_head:
+            fingerprint = hashlib.sha256(HEAD.read_bytes()).hexdigest()[:8]
+            return f"{self.name}:{Path(DEFAULT_PROXY.name).name}:head@{fingerprint}"
         method = self.method if self.proxy.gives_attention else replace(self.method, propagation=False)
         corpus = f",corpus@{self.corpus.fingerprint}" if self.corpus else ""
         return f"{self.name}:{self.proxy.name}:{method}{corpus}"
@@ -104,10 +105,10 @@ class Focus(Detector):
 
     def load(self) -> None:
         pipeline()
-        self._start(Evidence(), mixed=self._mixes)
+        self._start(Evidence(), fitted=self._has_head)
 
     def start(self, evidence: Evidence) -> Scorer:
-        return self._start(evidence, mixed=self._mixes and not evidence.blank)
+        return self._start(evidence, fitted=self._has_head and not evidence.blank)
 
     def scores(self, answer: str, *, context: object = None, prompt: str | None = None) -> Scores:
         """The raw scores of `method`, for the answer, its sentences and their tokens. Code is left out."""
@@ -120,13 +121,14 @@ class Focus(Detector):
             self.proxy, read_evidence(context, prompt), sentences, [self.method], self.corpus
         )[0]
 
-    def _start(self, evidence: Evidence, *, mixed: bool) -> Scorer:
-        from halluguard.detectors.focus import mix as focus_mix
+    def _start(self, evidence: Evidence, *, fitted: bool) -> Scorer:
+        from halluguard.detectors.focus import head as focus_head
         from halluguard.detectors.focus import paper as focus_paper
         from halluguard.detectors.focus.reader import FocusScorer
 
-        if mixed:
-            return FocusScorer(focus_mix.reader(self.proxy, evidence), focus_mix.Mix(_mix(), evidence))
+        if fitted:
+            review_from = float(_head_settings()["review_from"])
+            return focus_head.scorer(self.proxy, focus_head.load_head(HEAD), evidence, review_from)
         reader = focus_paper.reader(self.proxy, evidence, [self.method], self.corpus)
         return FocusScorer(reader, partial(focus_paper.to_score, self.method))
 
@@ -158,8 +160,9 @@ def _load(source: str | Repository, device: str | None) -> "Proxy":
 
 
 @cache
-def _mix() -> dict[str, Any]:
-    mix = json.loads(MIX.read_text())
-    if mix["format"] != MIX_FORMAT:
-        raise ModelError(f"{MIX} is from another version of halluguard. Install halluguard again.")
-    return mix
+def _head_settings() -> dict[str, str]:
+    with safe_open(HEAD, "numpy") as file:
+        settings = file.metadata()
+    if settings["format"] != HEAD_FORMAT:
+        raise ModelError(f"{HEAD} is from another version of halluguard. Install halluguard again.")
+    return settings

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from halluguard.detectors.base import Score
 from halluguard.detectors.focus.method import Method, Scores, SentenceScores, TokenScore, risk_of
-from halluguard.detectors.focus.reader import NOTHING_TO_READ, ProxyReader, Rule, surprise
+from halluguard.detectors.focus.reader import NOTHING_TO_READ, ProxyReader, Rule, perplexity, surprise
 from halluguard.detectors.focus.text import Encoded, sources
 from halluguard.evidence.passages import Evidence
 from halluguard.models.proxies.base import Proxy, Segment
@@ -54,16 +54,16 @@ class Paper(Rule[tuple[Encoded, list[SentenceScores]]]):
                 known = torch.cat([written[:, None], ids], 1).clamp(max=len(self._log_idf) - 1)
                 logprobs = logprobs + self._log_idf.to(ids.device)[known]
             logprobs, written = logprobs.log_softmax(1), torch.zeros_like(written)
-        return surprise(logprobs, written) + (_perplexity(logprobs) if method.entropy else 0)
+        return surprise(logprobs, written) + (perplexity(logprobs) if method.entropy else 0)
 
     def judge(
-        self, encoded: Encoded, readings: list[list[Segment]], carried: list[np.ndarray] | None
+        self, encoded: Encoded, segments: Sequence[Segment], carried: list[np.ndarray] | None
     ) -> tuple[tuple[Encoded, list[SentenceScores]], list[np.ndarray]]:
         results, kept, scored = [], [], self.select(encoded)[0]
         for column, method in enumerate(self._methods, 1):
             scores: list[float] = []
             earlier = carried[column - 1] if carried else np.empty((0, 2))
-            for segment in readings[0]:
+            for segment in segments:
                 own = segment.values[:, column]
                 if method in self._propagating:
                     both, earlier = _propagate(own, segment, earlier[-self._window :], method.gamma)
@@ -72,12 +72,6 @@ class Paper(Rule[tuple[Encoded, list[SentenceScores]]]):
             results.append(_sentence(encoded, dict(zip(scored, scores, strict=True)), method))
             kept.append(earlier)
         return (encoded, results), kept
-
-
-def _perplexity(logprobs: Tensor) -> Tensor:
-    """2 to the power of each row's entropy in bits."""
-    finite = logprobs.clamp(min=-60.0)  # below this, products are denormal and slow, or 0 times infinity
-    return (finite.exp() * -finite).sum(1).exp()
 
 
 def _keywords(encoded: Encoded, method: Method) -> list[int]:
@@ -120,7 +114,7 @@ def _sentence(encoded: Encoded, scores: dict[int, float], method: Method) -> Sen
 def reader(
     proxy: Proxy, evidence: Evidence, methods: Sequence[Method], corpus: Corpus | None
 ) -> ProxyReader[tuple[Encoded, list[SentenceScores]]]:
-    return ProxyReader(proxy, Paper(proxy, methods, corpus), [sources(evidence)], evidence.prompt)
+    return ProxyReader(proxy, Paper(proxy, methods, corpus), sources(evidence), evidence.prompt)
 
 
 def score_answer(

@@ -26,7 +26,7 @@ class Rule(ABC, Generic[T]):
     """What to ask of a proxy about a sentence, and what to make of its reply."""
 
     tags = False
-    watches = False  # whether it wants each head's attention to the first context
+    watches = False  # whether it wants each head's attention to the passages, and the hidden states
 
     @abstractmethod
     def select(self, encoded: Encoded) -> tuple[list[int], list[int] | None]:
@@ -37,12 +37,12 @@ class Rule(ABC, Generic[T]):
         """The numbers to keep for each scored token. The first is its surprise."""
 
     @abstractmethod
-    def judge(self, encoded: Encoded, readings: list[list[Segment]], carried: Any) -> tuple[T, Any]:
-        """The result from the sentence's segments in each context, and what to carry to the next sentence."""
+    def judge(self, encoded: Encoded, segments: Sequence[Segment], carried: Any) -> tuple[T, Any]:
+        """The result from the sentence's segments, and what to carry to the next sentence."""
 
 
 class _Track(NamedTuple):
-    """The answer so far, after one part of one context."""
+    """The answer so far, after one part of the passages."""
 
     beginning: Segment
     last: Segment
@@ -51,22 +51,23 @@ class _Track(NamedTuple):
 
 
 class _State(NamedTuple):
-    contexts: list[list[_Track]]
+    tracks: list[_Track]
     carried: Any = None
     first: bool = True
 
 
-class ProxyReader(Generic[T]):
-    """Reads the answer after each of `contexts`: the text of some passages, or none."""
+_Plan = list[tuple[Encoded, list[_Track]]]  # each sentence, and the tracks that end with it
 
-    def __init__(self, proxy: Proxy, rule: Rule[T], contexts: Sequence[str], question: str) -> None:
+
+class ProxyReader(Generic[T]):
+    """Reads the answer after the text of some passages, which may be empty, and the question."""
+
+    def __init__(self, proxy: Proxy, rule: Rule[T], passages: str, question: str) -> None:
         self._proxy, self._rule = proxy, rule
-        self._state = _State([])
-        for number, passages in enumerate(contexts):
-            starts, watch = beginnings(proxy, passages, question, tags=rule.tags), rule.watches and not number
-            self._state.contexts.append(
-                [_Track(s, s, slice(proxy.opening.end - 1, s.end - 1) if watch else None) for s in starts]
-            )
+        starts = beginnings(proxy, passages, question, tags=rule.tags)
+        self._state = _State(
+            [_Track(s, s, slice(proxy.opening.end - 1, s.end - 1) if rule.watches else None) for s in starts]
+        )
         self._drafts: deque[tuple[Sentence, _State]] = deque()  # the state that accepting each would give
         self._unread: list[Sentence] = []  # accepted without being the next draft
 
@@ -93,25 +94,24 @@ class ProxyReader(Generic[T]):
             self._drafts.clear()
             self._unread.append(sentence)
 
-    def _plan(self, sentences: Sequence[Sentence]) -> list[tuple[Encoded, list[list[_Track]]]]:
-        plan, contexts = [], self._state.contexts
+    def _plan(self, sentences: Sequence[Sentence]) -> _Plan:
+        plan, tracks = [], self._state.tracks
         for encoded in encode(
             sentences, self._proxy.vocabulary, tags=self._rule.tags, first=self._state.first
         ):
             chosen = self._rule.select(encoded)
-            contexts = [[self._extend(track, encoded, *chosen) for track in tracks] for tracks in contexts]
-            plan.append((encoded, contexts))
+            tracks = [self._extend(track, encoded, *chosen) for track in tracks]
+            plan.append((encoded, tracks))
         return plan
 
-    def _finish(self, plan: list[tuple[Encoded, list[list[_Track]]]]) -> list[T]:
+    def _finish(self, plan: _Plan) -> list[T]:
         if not all(np.isfinite(segment.values).all() for segment in _segments(plan)):
             raise ModelError("The proxy gave a probability that is not a number. Run it in float32.")
         results, carried = [], self._state.carried
-        for encoded, contexts in plan:
-            readings = [list(min(tracks, key=_total_surprise).latest) for tracks in contexts]
-            result, carried = self._rule.judge(encoded, readings, carried)
+        for encoded, tracks in plan:
+            result, carried = self._rule.judge(encoded, min(tracks, key=_total_surprise).latest, carried)
             results.append(result)
-            self._drafts.append((encoded.sentence, _State(contexts, carried, first=False)))
+            self._drafts.append((encoded.sentence, _State(tracks, carried, first=False)))
         caught_up, self._unread = self._unread, []
         for sentence in caught_up:
             self.accept(sentence)
@@ -153,12 +153,18 @@ def surprise(logprobs: Tensor, written: Tensor) -> Tensor:
     return (-logprobs.gather(1, written[:, None])[:, 0]).clamp(0, _MOST_SURPRISE)
 
 
+def perplexity(logprobs: Tensor) -> Tensor:
+    """2 to the power of each row's entropy in bits."""
+    finite = logprobs.clamp(min=-60.0)  # below this, products are denormal and slow, or 0 times infinity
+    return (finite.exp() * -finite).sum(1).exp()
+
+
 def _part(indices: list[int], start: int, size: int) -> list[int]:
     return [index - start for index in indices if start <= index < start + size]
 
 
-def _segments(plan: list[tuple[Encoded, list[list[_Track]]]]) -> list[Segment]:
-    return [part for _, contexts in plan for tracks in contexts for track in tracks for part in track.latest]
+def _segments(plan: _Plan) -> list[Segment]:
+    return [part for _, tracks in plan for track in tracks for part in track.latest]
 
 
 def _total_surprise(track: _Track) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from halluguard.errors import InputError
 from halluguard.evidence.passages import Evidence, Passage
 from halluguard.evidence.records import record_snippets
+from halluguard.evidence.snippets import Snippet
 from halluguard.models.proxies.base import Proxy, Segment
 from halluguard.models.proxies.vocabulary import Vocabulary
 from halluguard.report import Claim
@@ -85,22 +86,29 @@ def _encode(
     return Encoded(sentence, tuple(ids), spans, tokens)
 
 
-def sources(evidence: Evidence) -> str:
-    """The passages as one text. They are sorted, so that the order they came in cannot change a verdict."""
+def limit_size(evidence: Evidence) -> None:
     if len(evidence.prompt) + sum(len(passage.text) for passage in evidence.passages) > _MAX_CHARACTERS:
         raise InputError(_TOO_LONG)
-    return "\n\n".join(sorted({as_text(passage) for passage in evidence.passages if not passage.blank}))
 
 
-def as_text(passage: Passage) -> str:
+def sources(evidence: Evidence) -> str:
+    """The passages as one text. They are sorted, so that the order they came in cannot change a verdict."""
+    limit_size(evidence)
+    return "\n\n".join(sorted({_as_text(passage) for passage in evidence.passages if not passage.blank}))
+
+
+def _as_text(passage: Passage) -> str:
     """Its metadata, and then its text."""
-    return "\n".join(filter(None, (_as_lines(passage.about), _as_lines(passage.text))))
+    return "\n".join(filter(None, (_readable(passage.about), _readable(passage.text))))
 
 
-def _as_lines(text: str) -> str:
+def _readable(text: str) -> str:
     """JSON as `key: value` lines, which take fewer tokens and hide no word behind an escape."""
-    if (snippets := record_snippets(text)) is None:
-        return text.strip()
+    return text.strip() if (snippets := record_snippets(text)) is None else as_lines(snippets)
+
+
+def as_lines(snippets: Sequence[Snippet]) -> str:
+    """A label is written only where it changes."""
     lines, label = [], ""
     for snippet in snippets:
         lines.append(f"{snippet.label}: {snippet.text}" if snippet.label not in ("", label) else snippet.text)

@@ -40,7 +40,9 @@ class Segment:
     end: int = field(init=False)  # the number of tokens up to here
     values: np.ndarray = field(init=False)  # the proxy fills it in: a row for each scored token
     attention: np.ndarray = field(init=False)  # [scored, linked tokens from the root to here]
-    shares: np.ndarray = field(init=False)  # [layers * heads], the mean share that goes to `watched`
+    # With `watched`, a row for each of `ids`, from the position that predicts it:
+    shares: np.ndarray = field(init=False)  # [2, tokens, layers * heads]; see `Watch`
+    hidden: np.ndarray = field(init=False)  # the states after half the layers, and after three quarters
     state: Any = None  # what the proxy keeps, so as not to read the segment again
 
     def __post_init__(self) -> None:
@@ -63,18 +65,40 @@ class Segment:
         """Those of `inputs`."""
         return range(self.end - len(self.ids) - 1, self.end - 1)
 
-    def record(
-        self, logprobs: Tensor, attention: Tensor | None = None, shares: Sequence[Tensor] = ()
-    ) -> None:
-        """Take the scored tokens' log-probabilities and rows of attention, and each layer's shares."""
-        if shares:
-            self.shares = torch.cat(list(shares)).cpu().numpy()
+    def record(self, logprobs: Tensor, attention: Tensor | None = None) -> None:
+        """Take the scored tokens' log-probabilities and rows of attention."""
         if self.measure:
             written = torch.tensor([self.ids[index] for index in self.scored], device=logprobs.device)
             self.values = self.measure(logprobs, written)
         if attention is not None:
             columns = [part.positions[index] for part in self.chain() for index in part.linked or ()]
             self.attention = attention[:, columns].float().cpu().numpy()
+
+
+class Watch:
+    """Gathers, layer by layer, how each head attends to a segment's `watched` positions.
+
+    Two shares are kept: what goes to all of them, and what goes to those that hold the very token which
+    is written next. The second is high when the model copies that token from the place where it expects it.
+    """
+
+    def __init__(self, segment: Segment, device: Any) -> None:
+        self._segment, self._shares = segment, list[Tensor]()
+        inputs = [id for part in segment.chain() for id in part.inputs][segment.watched or slice(0)]
+        written = torch.tensor(segment.ids, device=device)
+        same = written[:, None] == torch.tensor(inputs, dtype=written.dtype, device=device)
+        self._masks = torch.stack([torch.ones_like(same), same], 1)  # [tokens, 2, watched]
+
+    def add(self, weights: Tensor) -> None:
+        """One layer's attention: [heads, the segment's tokens, positions]."""
+        self._masks = self._masks.to(weights.dtype)
+        self._shares.append(self._masks @ weights[:, :, self._segment.watched].permute(1, 2, 0))
+
+    def record(self, hidden: Sequence[Tensor], rows: slice) -> None:
+        """`hidden` has the embeddings and each layer's output, of which `rows` are the segment's."""
+        chosen = (hidden[len(hidden) * quarters // 4][0, rows] for quarters in (2, 3))
+        self._segment.hidden = torch.cat(list(chosen), -1).float().cpu().numpy()
+        self._segment.shares = torch.cat(self._shares, -1).transpose(0, 1).float().cpu().numpy()
 
 
 class Proxy(ABC):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-from halluguard.models.proxies.base import Segment
+from halluguard.models.proxies.base import Segment, Watch
 
 IMPLEMENTATION = "halluguard_packed"
 _LAYER_TYPES = {"full_attention", "sliding_attention"}
@@ -52,19 +52,22 @@ class Packed:
             slots[segment] = _Slot(segment, start, slots, device)
             start += len(segment.ids)
         rows = [slot.span.start + index for segment, slot in slots.items() for index in segment.scored]
-        logits = self._model(
+        output = self._model(
             input_ids=torch.tensor([[id for segment in batch for id in segment.inputs]], device=device),
             position_ids=torch.tensor([[at for segment in batch for at in segment.positions]], device=device),
             logits_to_keep=torch.tensor(rows or [0], device=device),
             use_cache=False,
             slots=list(slots.values()),
-        ).logits[0, : len(rows)]
+            output_hidden_states=any(slot.watch for slot in slots.values()),
+        )
+        logits = output.logits[0, : len(rows)]
         for segment, own in zip(batch, logits.split([len(part.scored) for part in batch]), strict=True):
+            slot = slots[segment]
             if segment.scored:
-                segment.record(
-                    own.log_softmax(-1, dtype=torch.float32), slots[segment].pooled, slots[segment].shares
-                )
-            segment.state = slots[segment].layers
+                segment.record(own.log_softmax(-1, dtype=torch.float32), slot.pooled)
+            if slot.watch:
+                slot.watch.record(output.hidden_states, slot.span)
+            segment.state = slot.layers
 
 
 class _Slot:
@@ -74,8 +77,7 @@ class _Slot:
         self.span = slice(start, start + len(segment.ids))
         self.layers: list[tuple[Tensor, Tensor]] = []  # keys and values, filled in as the pass goes
         self.pooled: Tensor | None = None  # the most attention that any head has paid
-        self.shares: list[Tensor] = []
-        self._watched = segment.watched
+        self.watch = Watch(segment, device) if segment.watched and segment.scored else None
         self._chain = [part.state or slots[part].layers for part in segment.chain()[:-1]] + [self.layers]
         wanted = segment.scored and segment.linked is not None
         self._rows = torch.tensor(segment.scored, device=device) if wanted else None
@@ -97,8 +99,8 @@ class _Slot:
         if reach and seen > reach:
             scores += scores.new_full((length, seen), -torch.inf).tril(seen - length - reach)
         weights = scores.softmax(-1)
-        if self._watched:
-            self.shares.append(weights[:, :, self._watched].sum(-1).mean(-1, dtype=torch.float32))
+        if self.watch:
+            self.watch.add(weights)
         if self._rows is not None:
             most = weights.index_select(1, self._rows).amax(0)
             self.pooled = most if self.pooled is None else torch.maximum(self.pooled, most)

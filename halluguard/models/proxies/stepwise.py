@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from halluguard.models.proxies.base import Segment
+from halluguard.models.proxies.base import Segment, Watch
 
 
 class Stepwise:
@@ -45,6 +45,7 @@ class Stepwise:
             input_ids=torch.tensor([ids], device=self._model.device),
             logits_to_keep=-min(rows, default=-1),
             output_attentions=attend,
+            output_hidden_states=attend and segment.watched is not None,
             use_cache=self.cached,
             **({self._cache: cache} if self.cached else {}),
         )
@@ -52,11 +53,12 @@ class Stepwise:
             layers = [layer for layer in output.get("attentions") or () if getattr(layer, "ndim", 0) == 4]
             own = [_widened(layer[0, :, -len(segment.ids) :], segment.positions.stop) for layer in layers]
             pooled = torch.stack([layer[:, rows].amax(0) for layer in own]).amax(0) if own else None
-            shares = [
-                layer[:, :, segment.watched].float().sum(-1).mean(-1) for layer in own if segment.watched
-            ]
-            logprobs = output.logits[0, rows].log_softmax(-1, dtype=torch.float32)
-            segment.record(logprobs, pooled, shares)
+            segment.record(output.logits[0, rows].log_softmax(-1, dtype=torch.float32), pooled)
+            if own and segment.watched:
+                watch = Watch(segment, self._model.device)
+                for layer in own:
+                    watch.add(layer)
+                watch.record(output.hidden_states, slice(-len(segment.ids), None))
         return output[self._cache] if self.cached else None
 
 
