@@ -1,32 +1,30 @@
 """Compare plain generation, dropping and SHARS on RAGTruth's QA and summary prompts.
 
-python -m benchmarks.shars write FILE ANSWERS [--prompts 100]   # resumes where it stopped
+python -m benchmarks.shars write FILE ANSWERS [--prompts 100] [--method NAME]...  # resumes where it stopped
 python -m benchmarks.shars time FILE [--prompts 12]
-python -m benchmarks.shars_labels sheet|table ...               # blind labelling, and the table
+python -m benchmarks.shars_labels sheet|table ...  # blind labelling, and the table
 """
 
 import argparse
 import json
-import os
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import count, islice
 from pathlib import Path
 from random import Random
 from typing import Any
 
-from benchmarks.llama_server import serve
 from halluguard import Guard, Repair
-from halluguard.models.generators import Chunk, Generator, OpenAIGenerator, Prompt
+from halluguard.cli.options import load_model
+from halluguard.models.generators import Chunk, Generator, Prompt
 from halluguard.models.generators.replay import SameStart
 from halluguard.repair.prompting import answering
 from halluguard.rows import Row, read_rows
 
-MODEL, QUANTISATION = "HuggingFaceTB/SmolLM2-360M-Instruct", "Q4_0"
-TEMPERATURE, MAX_TOKENS, SLOTS = 0.7, 250, 4
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+TEMPERATURE, MAX_TOKENS, SLOTS = 0.7, 250, 8
 _REPAIR = partial(Repair, max_tokens=MAX_TOKENS)
 METHODS: dict[str, dict[str, Any] | None] = {
     "plain": None,
@@ -52,8 +50,9 @@ def prompts(file: Path) -> Iterator[tuple[Row, int]]:
     return ((row, seed) for seed in count() for row in rows)
 
 
-def writer(url: str, seed: int) -> Generator:
-    return OpenAIGenerator(url, MODEL, temperature=TEMPERATURE, seed=seed, timeout=600)
+@cache
+def writer(model: str, seed: int) -> Generator:
+    return load_model(model, None, flags=("--model", ""), temperature=TEMPERATURE, seed=seed)
 
 
 def plain(model: Generator, row: Row) -> list[Chunk]:
@@ -63,7 +62,8 @@ def plain(model: Generator, row: Row) -> list[Chunk]:
 def answer(model: Generator, row: Row, method: str) -> dict[str, Any]:
     if (settings := METHODS[method]) is None:
         return {"text": Chunk.joined(plain(model, row)).text, "abstained": False, "calls": 1}
-    stream = Guard(**settings).generate(row.prompt or "", generator=model, context=row.context)
+    guard = Guard(reviewer=False, **settings)  # so small a writer is not trusted to review
+    stream = guard.generate(row.prompt or "", generator=model, context=row.context)
     text, report = "".join(stream), stream.report
     return {
         "text": text,
@@ -73,45 +73,35 @@ def answer(model: Generator, row: Row, method: str) -> dict[str, Any]:
     }
 
 
-def write(file: Path, out: Path, wanted: int, threads: int, seconds: float) -> None:
+def write(file: Path, out: Path, wanted: int, name: str, methods: Sequence[str]) -> None:
     lines = out.read_text(encoding="utf-8").splitlines() if out.exists() else []
     done = {(found["group"], found["seed"]) for found in map(json.loads, lines)}
     left = [(row, seed) for row, seed in islice(prompts(file), wanted) if (row.group, seed) not in done]
-    left.sort(key=lambda job: job[0].group)  # so that the server reads each source once
-    deadline = time.monotonic() + seconds
-    with (
-        serve(MODEL, slots=SLOTS, threads=threads, context=2560, quantisation=QUANTISATION) as url,
-        ThreadPoolExecutor(SLOTS) as pool,
-        out.open("a", encoding="utf-8") as answers,
-    ):
 
-        def every_method(job: tuple[Row, int]) -> list[dict[str, Any]]:
-            (row, seed), model = job, writer(url, job[1])
-            if time.monotonic() > deadline:
-                return []
-            model = SameStart(model, plain(model, row))
-            return [{"group": row.group, "seed": seed, "method": m} | answer(model, row, m) for m in METHODS]
+    def every_method(row: Row, seed: int, model: Generator) -> list[dict[str, Any]]:
+        model = SameStart(model, plain(model, row))
+        return [{"group": row.group, "seed": seed, "method": m} | answer(model, row, m) for m in methods]
 
-        for found in pool.map(every_method, left):
-            answers.writelines(json.dumps(one) + "\n" for one in found)
+    with ThreadPoolExecutor(SLOTS) as pool, out.open("a", encoding="utf-8") as answers:
+        for job in [pool.submit(every_method, row, seed, writer(name, seed)) for row, seed in left]:
+            answers.writelines(json.dumps(one) + "\n" for one in job.result())
             answers.flush()
 
 
-def timed(file: Path, wanted: int, threads: int) -> None:
-    """One answer at a time. The server reads each prompt once, and that time counts for every method."""
-    totals = Counter[str]()
+def timed(file: Path, wanted: int, name: str, methods: Sequence[str]) -> None:
+    """One answer at a time. The model reads each prompt once, and that time counts for every method."""
+    totals = dict.fromkeys(["plain", *methods], 0.0)
     Guard().detector.load()
-    with serve(MODEL, slots=2, threads=threads, quantisation=QUANTISATION) as url:
-        for row, seed in islice(prompts(file), wanted):
+    for row, seed in islice(prompts(file), wanted):
+        model, start = writer(name, seed), time.perf_counter()
+        model.sample([Prompt(answering(row.evidence), max_tokens=1)])
+        reading = time.perf_counter() - start
+        for method in Random(row.group).sample(list(totals), len(totals)):
             start = time.perf_counter()
-            writer(url, seed).sample([Prompt(answering(row.evidence), max_tokens=1)])
-            reading = time.perf_counter() - start
-            for method in Random(row.group).sample(list(METHODS), len(METHODS)):
-                start = time.perf_counter()
-                answer(writer(url, seed), row, method)
-                totals[method] += reading + time.perf_counter() - start  # type: ignore[assignment]
-    for method in METHODS:
-        print(f"| {method} | {totals[method] / wanted:.1f} s | {totals[method] / totals['plain']:.2f} |")
+            answer(model, row, method)
+            totals[method] += reading + time.perf_counter() - start
+    for method, total in totals.items():
+        print(f"| {method} | {total / wanted:.1f} s | {total / totals['plain']:.2f} |")
 
 
 if __name__ == "__main__":
@@ -120,10 +110,11 @@ if __name__ == "__main__":
     parser.add_argument("file", type=Path)
     parser.add_argument("answers", type=Path, nargs="?")
     parser.add_argument("--prompts", type=int)
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--seconds", type=float, default=float("inf"), help="start no prompt after this long")
+    parser.add_argument("--model", default=MODEL, help="a hub name, or a server's URL")
+    parser.add_argument("--method", action="append", choices=METHODS, help="by default, all of them")
     given = parser.parse_args()
+    chosen = given.method or list(METHODS)
     if given.job == "write":
-        write(given.file, given.answers, given.prompts or 100, given.threads, given.seconds)
+        write(given.file, given.answers, given.prompts or 100, given.model, chosen)
     else:
-        timed(given.file, given.prompts or 12, given.threads)
+        timed(given.file, given.prompts or 12, given.model, chosen)

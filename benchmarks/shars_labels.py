@@ -18,7 +18,7 @@ from random import Random
 from statistics import mean
 from typing import Any
 
-from benchmarks.shars import METHODS, sources
+from benchmarks.shars import sources
 from halluguard.engine.editor import REMOVED
 from halluguard.policy import FALLBACK
 from halluguard.rows import Row
@@ -77,9 +77,9 @@ def table(file: Path, answers: Path, labels: Path) -> None:
                 [100 * responds, supported, unsupported, len(facts), 100 * share, answer["calls"]]
             )
     print("| Method | Prompts | Responses % | Supported | Unsupported | Facts | Copied % | Calls |")
-    for method in METHODS:
-        columns = (f"{mean(column):.2f}" for column in zip(*results[method], strict=True))
-        print(f"| {method} | {len(results[method])} | {' | '.join(columns)} |")
+    for method, rows in results.items():
+        columns = (f"{mean(column):.2f}" for column in zip(*rows, strict=True))
+        print(f"| {method} | {len(rows)} | {' | '.join(columns)} |")
 
 
 if __name__ == "__main__":
