@@ -142,6 +142,7 @@ class Generation:
         if self._limits.against_restart(attempt.written) or not self._judge.works:
             return False
         yield from self._await_tool_call()
+        # This also reads the whole gap after the last piece, however the text was cut into chunks.
         goes_on = self._transcript.has_pending or (yield from attempt.has_more())
         if self._held and not goes_on:
             self._note_ending()

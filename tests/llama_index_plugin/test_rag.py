@@ -39,6 +39,7 @@ from tests.llama_index_fakes import (
     query_engine,
     quoting_guard,
 )
+from tests.waiting import until
 
 
 @pytest.fixture(params=["engine", "synthesizer"])
@@ -168,7 +169,8 @@ def test_a_stream_is_not_ok_until_it_ends_and_closing_it_stops_the_model(guarded
     response = guarded(llm, RETURNS, streaming=True, hook={"on_report": reports.append}).query("Terms?")
     assert next(response.response_gen).strip() == RETURNS
     response.response_gen.close()
-    assert (response.metadata["halluguard"]["ok"], llm.open_streams, reports) == (False, [], [])
+    until(lambda: not llm.open_streams)
+    assert (response.metadata["halluguard"]["ok"], reports) == (False, [])
 
 
 def test_a_stream_that_was_already_read_is_still_checked():

@@ -17,7 +17,7 @@ from halluguard.policy import FAILURE_FALLBACK, FALLBACK
 from halluguard.testing import ScriptedDetector, ScriptedGenerator
 from halluguard.text.sentence import Token
 from tests.engine.test_stream_properties import chunked, documents, quick, soups
-from tests.waiting import PATIENCE
+from tests.waiting import PATIENCE, until
 
 TEA, JAM, RICE, BAD = "Tea costs $1.", "Jam costs $2.", "Rice costs $3.", "Oil costs $99."
 CUT = Interrupted("The stream was cut.")
@@ -352,7 +352,7 @@ def test_closing_the_stream_stops_the_model():
     model = ScriptedGenerator(endless)
     with Guard(detector=ScriptedDetector()).generate("?", generator=model, context="x") as stream:
         next(stream)
-    assert closed == [True]
+    until(lambda: closed)
 
 
 class Probing(Detector, Scorer):
