@@ -105,7 +105,7 @@ class Generation:
                     yield from self._await_tool_call()
                     return stopped
                 if restart and (yield from self._may_restart()):
-                    self._transcript.note_gap(attempt.unread)
+                    self._transcript.leave(attempt.unread)
                     return None
             if text is None:
                 break

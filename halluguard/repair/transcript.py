@@ -50,9 +50,9 @@ class Transcript:
                 self._split += length - replayed
                 yield self.pieces[-1]
 
-    def note_gap(self, unread: str) -> None:
-        """Keep the white space that an attempt was left at. Its next chunk may have held some of that."""
-        self._fed += _blanks(unread)
+    def leave(self, unread: str) -> None:
+        """Take the last that arrived of an attempt, so that what is pending does not depend on its chunks."""
+        self._fed += unread
 
     def restart(self, withdrawn: int, text: str, first: Piece | None) -> str:
         """Take back the last pieces. Returns a new attempt's opening, after the right white space."""

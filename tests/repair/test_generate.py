@@ -5,13 +5,15 @@ import json
 import re
 import threading
 from itertools import cycle, repeat
+from queue import SimpleQueue
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from halluguard import Guard, HallucinationError, InputError, Repair
 from halluguard.detectors import Call, Detector, Score, Scorer
+from halluguard.engine import upstream
 from halluguard.models.generators import Chunk, Interrupted, Prompt
 from halluguard.policy import FAILURE_FALLBACK, FALLBACK
 from halluguard.testing import ScriptedDetector, ScriptedGenerator
@@ -398,8 +400,18 @@ def test_bad_settings(bad):
 takes = st.lists(st.tuples(chunked(soups | documents), st.booleans()), min_size=1, max_size=4)
 
 
+@pytest.fixture
+def one_chunk_at_a_time(monkeypatch):
+    """As from a slow model. Otherwise the threads decide how many chunks arrive together."""
+    gather = upstream._gather
+    monkeypatch.setattr(upstream, "_gather", lambda first, _: gather(first, SimpleQueue()))
+
+
+@pytest.mark.usefixtures("one_chunk_at_a_time")
 @quick
 @given(takes, st.sampled_from(["following", "temperature"]))
+@example([(list("| a | b |\n|-|-|\n| x | BAD |\n\nMore"), False)], "temperature")
+@example([(list("Oil is BAD. Jam is $2.\n\nMore"), False), (["It is"], True), ([""], False)], "following")
 def test_whatever_the_takes_exactly_the_kept_sentences_are_shown_and_chunking_changes_nothing(
     takes, strategy
 ):
