@@ -293,7 +293,7 @@ def test_the_client_is_the_sdks_own():
         plain = openai.AzureOpenAI(azure_endpoint=server.url, api_key="k", api_version="2025")
         client = guarded(guarded(plain, guard(on_flag="raise")), guard=guard(), on_report=reports.append)
         assert isinstance(client, openai.AzureOpenAI)
-        raw = client.with_options(timeout=9).chat.completions.with_raw_response.create(**ASK)
+        raw = client.with_options(timeout=PATIENCE).chat.completions.with_raw_response.create(**ASK)
         assert (raw.parse().choices[0].message.content, raw.headers["x-request-id"]) == (GOOD, "req-1")
         assert server.seen[0][0] == f"/openai/deployments/{MODEL}/chat/completions?api-version=2025"
         assert [report.answer for report in reports] == [f"{GOOD} {BAD}"]
