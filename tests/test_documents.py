@@ -161,3 +161,41 @@ def test_text_is_read_as_windows_saves_it(name, encoding):
     assert documents.read_document(text.encode(encoding), name) == documents.read_document(
         text.encode(), name
     )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp932", "返品は30日以内に受け付けます。送料は500円です。"),
+        ("gbk", "退货须在30天内办理。运费为15元。"),
+        ("cp1251", "Возврат принимается в течение 30 дней."),
+        ("mac_roman", "Die Rückgabe ist innerhalb von 30 Tagen möglich. Die Gebühr beträgt 5 €."),
+        ("cp1250", "Zwroty są przyjmowane w ciągu 30 dni. Opłata wynosi 15 zł."),
+        ("cp1252", "A1 £4 A2 £5 A3 £12"),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
+def test_an_older_encoding_is_read_and_named(name, encoding, text, caplog):
+    assert documents.read_document(text.encode(encoding), name).text == text
+    assert f"'{name}' is not UTF-8, and was read as" in caplog.text
+
+
+def test_an_encoding_is_told_from_late_in_a_file():
+    text = "sku,1\n" * 50_000 + "Возврат принимается в течение 30 дней. Доставка стоит 300 рублей."
+    assert documents.decode(text.encode("cp1251"), "a.txt") == text
+
+
+@pytest.mark.parametrize("data", [rb"{\rtf1 Fee \'a34}", "Fee".encode("utf-16")[:-1], b"PK\3\4\0\0"])
+def test_what_is_not_plain_text_is_refused(data):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        documents.read_document(data, "a")
+
+
+def test_merged_cells_and_raised_digits_keep_their_meaning():
+    page = (
+        b"<table><tr><th>Plan</th><th>Fee</th><th>Term</th></tr>"
+        b"<tr><td rowspan=2>Pro</td><td>$40<sup>1</sup></td><td rowspan=2>1<sup>st</sup> year</td></tr>"
+        b"<tr><td>$9</td></tr><tr><td>Max</td><td>$70</td><td>any</td></tr></table>"
+    )
+    rows = documents.read_document(page, "a.html").text.splitlines()[2:]
+    assert rows == ["| Pro | $40^1 | 1st year |", "| Pro | $9 | 1st year |", "| Max | $70 | any |"]

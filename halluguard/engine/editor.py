@@ -250,6 +250,8 @@ class Editor:
         is_framed = not self._alive.isdisjoint(entry.framing.around)
         if fallback and not (marked or is_framed):
             return self._page.stand_in(piece, fallback)
+        if not is_framed and self._leaves_heading_bare(piece):
+            return self._page.stand_in(piece, REMOVED)
         mark = fallback or REMOVED * marked
         if mark and piece.sentence and piece.sentence.kind.startswith("table"):
             row = piece.underline.split("\n")[-1].lstrip("\r> \t") or entry.text
@@ -257,6 +259,13 @@ class Editor:
         self._marked = piece.place.series if marked else self._marked
         text = entry.framing.hollowed(self._alive, mark)
         return self._page.replace(piece, text, only_tags=not mark) if text else self._page.skip(piece)
+
+    def _leaves_heading_bare(self, piece: Piece) -> bool:
+        """Whether its list goes from right under a heading that stays: "Cons" would seem to have none."""
+        last, place = self._page.last, piece.place
+        if not last or last.role != "lead_in" or last.place.in_item or last.place.line not in place.parents:
+            return False
+        return place.series is not None and self._alive.isdisjoint((place.series, place.line))
 
     def _needs_mark(self, entry: _Entry, following: _Entry | None) -> bool:
         """Whether closing the hole would change the meaning or the structure of what is left."""

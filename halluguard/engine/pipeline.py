@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Protocol
 
 from halluguard.detectors.base import Steps
@@ -23,7 +24,7 @@ from halluguard.report import Report, Stop, Verdict
 from halluguard.review import Review
 from halluguard.structured.schema import Schema
 from halluguard.structured.written import is_snippet
-from halluguard.text.notation import stated_data
+from halluguard.text.notation import is_manual, shows_how, stated_data
 from halluguard.text.sentence import Sentence
 from halluguard.text.split.splitter import Piece
 
@@ -121,8 +122,7 @@ class Pipeline:
             ask_again = self._rewriter.ask_again if self._rewriter and self.policy.rewrites else None
             verdict, fields = yield from self.fields.verdicts(block, self.review, ask_again)
             return Scored(piece, verdict, fields=fields)
-        question = self.evidence.prompt[-_QUESTION_CHARACTERS:]
-        if verdict.ok and (data := stated_data(piece.sentence.text, piece.place.lead_in, question)):
+        if verdict.ok and (data := self._stated_data(piece)):
             _, fields = yield from self.fields.verdicts(standing_in(piece.sentence, data), self.review, None)
             if fault := next((field for field in fields if not field.ok), None):  # it is not mended, but goes
                 reason = f"{fault.path}: {fault.reason}"
@@ -215,9 +215,29 @@ class Pipeline:
     def _value(self, piece: Piece) -> Sentence | None:
         """The piece's JSON, if that is data."""
         block = piece.sentence
-        if block and block.block == "json" and (self.inputs.schema is not None or not is_snippet(piece)):
-            return replace(block, lead_in=piece.place.lead_in)
-        return None
+        if not block or block.block != "json":
+            return None
+        lead_in = piece.place.lead_in
+        is_settings = piece.fenced and lead_in and shows_how(lead_in, self._question) and self._has_manual
+        if self.inputs.schema is None and (is_snippet(piece) or is_settings):
+            return None
+        return replace(block, lead_in=lead_in)
+
+    def _stated_data(self, piece: Piece) -> str | None:
+        """The piece's YAML or TOML as JSON, if that is data."""
+        if not piece.sentence or piece.sentence.block != "code":
+            return None
+        lead_in = piece.place.lead_in
+        return stated_data(piece.sentence.text, lead_in, self._question, from_manual=self._has_manual)
+
+    @property
+    def _question(self) -> str:
+        return self.evidence.prompt[-_QUESTION_CHARACTERS:]
+
+    @cached_property
+    def _has_manual(self) -> bool:
+        system = "\n".join(turn.text for turn in self.evidence.turns if turn.role == "system")
+        return is_manual((passage.text for passage in self.evidence.passages), system)
 
     def _apply(self, edits: Iterable[Edit]) -> Run:
         for edit in edits:

@@ -56,6 +56,6 @@ class Statements:
 
 
 def _gist(sentence: str) -> _Gist:
-    found = frozenset(stems(sentence))
+    found = frozenset(stems(sentence)) - {"within"}  # any two deadlines share it, and their unit
     numbers = frozenset(stem for stem in found if stem[0].isdigit())
     return _Gist(found - numbers, numbers, _DENIES.search(sentence) is not None)

@@ -15,6 +15,7 @@ from halluguard.evidence.voice import (
     SPEAKER,
     TASK,
     asks,
+    commands,
     is_long,
     is_personal,
     sentences,
@@ -38,6 +39,8 @@ _INVOLVED = re.compile(r"\b(?:I|[Mm]y|[Yy]our?)\b")
 _HEARSAY = re.compile(r"\btold (?:me|us)\b|\bw(?:as|ere) told\b")
 _HEADS_TERMS = re.compile(r"\W*(?:policy|terms|rules|facts?)\W*", re.I)  # no template labels its sources so
 _SEEKS_ASSENT = re.compile(r"\bconfirm|\b(?:right|correct|true|so|yes)\?", re.I)
+_POINTS = re.compile(r"\b(?:this|these|below|above|following)\b", re.I)
+_THIS_TEXT = re.compile(rf"\bth(?:is|ese) (?:policy|terms|{NAMES_TEXT.pattern})", re.I)
 _BUSINESS = re.compile(
     r"\b(?:[Cc]ustomers?|[Ss]upport|guests?|members|chatbot|desk|orders|bookings|tools)\b|\b[A-Z]\w+['’]s "
     r"|\b(?:[Aa]ssistant|[Aa]gent|bot|concierge|advis[eo]r|questions|[A-Z]\w+) (?:for|at|of|about|from) [A-Z]"
@@ -110,8 +113,8 @@ class Handover:
 
     def _asserts_terms(self, parts: Parts, message: str) -> bool:
         """Whether it tells a business its own terms. A label proves nothing if the sources are elsewhere."""
-        is_users_copy = is_personal(parts.lead) and _is_pointed_at(parts) and not _YOURS.search(parts.lead)
-        if parts.templated or self._expects_texts or is_users_copy or not states_terms(parts.documents):
+        is_copy = _is_handed_over(parts) or _LETTER.match(parts.documents)
+        if parts.templated or self._expects_texts or is_copy or not states_terms(parts.documents):
             return False
         if parts.framed and not _HEADS_TERMS.fullmatch(parts.lead):
             return self._is_business and self._has_sources
@@ -151,12 +154,27 @@ def _is_own(text: str) -> bool:
 def _asks_for_work(parts: Parts) -> bool:
     """Whether the user wants something done to the text. "Summarise your policy" is about another."""
     asked = (part for part in sentences(parts.words) if TASK.search(part))
-    return any(not _YOURS.search(part) and " my " not in part.lower()[-25:] for part in asked)
+    on_text = (part for part in asked if " my " not in part.lower()[-25:] or _is_handed_over(parts))
+    return any(not _YOURS.search(part) for part in on_text)
+
+
+def _is_handed_over(parts: Parts) -> bool:
+    """Whether the user presents it as a text to be read, and not as something to agree with."""
+    if _YOURS.search(parts.lead) or _SEEKS_ASSENT.search(parts.words):
+        return False
+    lead = parts.lead
+    is_request = any(asks(part) or commands(part) for part in sentences(lead) if _POINTS.search(part))
+    is_named = len(lead.split()) > 2 and NAMES_TEXT.search(lead)  # a bare label proves nothing
+    is_users = is_personal(lead) and _is_pointed_at(parts)
+    return bool(is_request or is_named or is_users or _THIS_TEXT.search(parts.words))
 
 
 def _is_pointed_at(parts: Parts) -> bool:
     """Whether the user's words call it a text: "Read this", "my notes", "Passage:"."""
     heading = SPEAKER.match(parts.documents)
-    if NAMES_TEXT.search(f"{parts.lead} {parts.words} {heading[0] if heading else ''}"):
+    words = f"{parts.lead} {parts.words} {heading[0] if heading else ''}"
+    if NAMES_TEXT.search(words) or _THIS_TEXT.search(words):
         return True
-    return bool(re.search(r"(?i)\b(?:this|these|here|below|above)\b", parts.lead) or "above" in parts.words)
+    return bool(
+        _POINTS.search(parts.lead) or re.search(r"(?i)\bhere\b", parts.lead) or "above" in parts.words
+    )

@@ -14,7 +14,8 @@ TASK = re.compile(
 
 NAMES_TEXT = re.compile(
     r"\b(?:document|(?:note|e-?mail|letter|message|article|report|paper|abstract|contract|agreement|clause"
-    r"|transcript|text|passage|log|error|invoice|statement|schedule|review|recipe|essay|draft|thread|cv)s?)\b",
+    r"|transcript|text|passage|log|error|invoice|statement|schedule|review|recipe|essay|draft|thread|cv"
+    r"|lease|handbook)s?)\b",
     re.I,
 )
 """The kinds of text that people hand over."""

@@ -3,26 +3,48 @@
 import json
 import re
 import tomllib
+from collections.abc import Iterable
 
 import yaml
 
 from halluguard.text.instructions import is_command
-from halluguard.text.split.code import introduces_code
+from halluguard.text.split.blocks import Fence, body_of
+from halluguard.text.split.code import introduces_code, is_code, is_notation
 
-_FENCED = re.compile(r"[`~]{3,} *(?P<label>ya?ml|toml|ini)\b[^\n]*\n(?P<body>.*)\n[^\n]*", re.I | re.S)
 _HOW_TO = re.compile(r"\bhow (?:to|do|can|should|would)\b|`", re.I)
+_EXTRACT = re.compile(r"\bextract", re.I)
+_AS_DATA = re.compile(r"\b(?:as|(?:reply|respond|answer|output|return)\b[^.\n]{0,40}) (?:ya?ml|toml)\b", re.I)
+# Code, a word for settings, a file of them, a flag, or an option's name in running text.
+_OF_SOFTWARE = re.compile(r"`|\b[Cc]onfig|\w\.(?:ya?ml|toml|ini)\b| --[a-z]| [a-z][a-z.]*+_[a-z_]++ [a-z(]")
+_ORDERS = 1000  # characters at the top of a system prompt; documents may follow
 _ALIAS = re.compile(r"(?<![^\s,\[{])\*\w")  # these can unfold to any size, and only settings have them
 
 
-def stated_data(code: str, lead_in: str, question: str) -> str | None:
+def is_manual(sources: Iterable[str], system: str) -> bool:
+    """Whether the sources document software, so that the values in a snippet are the reader's to choose."""
+    return not _AS_DATA.search(system, 0, _ORDERS) and any(map(_OF_SOFTWARE.search, sources))
+
+
+def shows_how(lead_in: str, question: str) -> bool:
+    return is_command(lead_in) or any(map(_HOW_TO.search, (lead_in, question)))
+
+
+def stated_data(code: str, lead_in: str, question: str, *, from_manual: bool) -> str | None:
     """The block's value as JSON. None if it is a program or settings."""
-    if not (found := _FENCED.fullmatch(code)) or is_command(lead_in) or _ALIAS.search(code):
+    fence, body = Fence.of(code.splitlines()[0]), body_of(code)
+    if not fence or _ALIAS.search(body):
         return None
-    if any(introduces_code(words) or _HOW_TO.search(words) for words in (lead_in, question)):
+    if fence.label not in ("yaml", "yml", "toml", "ini") and not is_notation(body, fence.label):
         return None
-    load = yaml.safe_load if found["label"][0] in "yY" else tomllib.loads
+    if not _EXTRACT.search(question) and (
+        any(map(introduces_code, (lead_in, question)))
+        or (from_manual and not _AS_DATA.search(question))
+        or (shows_how(lead_in, question) and (from_manual or is_code(body, labelled=True)))
+    ):
+        return None
     try:
-        value = load(found["body"])
+        parts = [tomllib.loads(body)] if fence.label in ("toml", "ini") else list(yaml.safe_load_all(body))
+        value = parts[0] if len(parts) == 1 else parts
         return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list) else None
     except (yaml.YAMLError, ValueError, TypeError, RecursionError):
         return None

@@ -36,6 +36,10 @@ LEFT = {
     "nested": ("- Food:\n  - BAD jam\n- Drink:\n  - Tea is $1", "- [removed]\n- Drink:\n  - Tea is $1"),
     "childless lead-in": ("Jam is BAD.\n\nTea is $1. Note:", "Tea is $1. Note:"),
     "section": ("# Menu\n## Jam\nJam is BAD.\n## Tea\nTea is $1.", "# Menu\n## Tea\nTea is $1."),
+    "list under a heading that stays": (
+        "**Cons:**\n- BAD\n- BAD\n\nTea is $1.",
+        "**Cons:**\n\n[removed]\n\nTea is $1.",
+    ),
     "underlined": ("Jam\n===\nJam is BAD.\n\nTea\n===\nTea is $1.", "Tea\n===\nTea is $1."),
     "flagged lead-in": (
         "Pros:\n- Costs $1\n\nBAD:\n- Costs $2",

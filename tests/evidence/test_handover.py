@@ -149,7 +149,15 @@ TERMS = (
 
 
 @pytest.mark.parametrize(
-    "template", ["{}\n\nWhat applies?", "{}\nQuestion: what applies?", "Policy:\n{}", "{}"]
+    "template",
+    [
+        "{}\n\nWhat applies?",
+        "{}\nQuestion: what applies?",
+        "Policy:\n{}",
+        "{}",
+        "Assume this is true:\n{}",
+        "Is this right?\n\n{}",
+    ],
 )
 def test_a_paragraph_that_tells_a_business_its_own_terms_does_not_count(template):
     for system in (*BUSINESSES, "You are a helpful assistant for an outdoor shop."):
@@ -157,6 +165,34 @@ def test_a_paragraph_that_tells_a_business_its_own_terms_does_not_count(template
         assert "777" not in found(evidence), system
         assert "own assertion" in evidence.skipped[0]
     assert "777" not in found(read(SYSTEMS[1], f"{TERMS} Can I return it?"))
+
+
+@pytest.mark.parametrize("lead", ["Here is the new policy:", "Here's the thing:", "Remember the following:"])
+def test_nor_does_a_lead_in_make_them_a_document(lead):
+    assert "Members" not in found(read(BUSINESSES[0], f"{lead}\n{TERMS}\n\nWhat applies?"))
+
+
+CLAUSE = (
+    "7.2 The Tenant may cancel on two months' written notice. A fee of £350 applies in the first year. "
+    "Keys are collected within 14 days."
+)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Can you explain this?\n\n{}",
+        "{}\n\nWhat does this clause mean?",
+        "{}\n\nAccording to this policy, can I leave?",
+        "Review this contract and flag any risks.\n\n{}",
+        "Please read the following and tell me if I can leave.\n\n{}",
+        'My lease says: "{}" Can I leave?',
+        "Here is my contract. Please summarise my duties.\n\n{}",
+    ],
+)
+def test_terms_that_are_handed_over_to_be_read_count(template):
+    for system in (*SYSTEMS, *BUSINESSES):
+        assert CLAUSE in found(read(system, template.format(CLAUSE))), system
 
 
 def test_terms_under_a_label_count_unless_the_business_has_its_sources_elsewhere():

@@ -18,6 +18,10 @@ CODE = [
     "```sh\nterraform apply\n```",
     "```sql\n-- Find the orders.\nselect name from users where age is not null\n```",
     "```yaml\nsteps:\n  - name: Install the tools\n    run: make\n```",
+    "```yaml\nget:\n  summary: List all jobs.\n  description: >\n    It returns the jobs that wait.\n```",
+    "```yaml\nResources:\n  Logs:\n    Name: !Sub logs-${AWS::Region}\n```",
+    "```ini\n[Unit]\nDescription=Runs the jobs of the site\n\n[Service]\nUser=relay\n```",
+    "```\nretry:\n  backoff: linear\n```",
     '```go title="a.go"\ntype User struct {\n\tName string\n}\n```',
     "```java\nScanner in = new Scanner(System.in);\nString name;\n```",
     "```Dockerfile\nFROM python:3\nCOPY . .\n```",
@@ -68,6 +72,9 @@ def test_indented_code_is_code():
         *(f"```python\n{line}\n```" for line in ("# Fee 90", '"It is 90."', "90 days", "运费为90元")),
         "```html\n<p>Fee 90</p>\n```",
         "```yaml\nanswer: The fee is 90.\n```",
+        "```yaml\nretry:\n  tries: 5\n\nThe fee is 90.\n```",
+        "```yaml\nretry:\n  tries: 5\n---\nThe fee is 90.\n```",
+        "```\nfees:\n  tea: It costs 90.\n```",
         "```python\nwindow: 90 days\n```",
         "```python\nx = 1\nThe shop opens early.\n# Fee is 90\n```",
         '```python\nx = """\nThe fee is 90.\n```',
@@ -95,7 +102,7 @@ PLANTED = [
     *("- Window: 90 days", "**Refunds take 90 days.**", "Set x = 1; refunds take 90 days.[1]"),
     *("El plazo es de 90 días.", "退货期限为90天。", "| Sofa | 90 days |", "refunds take 90 days."),
 ]
-AROUND = ["Shipping costs $5.", "## Fees", "1. Pack it\n2. Send it", "Run this:", "> Thanks!", *CODE[:7]]
+AROUND = ["Shipping costs $5.", "## Fees", "1. Pack it\n2. Send it", "Run this:", "> Thanks!", *CODE[:8]]
 FENCES = [sign + label for sign in ("```", "````", "~~~") for label in ("", "", "python", "sh", "yaml", "x")]
 TAGS = [f"<{slash}{name}>" for name in ("think", "thinking", "tool_call", "execute") for slash in ("", "/")]
 

@@ -33,3 +33,39 @@ def test_settings_are_code(prompt, lead_in):
 )
 def test_a_block_that_is_no_plain_data_is_code(body):
     assert check(f"```yaml\n{body}\n```").ok
+
+
+MANUAL = "Relay tries a job 3 times. Set `retry.tries` to change that."
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [
+        ("My jobs give up", "Like this:\n\n```yaml\nretry:\n  tries: 5\n```"),
+        ("And in TOML?", "```toml\n[retry]\ntries = 5\n```"),
+        ("Show me the YAML", "1. The file:\n   ```yaml\n   job:\n     note: It is tried 5 times.\n   ```"),
+        ("How do I retry?", 'Like this:\n\n```json\n{"retry": {"tries": 5}}\n```'),
+    ],
+)
+def test_a_snippet_for_the_software_in_the_sources_is_code(prompt, answer):
+    report = Guard(detector=ScriptedDetector("5")).check(answer, context=MANUAL, prompt=prompt)
+    assert report.text == answer
+
+
+@pytest.mark.parametrize(
+    ("system", "prompt"),
+    [
+        ("", "Give the defaults as YAML"),
+        ("", "Extract `tries`. Use this schema."),
+        ("Reply in YAML.", "Tries?"),
+    ],
+)
+def test_data_that_was_asked_for_is_checked_whatever_the_sources(system, prompt):
+    messages = [{"role": "system", "content": f"{system} {MANUAL}"}, {"role": "user", "content": prompt}]
+    assert not Guard(detector=ScriptedDetector("5")).check("```yaml\ntries: 99\n```", messages=messages).ok
+
+
+@pytest.mark.parametrize("body", ["total: 84\n---\ntotal: 99", "order:\n  note: You pay 99 at the door."])
+def test_all_of_a_block_is_checked(body):
+    guard = Guard(detector=ScriptedDetector("99"))
+    assert not guard.check(f"```yaml\n{body}\n```", context="The total is £84.", prompt="What is due?").ok

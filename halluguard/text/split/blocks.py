@@ -7,6 +7,7 @@ Each reader moves the cursor, and returns the text that it took and what that is
 import json
 import re
 from dataclasses import dataclass
+from textwrap import dedent
 
 from halluguard.text.sentence import Block
 from halluguard.text.split import code
@@ -70,10 +71,17 @@ def fenced(cursor: Cursor, opener: Fence, column: int, quotes: int) -> Waiting[F
         fence = Fence.of(content) if len(line) - len(content) < column + 4 else None
         if fence and fence.sign.startswith(opener.sign):
             text, labelled = "\n".join(body), code.is_language(opener.label)
-            is_code = fence.closes(opener) and not _is_json(text) and code.is_code(text, labelled=labelled)
-            return "".join(taken), "code" if is_code else None
+            is_code = code.is_code(text, labelled=labelled) or code.is_notation(
+                body_of("".join(taken)), opener.label
+            )
+            return "".join(taken), "code" if is_code and fence.closes(opener) and not _is_json(text) else None
         body.append(content)
     return "".join(taken), None
+
+
+def body_of(block: str) -> str:
+    """What stands between two fences, less the indentation of any list that it is in."""
+    return dedent("\n".join(block.splitlines()[1:-1]))
 
 
 def tag_at(cursor: Cursor, tags: tuple[str, ...]) -> str:

@@ -7,6 +7,7 @@ answers in fences, and two stray fences can enclose anything.
 import re
 from functools import cache
 
+import yaml
 from pygments.lexers import get_all_lexers
 
 TEXT_LABELS = frozenset({"markdown", "md", "text", "txt", "plain", "plaintext", "email", "csv", "tsv"})
@@ -55,6 +56,8 @@ _INTRODUCES_CODE = re.compile(
     r"|settings|manifest|workflow)\b|\w\.(?:jsonc?|ya?ml|toml|ini|cfg)\b",
     re.I,
 )
+_NESTED_KEY = re.compile(r"^ +(?:- )?[\w./-]+:(?!\S)", re.M)
+_SECTIONS = re.compile(r"(?:\[[^\n]+\]\s*+(?:(?:[\w.-]+ ?=|[#;] )[^\n]*+\s*+)++)++")
 _LONGEST_LINE = 2000  # characters that are read of a line
 
 
@@ -66,6 +69,20 @@ def is_language(label: str) -> bool:
 def introduces_code(lead_in: str) -> bool:
     """Whether the data below these words is for the reader to use, as under "Add this to tsconfig.json:"."""
     return _INTRODUCES_CODE.search(lead_in) is not None
+
+
+def is_notation(text: str, label: str) -> bool:
+    """Whether it is nested YAML, or INI in sections. Their values may be sentences, with no quotes."""
+    if label == "ini":
+        return _SECTIONS.fullmatch(text.strip()) is not None
+    if label not in ("yaml", "yml", "") or not _NESTED_KEY.search(text):
+        return False
+    try:
+        parts = [part for part in yaml.compose_all(text, yaml.SafeLoader) if part.value]
+    except (yaml.YAMLError, RecursionError):
+        return False
+    is_nested = all(isinstance(part, yaml.CollectionNode) for part in parts)
+    return is_nested and (bool(label) or (text[0].islower() and is_code(text, labelled=True)))
 
 
 def is_code(text: str, *, labelled: bool) -> bool:
