@@ -263,7 +263,9 @@ class Editor:
     def _leaves_heading_bare(self, piece: Piece) -> bool:
         """Whether its list goes from right under a heading that stays: "Cons" would seem to have none."""
         last, place = self._page.last, piece.place
-        if not last or last.role != "lead_in" or last.place.in_item or last.place.line not in place.parents:
+        if not (last and last.sentence) or last.place.in_item or last.place.line not in place.parents:
+            return False
+        if last.sentence.kind != "heading" and not last.sentence.text.startswith("**"):
             return False
         return place.series is not None and self._alive.isdisjoint((place.series, place.line))
 
