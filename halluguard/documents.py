@@ -4,13 +4,11 @@ import codecs
 import csv
 import datetime
 import io
-import logging
 import mimetypes
 import re
 import zipfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from copy import copy
 from itertools import islice
 from pathlib import PurePath
@@ -22,18 +20,11 @@ MAX_UNPACKED = 256 * 2**20  # bytes inside a Word or Excel file
 MAX_CELLS = 5_000_000
 
 _TOP_ROWS = 30  # of a table; its header is among them
-_SAMPLE_WORDS = 5000  # to tell an encoding by
 _NUMBER = re.compile(r"\W*\d[\d\W]*")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_ENCODINGS = (  # what Windows and macOS save, around the world
-    *("utf-16", "utf-32", "mac_roman", "cp874", "cp932", "cp949", "gb18030", "big5"),
-    *(f"cp{page}" for page in range(1250, 1258)),
-)
 _DAMAGED = "It is damaged, locked, or of another kind. Save its text in another file."
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _SUFFIXES = {f"{_OFFICE}.wordprocessingml.document": ".docx", f"{_OFFICE}.spreadsheetml.sheet": ".xlsx"}
-
-_log = logging.getLogger("halluguard")
 
 
 class Document(NamedTuple):
@@ -50,51 +41,27 @@ def read_document(data: bytes, name: str, media_type: str = "") -> Document:
         text = decode(data, name)
         return Document(text, "" if text.strip() else f"{name} is empty.")
     try:
-        text, unread = reader(data, name)
+        text, unread = reader(data)
     except Exception as error:  # each library has many kinds for a damaged file
         cause = error if isinstance(error, InputError) else _DAMAGED
-        raise InputError(f"Cannot read {name}. {str(cause).replace(f'{name} is', 'It is')}") from error
+        raise InputError(f"Cannot read {name}. {cause}") from error
     if not text.strip():
         return Document("", f"{name} holds no text. If it is a scan, run OCR on it first.")
     return Document(text, f"In {name}, {unread}" if unread else "")
 
 
 def decode(data: bytes, name: str) -> str:
-    """Text as any editor or spreadsheet saves it, with plain line ends."""
-    if (b"\0" in data and not data.startswith(_BYTE_ORDER_MARKS)) or data.startswith(rb"{\rtf"):
-        raise InputError(f"{name} is not text that can be read. Save it as UTF-8, PDF, DOCX or XLSX.")
-    return as_unicode(data, name).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def as_unicode(data: bytes, name: str) -> str:
-    """Only Unicode is certain. An older encoding is guessed, and a warning says which."""
-    with suppress(UnicodeDecodeError):
-        return data.decode("utf-8-sig")
-    encoding = _likeliest_encoding(data)
+    """Unicode text, with plain line ends. An older encoding could only be guessed, so it is refused."""
     try:
-        text = data.decode(encoding)
+        text = data.decode("utf-16" if data.startswith(_BYTE_ORDER_MARKS) else "utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{name} is damaged, or in an unknown encoding. Save it as UTF-8.") from None
-    if not data.startswith(_BYTE_ORDER_MARKS):
-        _log.warning(
-            "%r is not UTF-8, and was read as %s. If that is wrong, save it as UTF-8.", name, encoding
-        )
-    return text
+        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    if "\0" in text or text.startswith(r"{\rtf"):
+        raise InputError(f"{name} is not text that can be read. Save it as UTF-8, PDF, DOCX or XLSX.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _likeliest_encoding(data: bytes) -> str:
-    import chardet
-
-    if not data.startswith(_BYTE_ORDER_MARKS):  # words in ASCII would drown the few that tell
-        words = (word[0] for word in re.finditer(rb"[^\0-/;]+", data) if not word[0].isascii())
-        data = b" ".join(islice(words, _SAMPLE_WORDS))
-    guesses = chardet.detect_all(data, ignore_threshold=True, include_encodings=_ENCODINGS)
-    # A lone "£" fits Polish as well as English, so the commonest encoding has a head start.
-    best = max(guesses, key=lambda guess: guess["confidence"] + 0.01 * (guess["encoding"] == "Windows-1252"))
-    return best["encoding"] or "utf-8"
-
-
-def _pdf(data: bytes, _name: str) -> Document:
+def _pdf(data: bytes) -> Document:
     from pypdf import PdfReader
 
     pages = PdfReader(io.BytesIO(data)).pages
@@ -104,11 +71,11 @@ def _pdf(data: bytes, _name: str) -> Document:
     return Document("\n\n".join(filter(None, texts)), unread)
 
 
-def _html(data: bytes, name: str) -> Document:
+def _html(data: bytes) -> Document:
     from bs4.dammit import EncodingDetector
 
     is_declared = EncodingDetector.find_declared_encoding(data, is_html=True)
-    return _markdown(data if is_declared else decode(data, name))
+    return _markdown(data if is_declared else decode(data, "It"))
 
 
 def _markdown(page: bytes | str) -> Document:
@@ -131,9 +98,7 @@ def _markdown(page: bytes | str) -> Document:
 
 def _unmerge(table: Any) -> None:
     """Repeat a cell in each row that it spans. Markdown has no such cells, so those beside it would shift."""
-    spanning: dict[
-        int, tuple[Any, int]
-    ] = {}  # by its column: a cell, and the first row that it does not reach
+    spanning: dict[int, tuple[Any, int]] = {}  # by column: a cell, and the first row past it
     for number, row in enumerate(table.select(":scope > tr, :scope > * > tr")):
         own, column = deque(row.find_all(["td", "th"], recursive=False)), 0
         while (is_covered := spanning.get(column, (None, 0))[1] > number) or own:
@@ -148,14 +113,14 @@ def _span(cell: Any, attribute: str) -> int:
     return max(int(value), 1) if (value := cell.get(attribute, "")).isdecimal() else 1
 
 
-def _docx(data: bytes, _name: str) -> Document:
+def _docx(data: bytes) -> Document:
     import mammoth
 
     return _markdown(mammoth.convert_to_html(open_archive(data), convert_image=lambda _: []).value)
 
 
-def _csv(data: bytes, name: str) -> Document:
-    text = decode(data, name)
+def _csv(data: bytes) -> Document:
+    text = decode(data, "It")
 
     def rows(separator: str) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -169,7 +134,7 @@ def _csv(data: bytes, name: str) -> Document:
     return Document("\n\n".join(_tables(cells)))
 
 
-def _xlsx(data: bytes, _name: str) -> Document:
+def _xlsx(data: bytes) -> Document:
     from openpyxl import load_workbook
 
     values, formulas = (
@@ -243,7 +208,7 @@ def open_archive(data: bytes) -> io.BytesIO:
     return io.BytesIO(data)
 
 
-READERS: dict[str, Callable[[bytes, str], Document]] = {
+READERS: dict[str, Callable[[bytes], Document]] = {
     ".pdf": _pdf,
     ".docx": _docx,
     ".xlsx": _xlsx,

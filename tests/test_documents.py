@@ -154,7 +154,7 @@ def test_text_that_only_mentions_markup_is_kept(text):
     assert read_evidence(text).passages[0].text == text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("name", ["prices.txt", "prices.csv"])
 def test_text_is_read_as_windows_saves_it(name, encoding):
     text = "item;price\r\nCafé;£4\r\n"
@@ -163,26 +163,11 @@ def test_text_is_read_as_windows_saves_it(name, encoding):
     )
 
 
-@pytest.mark.parametrize(
-    ("encoding", "text"),
-    [
-        ("cp932", "返品は30日以内に受け付けます。送料は500円です。"),
-        ("gbk", "退货须在30天内办理。运费为15元。"),
-        ("cp1251", "Возврат принимается в течение 30 дней."),
-        ("mac_roman", "Die Rückgabe ist innerhalb von 30 Tagen möglich. Die Gebühr beträgt 5 €."),
-        ("cp1250", "Zwroty są przyjmowane w ciągu 30 dni. Opłata wynosi 15 zł."),
-        ("cp1252", "A1 £4 A2 £5 A3 £12"),
-    ],
-)
+@pytest.mark.parametrize(("encoding", "text"), [("cp932", "返品は30日以内"), ("cp1252", "A1 £4")])
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
-def test_an_older_encoding_is_read_and_named(name, encoding, text, caplog):
-    assert documents.read_document(text.encode(encoding), name).text == text
-    assert f"'{name}' is not UTF-8, and was read as" in caplog.text
-
-
-def test_an_encoding_is_told_from_late_in_a_file():
-    text = "sku,1\n" * 50_000 + "Возврат принимается в течение 30 дней. Доставка стоит 300 рублей."
-    assert documents.decode(text.encode("cp1251"), "a.txt") == text
+def test_an_older_encoding_is_refused_and_never_misread(name, encoding, text):
+    with pytest.raises(InputError, match="is not UTF-8 text"):
+        documents.read_document(text.encode(encoding), name)
 
 
 @pytest.mark.parametrize("data", [rb"{\rtf1 Fee \'a34}", "Fee".encode("utf-16")[:-1], b"PK\3\4\0\0"])

@@ -5,8 +5,6 @@ import re
 from collections.abc import Generator
 from typing import Any
 
-from halluguard.documents import as_unicode
-from halluguard.errors import InputError
 from halluguard.files import MAX_TEXT
 from halluguard.rows.row import RowError
 
@@ -14,7 +12,7 @@ TOO_LONG = (
     f"A line, a cell or a JSON file has over {MAX_TEXT:,} characters. Save shorter rows, as JSON Lines."
 )
 
-_NOT_TEXT = "The file is not text, is damaged, or is UTF-16 that is unmarked or huge. Save it as UTF-8."
+_NOT_TEXT = "The file is not text, or is UTF-16 that is damaged, unmarked or huge. Save it as UTF-8."
 _UNDECODED = re.compile(r"[\udc80-\udcff]")
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|.++")
 
@@ -34,11 +32,10 @@ def json_lines(file: Any) -> Generator[str, None, None]:
 
 def saved_lines(file: Any, name: str) -> Generator[str, None, None]:
     """Each line of a file in any encoding that Excel or Windows saves."""
+    from bs4 import UnicodeDammit
+
     while block := file.read(MAX_TEXT) + file.readline(MAX_TEXT):
-        try:
-            text = as_unicode(block, name)
-        except InputError:
-            raise RowError(name, _NOT_TEXT) from None
+        text = UnicodeDammit(block, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
         if "\0" in text[:4]:
             raise RowError(name, _NOT_TEXT)
         yield from (line[0] for line in _LINE.finditer(text))

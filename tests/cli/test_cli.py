@@ -232,11 +232,11 @@ def test_documents_join_each_rows_evidence_and_rows_are_never_taken_for_an_answe
         (["--proxy", "x"], "--detector focus"),
         (["--model", "x"], "--detector halluse"),
         (["--html", "rows.jsonl"], "overwrite"),
-        (["--context", "binary.txt"], "not text"),
+        (["--context", "latin.txt"], "not UTF-8"),
     ],
 )
 def test_options_that_cannot_work_are_refused_before_the_run(run, detector, tmp_path, options, message):
-    (tmp_path / "binary.txt").write_bytes(b"caf\0")
+    (tmp_path / "latin.txt").write_bytes(b"caf\xe9")
     result = run("check", [GOOD], *options)
     assert (result.exit_code, detector.evidence) == (2, [])
     assert message in result.stderr
