@@ -19,7 +19,7 @@ def _within(sides: Iterable[str], *names: str) -> tuple[str, ...]:
 
 
 _INPUTS, _OUTPUTS = ("inputs", "input", "vars", "item"), ("outputs", "output")
-_CHATS = ("messages", "conversation", "turns")
+_CHATS = ("messages", "conversation", "conversations", "turns")
 _INNER_CHATS = _within(_INPUTS, *_CHATS)
 _SOURCES = ("context", "retrieved_contexts", "contexts", "retrieval_context")
 _QUESTIONS = ("prompt", "user_input", "question", "input", "query")

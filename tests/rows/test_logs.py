@@ -115,6 +115,27 @@ RECORDS = {
     "langfuse decorator": {"input": {"args": [QUESTION], "kwargs": {"context": SOURCE}}, "output": ANSWER},
     "langfuse tools": {"input": [*ASKED, said("tool", {"function": {"name": "a"}})], "output": REPLY},
     "langfuse twice encoded": {"input": ASKED, "output": json.dumps(json.dumps(ANSWER))},
+    "opentelemetry": {
+        "input": [
+            {"role": "user", "parts": [{"type": "text", "content": QUESTION}]},
+            {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": SOURCE}]},
+        ],
+        "output": [{"role": "assistant", "parts": [{"type": "text", "content": ANSWER}]}],
+    },
+    "vercel": {
+        "input": [
+            ASKED[1],
+            said("assistant", [{"type": "tool-call", "toolCallId": "c1", "toolName": "policy", "input": {}}]),
+            said("tool", [{"type": "tool-result", "output": {"type": "text", "value": SOURCE}}]),
+        ],
+        "output": ANSWER,
+    },
+    "sharegpt": {
+        "conversations": [
+            {"from": role, "value": text}
+            for role, text in [("system", SOURCE), ("human", QUESTION), ("gpt", ANSWER)]
+        ]
+    },
     "deepeval tools": {"input": QUESTION, "actualOutput": ANSWER, "toolsCalled": [LOOKUP]},
     "deepeval turn's tools": {"turns": [ASKED[1], {**REPLY, "toolsCalled": [LOOKUP]}]},
     "promptfoo without vars": {"prompt": {"raw": json.dumps(ASKED)}, "response": {"output": ANSWER}},
