@@ -10,6 +10,7 @@ from halluguard.engine.inputs import Structure
 from halluguard.engine.judge import NO_EVIDENCE, Judge, standing_in
 from halluguard.engine.ledger import dropped
 from halluguard.evidence.passages import Evidence, Passage
+from halluguard.evidence.tools import only_reads
 from halluguard.meter import Meter
 from halluguard.policy import OnFlag
 from halluguard.report import Claim, Report, Verdict
@@ -28,6 +29,8 @@ AskAgain = Callable[[Evidence, Report, Judge], Steps[str]]
 
 _SURE = 0.9  # the risk at which the detector's word is enough, though it prefers no other value
 _MARGIN = 0.35  # by how much less risky another value must be, to count as preferred
+_UNREAD = "No rule could check this value, and no reviewer did."
+_SOME_UNREAD = "A value was passed through unchecked: no rule could check it, and no reviewer did."
 
 
 @dataclass(slots=True)
@@ -65,10 +68,12 @@ class FieldJudge:
     @staticmethod
     def prepare(blocks: Iterable[tuple["FieldJudge", Sentence]], review: Review) -> Steps[None]:
         """Judge values ahead of their `verdicts`, so that they share one review."""
-        values = []
+        values, blocks = [], list(blocks)
+        actions = {j: block.text for j, block in blocks if j._tool and not only_reads(j._tool)}
         for judge, block in blocks:
             if (key := (block.start, block.text)) not in judge._ready:
-                values.append((yield from judge._scored(block, review.evidence)))
+                beside = [text for other, text in actions.items() if other is not judge]
+                values.append((yield from judge._scored(block, review.evidence, beside)))
                 judge._ready[key] = values[-1].judged
         yield from _review(values, review)
 
@@ -91,12 +96,17 @@ class FieldJudge:
 
     def _judged(self, block: Sentence, review: Review) -> Steps[_Judged]:
         yield from self.prepare([(self, block)], review)
-        return self._ready.pop((block.start, block.text))
+        judged = self._ready.pop((block.start, block.text))
+        for item in (item for items in judged.values() for item in items if item.ruling.outcome == "unread"):
+            if item.verdict and not item.verdict.reviewed:
+                item.verdict = replace(item.verdict, status="passed_through", reason=_UNREAD)
+                review.notes += [_SOME_UNREAD] * (_SOME_UNREAD not in review.notes)
+        return judged
 
-    def _scored(self, block: Sentence, evidence: Evidence) -> Steps[_Value]:
+    def _scored(self, block: Sentence, evidence: Evidence, beside: Sequence[str]) -> Steps[_Value]:
         fields = read_fields(block.text, self._schema)
         tool = tool_called(block, fields) if self._tool is None else self._tool
-        sources = Sources(evidence, None if tool is None else self._schema)
+        sources = Sources(evidence, None if tool is None else self._schema, beside)
         rules = Extraction(fields, sources) if tool is None else Arguments(tool, fields, sources)
         judged = {field: _items(block, field, rules.rule(field), sources) for field in fields}
         if asked := [item for items in judged.values() for item in items if item.question]:
@@ -129,7 +139,10 @@ class FieldJudge:
             found, item.score = yield from self.judge.verdict(item.question)
             self.judge.accept(item.question, found)
             if item.ruling.outcome == "presumed" and found.cause != "failure":
-                found = yield from self._weighed(found, item.ruling, item.question)
+                weighed = yield from self._weighed(found, item.ruling, item.question)
+                if item.ruling.unfound and weighed.ok and found.status != "supported":
+                    item.ruling = replace(item.ruling, outcome="unread")
+                found = weighed
             item.verdict = replace(
                 item.verdict,
                 status=found.status,
@@ -208,7 +221,11 @@ def _items(block: Sentence, field: Field, ruling: Ruling, sources: Sources) -> l
         item = Sentence(verdict.start, verdict.end, verdict.text, "item", ruling.subject)
         return [_Item(ruling, verdict, standing_in(item, field.statement))]
     if ruling.outcome != "flagged":
-        return [_Item(ruling, replace(verdict, status=ruling.outcome))]
+        return [
+            _Item(
+                ruling, replace(verdict, status="supported" if ruling.outcome == "supported" else "no_claim")
+            )
+        ]
     if sources.empty:
         return [_Item(ruling, replace(verdict, cause="no_evidence", reason=NO_EVIDENCE))]
     return [_Item(ruling, replace(verdict, status="flagged", cause="unsupported", risk=1.0))]

@@ -92,6 +92,8 @@ def _read_value(pipeline: Pipeline, blocks: Mapping[Pipeline, Sentence]) -> Run:
         for each in blocks:
             each.judge.identify(pipeline.evidence)
         yield from FieldJudge.prepare(((p.fields, block) for p, block in blocks.items()), pipeline.review)
+        for each in blocks:  # a review that failed did so for them all
+            each.shared_notes = tuple(pipeline.review.notes)
     yield from pipeline.handle([Piece("", blocks[pipeline], Place(0))])
 
 

@@ -68,6 +68,7 @@ class Pipeline:
         self.evidence = Evidence()
         self.stopped: Stop | None = None
         self._notes: list[str] = []
+        self.shared_notes: tuple[str, ...] = ()  # on the one review of several calls
         self._editing: deque[Entry] = deque()  # handed to the editor, which has yet to decide on them
         self._shown: list[str] = []
         self._abstained = self._finished = False
@@ -209,7 +210,7 @@ class Pipeline:
             self._whole or self.ledger.answer,
             self.stopped,
             self.meter.usage,
-            (*self.evidence.skipped, *self._notes),
+            (*self.evidence.skipped, *dict.fromkeys((*self.shared_notes, *self._notes))),
         )
 
     def _value(self, piece: Piece) -> Sentence | None:

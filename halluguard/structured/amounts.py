@@ -28,6 +28,7 @@ _ORDERED = re.compile(
     r"^$|\b(?i:move|send|pay|transfer|withdraw|deposit|charge)(?: [A-Z]\w+| me| him| her)? $"
 )
 _TOTAL = re.compile(r"\b(?:total|amount)\b(?![^\n]*\b(?:per|each)\b)", re.I)
+_AND_ME = re.compile(r"\b(?:(?:me|myself) (?:and|plus)|(?:and|plus) (?:me|myself))\b", re.I)
 _FACTORS: dict[str, list[float]] = {
     "month": [12],
     "week": [7],
@@ -58,7 +59,8 @@ class Amounts:
 
     def has_rival(self, field: Field, claim: Quantity) -> bool:
         """Whether the user gave another number that could be meant for this argument."""
-        if abs(claim.value) <= kinds.LARGEST_COUNT and abs(claim.value) in self.told:
+        is_party = _AND_ME.search(self._sources.user_words)  # "me and two friends" are not two
+        if abs(claim.value) <= kinds.LARGEST_COUNT and (abs(claim.value) in self.told or is_party):
             return False
         exact = (q for q in find_quantities(self._sources.user_words) if q.hedge != "about")
         return any(_could_replace(claim, q) for q in exact if self._passed.isdisjoint((q.value, q.amount)))
@@ -93,6 +95,9 @@ class Amounts:
         left = {q.value for q in given} - self._passed - {o.quantity.value for o in found.operands}
         if any(0.5 < size / claim.value < 2 for size in left):
             return False  # the user gave one like it, which the formula does not explain
+        is_product = math.isclose(claim.value, math.prod(o.quantity.value for o in found.operands))
+        if is_product and all(o.stated for o in found.operands):
+            return True  # seats, by a price, by twelve months
         return not found.tentative or (len(found.operands) == 2 and not kinds.is_money(field.key))
 
     def _adds_up(self, field: Field, amount: float) -> bool:
@@ -116,7 +121,7 @@ class Amounts:
         offer = self._sources.exchanges[-1].accepted
         is_final = _TOTAL.search(offer)  # so that earlier figures no longer hold, and nothing is added
         told = {abs(q.value) for q in find_quantities(offer)} if is_final else self.told
-        done = {q.value for q in find_quantities(str([turn.arguments for turn in self._sources.deeds]))}
+        done = {q.value for q in find_quantities(self._sources.deeds)}
         if own & told or set(agreed) <= done | self._passed or self._sources.asks_for_more:
             return False
         if any(place.source.role == "user" or place.source.failed for place in self.places(field)):
@@ -155,8 +160,9 @@ class Amounts:
     def _named(self) -> list[tuple[str, Entry]]:
         """The records that the call names, each with the key that names it."""
         anchors = [cell_of(field) for field, kind in self._kinds.items() if kind == "identifier"]
-        unique = dict.fromkeys(anchors[:100])
-        return [(anchor.key, entry) for anchor in unique for entry in self._records.named_by(anchor)[-1:]]
+        named = self._records.named_by
+        found = {anchor: named(anchor) or named(anchor._replace(key="id")) for anchor in anchors[:100]}
+        return [(anchor.key, entries[-1]) for anchor, entries in found.items() if entries]
 
     @cached_property
     def _facts(self) -> list[Quantity]:
@@ -236,7 +242,7 @@ def _operands(claim: Quantity, quantities: Iterable[Quantity]) -> list[Operand]:
 
 def _could_replace(claim: Quantity, other: Quantity) -> bool:
     """Only a count can stand for a count. Any other number may have a unit that its key does not give."""
-    is_count = claim.value in range(kinds.LARGEST_COUNT + 1)
+    is_count = claim.value in range(kinds.LARGEST_COUNT + 1) and claim.kind != "duration"
     if other.kind == "number" and other.noun != "name":
         return 1 < other.value <= kinds.LARGEST_COUNT if is_count else claim.kind != "duration"
     if claim.unit or not other.unit:

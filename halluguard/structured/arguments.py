@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from halluguard.evidence.tools import only_reads
@@ -28,7 +29,12 @@ _THING = re.compile(
     r"|repository|channel|host|cluster|database|plan)s?$"
 )
 _NUMBERED = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]++")
-_TERM = re.compile(r"[a-z]{1,4}\d{1,3}|[A-Z]{1,3}\d\d?(?:/\d\d?)?")
+_DIGITS = re.compile(r"\d+(?:\.\d+)*")
+_PERSON = re.compile(r"(?:Dr|Mr|Mrs|Ms|Prof)\.? ")
+_COMPASS = re.compile(r"[NSEW]|North|South|East|West")
+_TERM = re.compile(
+    r"[a-z]{1,4}\d{1,3}|(?!.*\d{3})(?=.*[a-z])[a-z\d]+(?:[.-][a-z\d]+)+|[A-Z]{1,3}\d\d?(?:/\d\d?)?"
+)
 _MAKES = re.compile(r"\b(?:create|new|make|add|rename)\b")
 _STREET = re.compile(r"\d+ [A-Z][a-z]+ [A-Z]")
 _MOSTLY = 0.45  # of the words in a thing's name, by how rare they are
@@ -45,7 +51,8 @@ class Arguments:
         self._kinds = {field: kinds.kind_of(field) for field in fields}
         self._acts, self._records = not only_reads(tool), Records(sources.all)
         self._amounts = Amounts(self._kinds, sources, self._records)
-        self._schedule = Schedule(sources, acts=self._acts)
+        self._schedule = Schedule(fields, sources, acts=self._acts)
+        self._unread = UNSURE if self._acts else Ruling("unread")  # a look-up is not worth a review
 
     def rule(self, field: Field) -> Ruling:
         kind = self._kinds[field]
@@ -61,7 +68,7 @@ class Arguments:
             return self._identifier(field)
         if kind == "moment":
             return self._moment(field)
-        if kind == "number":
+        if kind == "number" or (kind == "phrase" and _is_duration(field.wording)):
             return self._number(field)
         if kind == "code":
             return self._code(field)
@@ -78,14 +85,16 @@ class Arguments:
             signs = [q.dimension for q in self._sources.user_values if q.kind == "money"]
             if signs and not any(kinds.is_sign_of(sign, code.upper()) for sign in signs):
                 return Ruling("flagged", NOT_GIVEN)
-        return Ruling("no_claim", doubt=self._acts and code.isupper() and len(code) <= 4)
+            if code.upper() in signs:
+                return Ruling("supported")
+        return self._unread if code.isupper() and len(code) <= 4 else FREE
 
     def _identifier(self, field: Field) -> Ruling:
         if not (places := self._sources.find_identifier(field.wording)):
             if self._is_chosen(field):
                 return FREE
-            if self._is_term(field):
-                return UNSURE if self._acts else FREE
+            if self._is_term(field) or self._is_composed(field):
+                return self._unread
             is_private = kinds.IDENTIFYING.search(field.key) and not field.key.endswith("code")
             return Ruling("flagged", NOT_GIVEN, final=bool(is_private))  # a reviewer may know a standard code
         if self._is_misplaced(field, places):
@@ -94,23 +103,37 @@ class Arguments:
 
     def _is_chosen(self, field: Field) -> bool:
         """Whether it is a setting, or the name of what the call makes, and the user named no other."""
-        is_own = kinds.OPTION.search(field.key) or not self._names_existing(field)
+        is_made = _MAKES.search(self._tool) and field.key == f"{self._tool.rpartition(' ')[2]} name"
+        is_own = is_made or kinds.OPTION.search(field.key) or not self._names_existing(field)
         is_overridden = shape(field.wording) in map(shape, WORD.findall(self._sources.user_words))
         return bool(kinds.JUDGEMENT.search(field.key) or (is_own and not is_overridden))
 
     def _is_term(self, field: Field) -> bool:
-        """Whether it may be a word of the trade, such as "h264" or "U10", and one of no series at hand."""
+        """Whether it may be a word of the trade, such as "h264" or "tier-2", and one of no series at hand."""
         is_record = any(keys.search(field.key) for keys in (kinds.IDENTIFYING, kinds.NAMING, _THING))
         return bool(_TERM.fullmatch(field.wording)) and not (
             is_record or self._sources.has_another(field.wording)
         )
 
+    def _is_composed(self, field: Field) -> bool:
+        """Whether it is made of words and of numbers that the user gave, as an image's tag or a branch is."""
+        said = set(_DIGITS.findall(self._sources.user_words))
+        numbers, parts = _DIGITS.findall(field.wording), re.findall(r"[a-z]{3,}", field.wording)
+        is_record = kinds.IDENTIFYING.search(field.key) or re.search("@|://", field.wording)
+        return not is_record and len(parts) > 1 and bool(numbers) and set(numbers) <= said
+
     def _moment(self, field: Field) -> Ruling:
-        schedule, parts = self._schedule, {q.kind: q for q in find_quantities(field.wording)[:2]}
-        if "time" in parts and not schedule.has_time(field, parts["time"]):
+        parts = {q.kind: q for q in find_quantities(field.wording)[:2]}
+        has_time = "time" not in parts or self._schedule.has_time(field, parts["time"])
+        if has_time is False:
             return UNSURE if is_foreign(self._sources.user_words) else Ruling("flagged", NOT_DERIVED)
-        if not (stated := parts.get("date")) or schedule.has_day(field, stated):
-            return Ruling("supported")
+        day = self._day(field, parts["date"]) if "date" in parts else Ruling("supported")
+        return self._unread if has_time is None and day.outcome == "supported" else day
+
+    def _day(self, field: Field, stated: Quantity) -> Ruling:
+        schedule = self._schedule
+        if (is_given := schedule.has_day(field, stated)) is not False:
+            return Ruling("supported") if is_given else self._unread
         day = as_date(stated, schedule.today.year)
         places = schedule.places(field.wording[stated.start : stated.end])
         # Today's date is in every prompt. It is no source if the user, or the item, has another day.
@@ -145,10 +168,15 @@ class Arguments:
         if (places and not misplaced) or follows:
             if self._acts and self._amounts.is_not_agreed(field):
                 return Ruling("flagged", NOT_AGREED)
-            return Ruling("supported", doubt=self._acts) if follows else self._found(places)
+            if follows:  # nearly any small count can be reached
+                is_count = not claim.unit and not is_amount(field) and abs(claim.value) <= kinds.LARGEST_COUNT
+                return self._unread if is_count else Ruling("supported", doubt=self._acts)
+            # An amount that the user never saw may be another line of the right record.
+            is_seen = abs(claim.value) in self._amounts.told or any(p.source.role == "user" for p in places)
+            return replace(self._found(places), doubt=self._acts and is_amount(field) and not is_seen)
         if misplaced or self._needs_source(field, claim):
             return Ruling("flagged", WRONG_RECORD if misplaced else NOT_DERIVED)
-        return UNSURE if self._acts else FREE  # a count of things that were named, a search radius
+        return self._unread  # a count of things that were named, a search radius
 
     def _needs_source(self, field: Field, claim: Quantity) -> bool:
         """Money and measures always do in an action. Another number does if the conversation settles it."""
@@ -166,7 +194,8 @@ class Arguments:
         if not is_naming and (_SEARCHES.search(self._tool) or _WRITES_FILE.search(self._tool)):
             return FREE
         if is_phrase and (places := self._sources.find_identifier(text)):
-            return self._found(places)
+            is_misplaced = is_amount(field) and self._is_misplaced(field, places)  # another drug's "10 mg"
+            return Ruling("flagged", WRONG_RECORD) if is_misplaced else self._found(places)
         is_message = kinds.MESSAGE.search(field.key) and not (is_phrase and field.key == "subject")
         if self._acts and not is_naming and (is_message or (_SENDS.search(self._tool) and not is_phrase)):
             return Ruling("prose")
@@ -175,16 +204,15 @@ class Arguments:
         if is_phrase and self._is_invented_name(field):
             return Ruling("flagged", NOT_GIVEN)
         if self._holds_invented(field):
-            return Ruling("flagged", HOLDS_INVENTED)
-        return Ruling(
-            "no_claim", doubt=self._acts and is_phrase and (text.istitle() or bool(_THING.search(field.key)))
-        )
+            return self._unread if kinds.OPTION.search(field.key) else Ruling("flagged", HOLDS_INVENTED)
+        is_name_like = text.istitle() or is_naming or _THING.search(field.key)
+        return self._unread if is_phrase and is_name_like else FREE
 
     def _is_invented_name(self, field: Field) -> bool:
         """A name that the sources lack may yet spell out "NYC", or complete "the Hilton"."""
         name, said, words = field.wording, self._sources.user_words, field.wording.split()
         owner = field.key.removesuffix("name").strip() or field.record.label  # "hotel name", or an item's
-        is_thing, is_naming = _THING.search(owner), kinds.NAMING.search(field.key)
+        is_thing, is_naming = _THING.search(owner), kinds.NAMING.search(field.key) or _PERSON.match(name)
         initials = re.escape("".join(word[0] for word in words))
         is_short_for = (
             _PLACE.search(field.key) and len(words) > 1 and re.search(rf"\b{initials}[A-Z]?\b", said)
@@ -194,8 +222,10 @@ class Arguments:
         if is_short_for or (is_thing and known > _MOSTLY * sum(weights.values())):
             return False
         is_headline = len(re.findall(r"\b[A-Z][a-z]", name)) > 2  # where a capital marks no name
-        is_rare = not is_headline and any(map(self._is_unknown_name, words))
-        is_named = is_naming and not name.islower() and self._names_existing(field)
+        is_sentence_case = len(words) > 1 and not (is_naming or name.istitle())
+        is_rare = not is_headline and any(map(self._is_unknown_name, words[is_sentence_case:]))
+        is_plain_word = name.islower() and not ("-" in name and field.key.endswith("name"))  # "me", "sales"
+        is_named = is_naming and not is_plain_word and self._names_existing(field)
         return bool(is_rare or is_named or (is_thing and self._acts))
 
     def _names_existing(self, field: Field) -> bool:
@@ -213,11 +243,14 @@ class Arguments:
         return found[0] if found and all(found) else []
 
     def _abbreviated(self, text: str) -> list[int]:
-        """The lines with an address whose last word is cut short, or spelled out: "12 Elm St"."""
-        rest, _, last = text.rpartition(" ")
-        lines = self._sources.find_phrase(rest) if rest[:1].isdigit() or last.isdigit() else []
-        short = re.compile(rf"{re.escape(rest.split()[-1])} {re.escape(last[0])}" if lines else "", re.I)
-        return [n for n in lines if last.isalpha() and short.search(self._sources.lines[n].text)]
+        """The lines with an address whose words are cut short, or spelled out: "12 W Elm St"."""
+        *words, last = re.findall(r"\w+", text) or [""]
+        if not (words and words[0][0].isdigit() and last.isalpha()):
+            return []
+        forms = (rf"{word[0]}(?:[a-z]+h|[a-z]+st)?" if _COMPASS.fullmatch(word) else word for word in words)
+        pattern = re.compile(r"\b" + r"\W+".join([*forms, last[0]]), re.I)
+        lines = self._sources.find_phrase(words[0])
+        return [number for number in lines if pattern.search(self._sources.lines[number].text)]
 
     def _holds_invented(self, field: Field) -> bool:
         """Whether a note or a formula has an identifier or an amount that comes from nowhere."""
@@ -280,7 +313,7 @@ class Arguments:
         is_item = field.path.count("/") > 1  # its rival must then come from the same result
         numbered = [word for word in _NUMBERED.findall(last.lower()) if len(word) > 4 and not is_item]
         marks = self._records.marks(value, numbered[-100:])
-        used = f"{[turn.arguments for turn in self._sources.deeds]} {self._cells}".lower()
+        used = f"{self._sources.deeds} {self._cells}".lower()
         others = [name for name in marks if name not in used]
         own, rivals = marks.get(value, set()), [mark for name in others for mark in marks[name]]
         # Of a list, the talk may well name only some items.
@@ -288,13 +321,19 @@ class Arguments:
         if _mentions(last, others) and not _mentions(" ".join(map(" ".join, exchanges)), listed):
             return Ruling("flagged", NOT_AGREED)
         if not _mentions(last, rivals) or _mentions(last, own):
-            return None
+            said = stems(exchanges[-1].reply).keys()  # "Sam" points to the payee Sam Okafor
+            fit = {name: len(said & stems(" ".join(marks.get(name, ()))).keys()) for name in (value, *others)}
+            return UNSURE if max(fit.values()) > fit[value] and not exchanges[-1].accepted else None
         agreed = " ".join(f"{e.accepted if exchanges[-1].accepted else e.offer} {e.reply}" for e in exchanges)
         is_named = len(listed) > 1 or _mentions(agreed, filter(_NUMBERED.search, own))
         is_pointed = exchanges[-1].accepted or "ending" in last  # "the card ending in 6437"
         if is_pointed and _mentions(last, filter(_NUMBERED.search, rivals)) and not is_named:
             return Ruling("flagged", NOT_AGREED)
-        return Ruling("supported", doubt=True)
+        return UNSURE
+
+
+def _is_duration(text: str) -> bool:
+    return any(q.kind == "duration" and q.end - q.start == len(text) for q in find_quantities(text))
 
 
 def _mentions(text: str, marks: Iterable[str]) -> bool:

@@ -71,9 +71,14 @@ class Decisions:
             field
             for field, kind in self._kinds.items()
             if kind in _COPIED and not (kinds.JUDGEMENT.search(field.key) or kinds.CITATION.search(field.key))
-            if self._states_fact(field) and self._locator.lines(field)
+            if (self._states_fact(field) or self._is_reading(field)) and self._locator.lines(field)
         )
         return next(copied, None) is not None and (next(copied, None) is not None or len(self._kinds) < 3)
+
+    def _is_reading(self, field: Field) -> bool:
+        """Whether a number is too large to stand in a document by chance, as a score may."""
+        is_large = self._kinds[field] == "number" and abs(float(field.wording)) > kinds.LARGEST_COUNT
+        return is_large and bool(self.documents) and not self._judges
 
     def _states_fact(self, field: Field) -> bool:
         """Whether a field could be no decision, even in an object of decisions."""

@@ -138,7 +138,10 @@ class Extraction:
             # A formula may be a coincidence, so a number is weighed against those that stand by its key.
             rivals = self._where.rivals(field, self._where.nearest(field.key)) if kind == "number" else []
             lines = [span[0] for span in findings[0].sources] if is_known else []
-            return self._presumed(field, lines, rivals)
+            is_copy = all(finding.status == "same" for finding in findings)
+            is_sum = kinds.SUMMED.search(field.key) or kinds.is_money(field.key)
+            is_guess = kind == "number" and not (is_copy or is_sum or findings[0].kind != "number")
+            return self._presumed(field, lines, rivals, unfound=is_guess)
         conflicts = [finding.reason for finding in findings if finding.status == "conflict"]
         is_decisive = any(finding.decisive for finding in findings)
         # A small number may count things, or stand for "a", "no" or "II".
@@ -189,15 +192,23 @@ class Extraction:
         return Moments("\n".join(texts), today_in(texts))
 
     def _presumed(
-        self, field: Field, lines: Sequence[int], rivals: Sequence[Value], *, unattested: bool = False
+        self,
+        field: Field,
+        lines: Sequence[int],
+        rivals: Sequence[Value],
+        *,
+        unattested: bool = False,
+        unfound: bool = False,
     ) -> Ruling:
+        unfound |= isinstance(field.value, bool) or (not lines and self._kinds[field] in ("choice", "code"))
         return Ruling(
-            "presumed" if rivals or unattested else "supported",
+            "presumed" if rivals or unattested else "unread" if unfound else "supported",
             evidence=self._sources.excerpts(self._sources.places(lines)),
             doubt=True,
             subject=self._subject(field),
             rivals=tuple(replace(field, value=rival).statement for rival in rivals[:MOST_RIVALS]),
             unattested=unattested,
+            unfound=unfound,
         )
 
     def _subject(self, field: Field) -> str:

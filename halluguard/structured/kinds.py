@@ -30,7 +30,9 @@ _SEARCH = _last_word(
     """q quer(?:y|ies) keyword search search_(?:term|string|phrase|text) pattern regex glob filter
     (?:rewritten|standalone|rephrased|condensed)_\\w+ sub_?question rewrite"""
 )
-_SOURCE_CODE = _last_word("code sql script command cmd patch diff selector xpath jql formula cron rrule")
+_SOURCE_CODE = _last_word(
+    "code sql script command cmd patch diff selector xpath jql formula cron rrule recurrence"
+)
 _OWN_NOTE = _last_word("thought thinking scratchpad reflection todo idempotency_key nonce slug")
 _SETTING = re.compile(
     r"^(?:(?:max|min|num|n|top) (?:\w+ )?(?:tokens|results|retries|items|rows|pages|docs|depth|k|n|p)|"

@@ -95,9 +95,12 @@ class Line(NamedTuple):
 class Sources:
     """One check's sources. Identifiers are found in the raw text, and all else is indexed on first use."""
 
-    def __init__(self, evidence: Evidence, tool: Schema | None = None) -> None:
-        """For a call, the `tool`'s schema counts, and so do messages whose place a `context` has taken."""
-        self.evidence = evidence
+    def __init__(self, evidence: Evidence, tool: Schema | None = None, beside: Iterable[str] = ()) -> None:
+        """For a call, the `tool`'s schema counts, and so do messages whose place a `context` has taken.
+
+        `beside` are the arguments of the other actions in its turn.
+        """
+        self.evidence, self._beside = evidence, beside
         roles = {turn.passage: turn.role for turn in evidence.turns}
         self.all = [
             source
@@ -160,10 +163,11 @@ class Sources:
         return found or [Exchange("", self.evidence.prompt)]
 
     @cached_property
-    def deeds(self) -> list[Turn]:
-        """The results of the earlier calls that changed something."""
+    def deeds(self) -> str:
+        """The arguments of the calls that changed something, or are about to in this turn."""
         results = (turn for turn in self.evidence.turns if turn.role == "tool" and not turn.failed)
-        return [turn for turn in results if not (only_reads(turn.tool) or is_tool_error(turn.text))]
+        done = [turn.arguments for turn in results if not (only_reads(turn.tool) or is_tool_error(turn.text))]
+        return " ".join([str(done), *self._beside])
 
     @property
     def asks_for_more(self) -> bool:
