@@ -182,7 +182,7 @@ def test_repair_asks_again_without_a_setting_that_the_model_refuses(run):
     )
     refusal = ValueError("`temperature` is deprecated for this model.")
     later = [Other("thought", "reasoning"), Text(FREE, 7)]
-    exchange = Plain([Text(f"{GOOD} {BAD}", 1)], refusal, later, guard=guard, model=model)
+    exchange = Plain([Text(f"{GOOD} {BAD} {FREE}", 1)], refusal, later, guard=guard, model=model)
     parts = run(exchange)
     assert (blocks(parts), [p for p in parts if isinstance(p, Other)]) == ({1: f"{GOOD} {FREE}"}, [])
     assert [prompt.temperature is None for prompt in exchange.prompts] == [True, False, True]
