@@ -34,6 +34,7 @@ WRITER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # The sources answer only part of it, which is when a model is most apt to make things up.
 HARDER_QUESTION = "What is the warranty on a bicycle, how do I return one, and what does that cost?"
 TEMPERATURE, DRAFT_TOKENS = 0.7, 120
+STRICT = 0.15  # the threshold that suits a small writer
 
 
 def demo(
@@ -51,7 +52,8 @@ def demo(
 
     if not shars and (model, seed) != (None, None):
         raise InputError("--model and --seed are for the demo with a real model. Add --shars.")
-    guard = Guard(reviewer=False, repair=Repair(max_tokens=3 * DRAFT_TOKENS))
+    strict = STRICT if shars and model is None else None
+    guard = Guard(reviewer=False, threshold=strict, repair=Repair(max_tokens=3 * DRAFT_TOKENS))
     with console(stderr=True).status("Loading the checker. The first run downloads and prepares it."):
         report = guard.check(ANSWER, context=SOURCES, prompt=QUESTION)
     if report.error:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import groupby
 
 from halluguard.claims import split_claims
 from halluguard.claims.fact import mentions
@@ -11,7 +12,7 @@ from halluguard.engine.ledger import dropped
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator, Prompt
 from halluguard.policy import Repair
-from halluguard.repair.prompting import composing, correcting, retrying
+from halluguard.repair.prompting import GAP, composing, correcting, retrying
 from halluguard.repair.repeats import SentenceHistory, shared
 from halluguard.report import Claim, Report, Verdict
 from halluguard.review import Review
@@ -24,6 +25,7 @@ from halluguard.text.split.splitter import Piece, Splitter
 _STRICTER = 0.5
 _FAITHFUL = 0.6  # the share of a rewrite's words that must come from the verified claims
 _SAME_SUBJECT = 0.5  # the share of a sentence's sound words that a source must have, to correct it
+_LEFT = 0.3  # the share of a sentence that must be sound, or filling its gaps says something else
 _INTRODUCTION = re.compile(r"^[^:\d]{0,40}\b(?:sentence|rewrit\w+|here you go)\b[^:\d]{0,20}:[*_]* ", re.I)
 
 
@@ -97,18 +99,24 @@ def _reviewers_correction(
 def _corrected(sentence: Sentence, verdict: Verdict, judge: Judge, generator: Generator) -> Steps[Verdict]:
     """If the evidence speaks of the same thing, give it to the model, so that "90 days" becomes "30 days"."""
     assert judge.threshold is not None
-    wrong = [claim.text for claim in verdict.claims if claim.risk >= judge.threshold]
-    source, sound = " ".join(excerpt.text for excerpt in verdict.evidence), sentence.text
-    for words in wrong:
-        sound = sound.replace(words, " ")
-    if not wrong or shared(sound, source) < _SAME_SUBJECT:
+    wrong = [claim for claim in verdict.claims if claim.risk >= judge.threshold]
+    source, gapped = " ".join(excerpt.text for excerpt in verdict.evidence), _with_gaps(verdict, wrong)
+    sound = gapped.replace(GAP, " ")
+    if not wrong or shared(sentence.text, sound) < _LEFT or shared(sound, source) < _SAME_SUBJECT:
         return verdict
-    if not (text := (yield from _written(generator, correcting(source, sentence.text, "; ".join(wrong))))):
+    text = yield from _written(generator, correcting(source, gapped))
+    if not text or GAP in text:
         return verdict
     second = yield from _checked(sentence, text, judge)
     clear = second.status == "supported" and (second.risk or 0) < judge.threshold * _STRICTER
     same_subject = shared(sound, text) >= _FAITHFUL
     return _with_rewrite(verdict, second, stands=clear and same_subject and _mends(text, verdict))
+
+
+def _with_gaps(verdict: Verdict, wrong: list[Claim]) -> str:
+    hidden = {at - verdict.start for claim in wrong for at in range(claim.start, claim.end)}
+    runs = groupby(enumerate(verdict.text), lambda each: each[0] in hidden)
+    return "".join(GAP if is_gap else "".join(letter for _, letter in run) for is_gap, run in runs)
 
 
 def _recomposed(

@@ -69,6 +69,7 @@ def spanned(sentence, evidence):
     [
         ("Returns take 30 days.", "Returns take 30 days.", True, "Returns take 30 days.", 1),
         ("Returns take 30 days.", "Returns take 90 days or so.", True, "", 1),
+        ("Returns take 30 days.", "Returns take ___.", True, "", 1),
         ("Returns take 30 days. Parking is free.", "Parking is free.", True, "", 1),
         ("Parking is free for 30 days.", "Returns take 30 days.", True, "", 0),
         ("Returns take 30 days.", "Returns take 30 days.", False, "", 0),
@@ -81,6 +82,24 @@ def test_a_wrong_value_is_put_right_from_a_source_on_the_same_thing(source, repl
     )
     assert mending.check("Returns take 90 days.", context=source, generator=model).text == shown
     assert [source in str(prompt) for prompt in model.sampled] == [True] * calls
+
+
+def test_the_model_is_not_shown_the_wrong_words():
+    model = ScriptedGenerator(sample=lambda _: "Returns take 30 days.")
+    mending = Guard(detector=ScriptedDetector(spanned), on_flag="repair")
+    mending.check("Tea is free. Returns take 90 days.", context="Returns take 30 days.", generator=model)
+    assert '"Returns take ___."' in model.sampled[0].messages[-1]["content"]
+
+
+def test_a_sentence_that_is_mostly_gap_is_not_filled_in():
+    def mostly(sentence, evidence):
+        claim = Claim(len("The shop "), len(sentence.text) - 1, sentence.text[9:-1], 1.0, sentence.text)
+        return Score(1.0, claims=(claim,), evidence=(Excerpt(0, 0, 17, "The shop is open."),))
+
+    model = ScriptedGenerator(sample=lambda _: "The shop is open.")
+    mending = Guard(detector=ScriptedDetector(mostly), on_flag="repair")
+    mending.check("The shop refunds the original card in cash.", context="The shop is open.", generator=model)
+    assert not model.sampled
 
 
 def test_a_failure_drops_the_sentence_and_is_reported():
