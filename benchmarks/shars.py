@@ -9,7 +9,7 @@ import argparse
 import json
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import cache, partial
 from itertools import count, islice
 from pathlib import Path
@@ -83,7 +83,8 @@ def write(file: Path, out: Path, wanted: int, name: str, methods: Sequence[str])
         return [{"group": row.group, "seed": seed, "method": m} | answer(model, row, m) for m in methods]
 
     with ThreadPoolExecutor(SLOTS) as pool, out.open("a", encoding="utf-8") as answers:
-        for job in [pool.submit(every_method, row, seed, writer(name, seed)) for row, seed in left]:
+        jobs = [pool.submit(every_method, row, seed, writer(name, seed)) for row, seed in left]
+        for job in as_completed(jobs):
             answers.writelines(json.dumps(one) + "\n" for one in job.result())
             answers.flush()
 

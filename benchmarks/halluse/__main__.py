@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument(
         "what", choices=("claims", "fit", "paper", "passages", "evidence", "splitters", "subjects", "speed")
     )
-    parser.add_argument("file", nargs="?", type=Path, help="labelled rows, for all but the last two")
+    parser.add_argument("file", nargs="?", type=Path, help="labelled rows, for all but `subjects`")
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--threads", type=int, default=1, help="of the llama.cpp server")
@@ -30,12 +30,12 @@ def main() -> None:
         case "subjects":
             with serve(given.model, slots=6, threads=given.threads, context=1024, quantisation="Q4_0") as url:
                 subjects(OpenAIGenerator(url, temperature=0, seed=0), folder)
-        case "speed":
-            speed(given.model)
         case _ if given.file is None:
             parser.error(f"{given.what} needs a file of labelled rows")
         case "claims":
             claims.closed_book(claims.sample_rows(given.file, given.rows), model)
+        case "speed":
+            speed(claims.sample_rows(given.file, given.rows), given.model)
         case "fit":
             claims.fit(claims.sample_rows(given.file, given.rows), model)
         case "paper":

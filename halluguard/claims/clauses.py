@@ -228,9 +228,8 @@ class _Sentence:
                 yield replace(frame, subject=self._phrase(name), predicate=[_be(name, main), *variant])
             return
         noun = ((not _after_comma(addition) or host.dep_ == "attr") and _described(host)) or host
-        subject: list[Word] = list(self._phrase(noun, [c for c in noun.rights if c.dep_ in ("cc", "conj")]))
-        if noun.dep_ in SUBJECTS:
-            subject = list(self._phrase(noun))
+        siblings = [] if noun.dep_ in SUBJECTS else [c for c in noun.rights if c.dep_ in ("cc", "conj")]
+        subject: list[Word] = list(self._phrase(noun, siblings))
         subject = ["the", *subject[1:]] if str(subject[0]).lower() in ("a", "an") else subject
         if addition.left_edge.lower_ == "where":
             if host.ent_type_ in details.TIMES:  # "moved to Paris in 1891, where"

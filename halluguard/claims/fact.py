@@ -22,9 +22,7 @@ class Fact:
     wording: str  # the claim as a short standalone sentence
     questions: tuple[Question, ...] = ()  # best first
     topic: str = ""  # the name that the claim is about, where there is one
-    fragment: bool = (
-        False  # a title, or a bare answer such as "Paris.", which alone is neither true nor false
-    )
+    fragment: bool = False  # a title or a bare answer such as "Paris.", which alone is neither true nor false
 
 
 def whole_words(entity: str) -> re.Pattern[str]:

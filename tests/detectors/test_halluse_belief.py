@@ -72,6 +72,17 @@ def test_only_the_open_claim_of_a_sentence_is_probed():
     assert model.probes and not any("place" in probe for probe in model.probes)
 
 
+def test_an_open_claim_gets_one_question():
+    model = Believer({"1867": OPEN})
+    verdict(model, on_flag="report")
+    assert len(model.probes) == 3 and len(set(model.probes)) == 1
+
+
+def test_a_slight_doubt_of_a_name_does_not_hide_the_claims_own_risk():
+    found = verdict(Believer({"1867": 3}, heard=0.5))
+    assert found.risk == pytest.approx(Belief(3).doubt().risk, abs=0.01)
+
+
 def test_a_plausible_claim_about_an_unknown_name_is_flagged():
     found = verdict(Believer({"1867": 3}, heard=-1), "Henrik Valdersson was born in 1867.")
     assert found.status == "flagged" and 'does not know "Henrik Valdersson"' in found.reason

@@ -103,7 +103,8 @@ class Prober:
             return list(map(strangeness, names, (yield from self._sample(opening, texts, 2 * self._samples))))
         replies = yield from self._first_words([[*opening, _asking(text)] for text in texts])
         found = (odds_of(reply, "yes", "no") for reply in replies)
-        return [1.0 if odds is None else 1 / (1 + math.exp(odds)) for odds in found]
+        # A slight doubt of a familiar name says nothing, and would hide what the model made of each claim.
+        return [1.0 if odds is None else (odds <= 0) / (1 + math.exp(odds)) for odds in found]
 
     def _first_words(self, chats: list[list[dict[str, str]]]) -> Steps[list[Chunk]]:
         prompts = [one_word(self.generator, messages, self._max_tokens) for messages in chats]

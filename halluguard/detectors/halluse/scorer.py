@@ -129,6 +129,8 @@ class HalluSEScorer(Scorer):
         beliefs = yield from self._prober.ask_if_true(wordings, self._lean)
         for case in whole:
             case.belief = beliefs[wordings.index(case.fact.wording)]
+            if case.belief is not None:  # probes can only tip its odds, which is not worth a second question
+                case.questions = case.questions[:1]
 
     def _ask_about_topics(self, cases: Sequence[_Case]) -> Steps[None]:
         """Once for each name in an answer, unless the evidence introduces it."""
