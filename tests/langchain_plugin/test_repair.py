@@ -72,7 +72,7 @@ def repairing(script, **repair):
 @every_way
 def test_temperature_asks_again_and_hotter(run):
     def script(messages, temperature=None):
-        return "Delivery is free." if temperature else "Returns take 30 days. The fee is ZEBRA dollars."
+        return "Delivery is free." if temperature else "Returns take 30 days. Delivery is ZEBRA dollars."
 
     assert run(repairing(script, strategy="temperature"), ASK).content == SHOWN
 
