@@ -19,6 +19,7 @@ import torch
 from safetensors.torch import save_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from halluguard.detectors.focus import HEAD, HEAD_FORMAT, Focus
@@ -33,7 +34,7 @@ from halluguard.text.smalltalk import makes_no_claim
 from halluguard.training.drafts import Draft, drafts_from
 from recipe.written import DRILLS, PRODUCTION, example_drafts, expand, production_answers
 
-SOURCES = {"ragtruth": 187, "ragtruth_more": 0, "drills": 200, "production": 26, "examples": 160}
+SOURCES = {"ragtruth": 187, "drills": 200, "production": 26, "examples": 160}
 WRITTEN = "written"  # the model-written answers, with their short swaps, count as one more task
 AXES, WIDTH = 128, 64
 STEPS, BATCH, RATE, DECAY, DROPOUT = 700, 64, 2e-3, 0.3, 0.3
@@ -53,11 +54,10 @@ class Example(NamedTuple):
     wrong: np.ndarray  # for each token
 
 
-def labelled(folder: Path, name: str) -> dict[str, Source]:
+def ragtruth(folder: Path) -> dict[str, Source]:
     found: dict[str, Source] = {}
-    for row in read_rows(folder / f"{name}.jsonl.gz"):
-        # Summaries have the fewest errors to learn from, so the larger file adds only theirs.
-        if isinstance(row, Row) and (name == "ragtruth" or (row.task == "summary" and row.label)):
+    for row in read_rows(folder / "ragtruth.jsonl.gz"):
+        if isinstance(row, Row):
             found.setdefault(row.group, (row.task, []))[1].append(list(drafts_from([row])))
     return found
 
@@ -73,7 +73,7 @@ def written(folder: Path) -> dict[str, Source]:
 def examples(folder: Path, work: Path) -> Iterator[tuple[int, Example]]:
     """Each with its source's fold."""
     sets = {
-        **{name: labelled(folder, name) for name in ("ragtruth", "ragtruth_more")},
+        "ragtruth": ragtruth(folder),
         **{path.name: written(path) for path in (DRILLS, PRODUCTION)},
         "examples": {key: (WRITTEN, [[*own]]) for key, own in groupby(example_drafts(), lambda d: d.group)},
     }
@@ -107,8 +107,8 @@ def _read(task: str, answers: list[list[Draft]]) -> Iterator[Example]:
             reading.accept(first.sentence)
 
 
-def untrained(sample: Sequence[Example]) -> tuple[torch.Tensor, ...]:
-    """How a head standardises its inputs. The labels play no part in it."""
+def standardisation(sample: Sequence[Example]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A head's centre, scale, origin and axes. The labels play no part in them."""
     plain = torch.from_numpy(np.concatenate([each.plain for each in sample])).float()
     hidden = torch.from_numpy(np.concatenate([each.hidden[:, 1] for each in sample])).float()
     variances, axes = torch.linalg.eigh(torch.corrcoef(hidden.T))
@@ -116,7 +116,7 @@ def untrained(sample: Sequence[Example]) -> tuple[torch.Tensor, ...]:
     return plain.mean(0), plain.std(0) + 0.02, hidden.mean(0), axes.contiguous()
 
 
-def fit(head: Head, found: Sequence[Example], rows: Sequence[torch.Tensor], learned: np.ndarray) -> Head:
+def fit(head: Head, found: Sequence[Example], rows: Sequence[Tensor], learned: np.ndarray) -> Head:
     kinds = np.unique([f"{each.task} {each.bad}" for each in found], return_inverse=True)[1]
     chances = (
         [BAD_SHARE if each.bad else 1 - BAD_SHARE for each in found]
@@ -148,7 +148,7 @@ def main(folder: Path, work: Path) -> None:
         np.array(folds),
         map(np.array, zip(*(each[:3] for each in found), strict=True)),
     )
-    standards = untrained(found[::8])
+    standards = standardisation(found[::8])
     head = Head(*standards, WIDTH)
     rows = [head.standardised(torch.from_numpy(each.plain), torch.from_numpy(each.hidden)) for each in found]
 
@@ -178,7 +178,7 @@ def main(folder: Path, work: Path) -> None:
     save_file(head.half().state_dict(), HEAD, {name: str(value) for name, value in settings.items()})
 
 
-def _odds(head: Head, sentences: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
+def _odds(head: Head, sentences: list[Tensor]) -> tuple[Tensor, Tensor]:
     return head(torch.cat(sentences), torch.tensor(list(map(len, sentences))))
 
 
