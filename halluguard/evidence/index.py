@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -224,10 +224,11 @@ class Index:
             before -= 1
         return list(dict.fromkeys([number, before, *self._heads[owner]]))
 
-    def passage_has(self, stem: str, passages: Iterable[int]) -> bool:
-        """Whether a word occurs anywhere in some passages."""
-        holders = self._postings.get(stem)
-        return holders is not None and not set(passages).isdisjoint(self._owners[holders].tolist())
+    def passage_has(self, stem: str, passages: Container[int], hidden: Container[int]) -> bool:
+        """Whether a word occurs in some passages, outside the `hidden` snippets."""
+        return any(
+            self.owners[n] in passages and n not in hidden for n in self._postings.get(stem, _NONE).tolist()
+        )
 
     def excerpt(self, number: int) -> Excerpt:
         snippet, owner = self.snippets[number], self.owners[number]

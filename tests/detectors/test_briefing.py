@@ -210,3 +210,10 @@ def test_done_is_shown_the_last_call_that_changed_something(last_pair):
     calls = [("move_booking", '{"state": "refused"}'), ("get_booking", '{"room": 12}')]
     passages = [policy, *(Passage(result, {"tool": tool}) for tool, result in calls)]
     assert "state: refused" in last_pair("Done!", passages, "Please go ahead").premise
+
+
+def test_words_that_only_the_models_own_arguments_have_are_new(last_pair):
+    call = {"tool": "create_ticket", "arguments": {"summary": "Outage caused by a failed core switch"}}
+    pair = last_pair("A core switch failed.", [Passage('{"ticket": "IT-5"}', call)], "Why is the wifi down?")
+    assert "switch" not in pair.premise
+    assert mark_of(pair, "switch") == Mark.WORD_NEW

@@ -131,9 +131,8 @@ class PairBuilder:
             if text:
                 premise += f"{label}: {text} "
                 marks += bytes([mark]) * (len(premise) - len(marks))
-        pair = Pair(
-            premise.rstrip(), claim, bytes(marks), self._claim_marks(claim, snippets, findings, notes)
-        )
+        claim_marks = self._claim_marks(claim, snippets, hidden, findings, notes)
+        pair = Pair(premise.rstrip(), claim, bytes(marks), claim_marks)
         return Brief(pair, reading, findings, snippets, bool(uncited))
 
     def explain(self, finding: Finding, brief: Brief) -> str:
@@ -188,7 +187,12 @@ class PairBuilder:
         return " ".join(parts[i][0] for i in sorted(chosen))
 
     def _claim_marks(
-        self, claim: str, snippets: Collection[int], findings: Sequence[Finding], notes: Sequence[str]
+        self,
+        claim: str,
+        snippets: Collection[int],
+        hidden: Collection[int],
+        findings: Sequence[Finding],
+        notes: Sequence[str],
     ) -> bytes:
         shown = {stem for number in snippets for stem in self.index.stems[number]} | set(
             stems(" ".join(notes))
@@ -198,7 +202,7 @@ class PairBuilder:
         for term in terms(claim):
             if term.stem in shown:
                 mark = Mark.WORD_SHOWN
-            elif self.index.passage_has(term.stem, passages):
+            elif self.index.passage_has(term.stem, passages, hidden):
                 mark = Mark.WORD_ELSEWHERE
             else:
                 mark = Mark.WORD_PROMPT if term.stem in self._prompt_stems else Mark.WORD_NEW
