@@ -23,10 +23,8 @@ from recipe.mixture import agent_replies, mixture
 from recipe.written import DRILLS, production_drafts
 
 HELD_OUT = 0.06  # of the sources and trades
-FIRST_SHIFT, SECOND_SHIFT = (
-    log(2.5),
-    log(1.5),
-)  # written answers have more wrong options than real ones errors
+# Written answers have more wrong options than real ones have errors.
+FIRST_SHIFT, SECOND_SHIFT = log(2.5), log(1.5)
 
 
 def is_written(draft: Draft) -> bool:

@@ -22,6 +22,7 @@ _DURATION = re.compile(
 _CONSTANT = re.compile(r"[A-Z][A-Z_]{3,}")
 _STATE_KEY = re.compile(r"(?:status|state|reason|type|result)$", re.I)
 _MONTH_KEY = re.compile(r"(?:exp|birth)\w* month$", re.I)
+_OPENING_HOURS = re.compile(r"(?:(?:open\w*|business|store|regular) )?(?:hours|times)", re.I)
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _CLOCK_RANGE = re.compile(r"\d\d?:\d\d?(?: ?[AP]M)? ?[-–] ?\d\d?:\d\d?(?: ?[AP]M)?", re.I)
 _SIGNS = {"USD": "$", "EUR": "€", "GBP": "£"}
@@ -48,8 +49,10 @@ def spoken(key: str, value: str, currency: str = "") -> tuple[str, str]:
     return key, value
 
 
-def timetable(cells: Mapping[str, str]) -> str:
+def timetable(key: str, cells: Mapping[str, str]) -> str:
     """Opening hours by weekday, with like days together and the missing ones named. Empty for other data."""
+    if not _OPENING_HOURS.fullmatch(key):  # "weekend hours" says nothing of Monday
+        return ""
     hours = {day.lower(): re.sub(r":(\d)\b", r":0\1", cell) for day, cell in cells.items()}
     if not set(_DAYS).issuperset(hours) or not any(map(_CLOCK_RANGE.fullmatch, hours.values())):
         return ""

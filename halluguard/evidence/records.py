@@ -115,7 +115,7 @@ class _Reader:
                 elif name and value.keys:
                     cells |= {f"{key} {child}": cell for child, cell in row.items()}
                 nested += found
-        if len(fields) == len(children) > 1 and (week := timetable(cells)):
+        if path and len(fields) == len(children) > 1 and (week := timetable(path[-1], cells)):
             fields = [Snippet(fields[0].start, fields[-1].end, week)]
         in_list = node.keys is not None and path[-1:] == ("",)
         return _lines(fields, _label(path), named=in_list) + nested, cells

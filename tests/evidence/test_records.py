@@ -94,7 +94,7 @@ def test_a_greeting_is_no_header():
 
 def test_opening_hours_name_like_days_together_and_the_missing_ones():
     hours = {"Tuesday": "9:0-17:30", "Wednesday": "9:0-17:30", "Saturday": "10:0-14:0"}
-    (snippet,) = passage_snippets(json.dumps(hours))
+    (snippet,) = passage_snippets(json.dumps({"opening_hours": hours}))
     assert snippet.text.split(";\n") == [
         "Monday, Thursday, Friday, Sunday: no hours (closed)",
         "Tuesday, Wednesday: 9:00-17:30",
@@ -103,6 +103,13 @@ def test_opening_hours_name_like_days_together_and_the_missing_ones():
     ]
 
 
-def test_other_data_by_weekday_says_nothing_of_the_missing_days():
-    (snippet,) = passage_snippets(json.dumps({"Tuesday": 14, "Wednesday": 9}))
-    assert snippet.text == "Tuesday: 14;\nWednesday: 9"
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"hours": {"Tuesday": 8, "Wednesday": 6}},
+        {"weekend_hours": {"Saturday": "9:00-12:00", "Sunday": "9:00-11:00"}},
+    ],
+)
+def test_other_data_by_weekday_says_nothing_of_the_missing_days(record):
+    (snippet,) = passage_snippets(json.dumps(record))
+    assert "Monday" not in snippet.text

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from operator import itemgetter
 
 from halluguard.detectors.exact.finding import Finding
@@ -65,31 +66,28 @@ def write_evidence(
 
 def against_limits(question: str, sources: Sequence[str]) -> list[str]:
     """How the user's figures compare with the like ones in the sources: "3 weeks is more than 14 days"."""
-    notes = []
-    asked = find_quantities(question)[-3:]
+    notes, asked = [], find_quantities(question)[-3:]
     for source in sources if asked else ():
-        for limit in find_quantities(source):
-            for own in asked:
-                if relation := _relation(own, limit):
-                    notes.append(
-                        f"{question[own.start : own.end]} is {relation} {source[limit.start : limit.end]}"
-                    )
+        for limit, own in product(find_quantities(source), asked):
+            if relation := _relation(own, limit):
+                notes.append(
+                    f"{question[own.start : own.end]} is {relation} {source[limit.start : limit.end]}"
+                )
     return list(dict.fromkeys(notes))[:_MOST_LIMITS]
 
 
 def _relation(own: Quantity, limit: Quantity) -> str:
+    """Empty for values that are equal, or not of one kind."""
     known = as_date(limit) or as_date(own)
-    days = [as_date(quantity, known.year if known else 2000) for quantity in (own, limit)]
-    if days[0] and days[1]:
-        return "" if days[0] == days[1] else "before" if days[0] < days[1] else "after"
+    one, other = (as_date(quantity, known.year if known else 2000) for quantity in (own, limit))
+    if one and other:
+        return "before" * (one < other) + "after" * (one > other)
     if own.kind == limit.kind == "time" and len(own.readings) == len(limit.readings) == 1:
-        return (
-            "" if own.readings == limit.readings else "before" if own.readings < limit.readings else "after"
-        )
+        return "before" * (own.readings < limit.readings) + "after" * (own.readings > limit.readings)
     alike = (own.dimension, own.noun, own.per) == (limit.dimension, limit.noun, limit.per)
-    if not alike or not (own.unit or own.noun) or own.readings or own.amount == limit.amount:
+    if not alike or not (own.unit or own.noun) or own.readings:
         return ""
-    return "less than" if own.amount < limit.amount else "more than"
+    return "less than" * (own.amount < limit.amount) + "more than" * (own.amount > limit.amount)
 
 
 def paint(marks: bytearray, start: int, end: int, mark: Mark) -> None:
