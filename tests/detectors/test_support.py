@@ -68,10 +68,7 @@ def test_the_unsupported_half_of_a_sentence_is_named(guard):
         ),
         (KETTLES, "", "The Venn has:\n- a blue light", "The Orla has:\n- a blue light"),
         (KETTLES, "Which kettle is made of glass?", "The Venn.", "The Orla."),
-        pytest.param(
-            *(SHOP, "Can I return it within 90 days?", "No, the limit is 30 days.", "Yes, you have 90 days."),
-            marks=pytest.mark.xfail(reason="The checker gives the right answer a risk just over 0.5."),
-        ),
+        (SHOP, "Can I return it within 90 days?", "No, the limit is 30 days.", "Yes, you have 90 days."),
         (
             SHOP,
             "I was told that delivery is free.",
@@ -218,3 +215,8 @@ def test_with_no_sources_only_a_plain_refusal_passes(guard, answer, ok):
 )
 def test_only_a_whole_sentence_counts_as_the_users_own_words(prompt, quotes):
     assert quotes_the_user("You said that the lid is cracked.", prompt) == quotes
+
+
+@pytest.mark.parametrize("answer", ["Let me check the ferry times.", "Which port are you leaving from?"])
+def test_a_plan_or_a_question_needs_no_source(guard, answer):
+    assert guard.check(answer, context=[], prompt="When does the ferry sail?").text == answer

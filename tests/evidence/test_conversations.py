@@ -15,10 +15,6 @@ from langchain_halluguard import GuardedChatModel
 _, *BLOCKS = Path(__file__).with_name("conversations.txt").read_text().strip().split("\n\n# ")
 CONVERSATIONS = dict(block.split("\n", 1) for block in BLOCKS)
 WRONG = re.compile(r"\[\[(.*?)\]\]")
-DOUBTFUL = {
-    "sending an email": pytest.mark.xfail(reason="The invented reply scores right at the threshold."),
-    "parallel calls": pytest.mark.xfail(reason='The checker doubts that a level of 0 is "out of stock".'),
-}
 
 
 def messages_of(script):
@@ -42,7 +38,7 @@ def messages_of(script):
 
 
 @pytest.mark.model
-@pytest.mark.parametrize("name", [pytest.param(name, marks=DOUBTFUL.get(name, ())) for name in CONVERSATIONS])
+@pytest.mark.parametrize("name", CONVERSATIONS)
 def test_right_text_arrives_and_wrong_text_does_not(name):
     guard, history, shown, right = Guard(fallback="", reviewer=False), [], [], []
     for message in messages_of(CONVERSATIONS[name]):

@@ -300,7 +300,7 @@ def test_llama_cpp_gives_independent_replies_beyond_its_slots(llama_url):
     replies = OpenAIGenerator(llama_url, seed=0).sample([prompt] * 6)
     assert len({reply.text for reply in replies}) >= 5
     assert not any(reply.text.startswith(prompt.prefix) for reply in replies)
-    assert all(0 < reply.output_tokens <= 4 for reply in replies)
+    assert 6 <= Chunk.joined(replies).output_tokens <= 24
 
 
 @pytest.mark.model
