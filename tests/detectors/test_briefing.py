@@ -217,3 +217,16 @@ def test_words_that_only_the_models_own_arguments_have_are_new(last_pair):
     pair = last_pair("A core switch failed.", [Passage('{"ticket": "IT-5"}', call)], "Why is the wifi down?")
     assert "switch" not in pair.premise
     assert mark_of(pair, "switch") == Mark.WORD_NEW
+
+
+@pytest.mark.parametrize(
+    ("source", "prompt", "hearsay"),
+    [
+        ("The desk opens at nine.", "Your site says shipping is free.", True),
+        ("Shipping is free.", "Your site says shipping is free.", False),
+        ("The desk opens at nine.", "Is shipping free?", False),
+    ],
+)
+def test_a_claim_that_only_the_user_has_made_is_hearsay(embed, source, prompt, hearsay):
+    builder = PairBuilder(read_evidence(source, prompt), embed)
+    assert builder.brief(split("Shipping is free.")[0]).hearsay == hearsay

@@ -52,6 +52,7 @@ _COMPARES = re.compile(
     r"\w+creas\w+|declin\w+|drop\w*|dip\w*|peak\w*|improv\w+|exceed\w*|follow\w+|flat|tied?)\b",
     re.I,
 )
+_FOUND = {Mark.WORD_SHOWN, Mark.WORD_ELSEWHERE, Mark.VALUE_SHOWN, Mark.VALUE_ELSEWHERE, Mark.VALUE_DERIVED}
 _VALUE_MARKS = {
     "same": Mark.VALUE_ELSEWHERE,
     "derived": Mark.VALUE_DERIVED,
@@ -70,6 +71,7 @@ class Brief:
     findings: list[Finding]  # with offsets into `pair.claim`
     snippets: list[int]  # in the index, best first
     miscited: bool  # it is shown only the sources that it cites, since it seems to rest on others
+    hearsay: bool  # it repeats what the user asserted, and the chosen evidence has none of its words
 
 
 class PairBuilder:
@@ -133,7 +135,8 @@ class PairBuilder:
                 marks += bytes([mark]) * (len(premise) - len(marks))
         claim_marks = self._claim_marks(claim, snippets, hidden, findings, notes)
         pair = Pair(premise.rstrip(), claim, bytes(marks), claim_marks)
-        return Brief(pair, reading, findings, snippets, bool(uncited))
+        hearsay = _FOUND.isdisjoint(claim_marks) and len(self._prompt_parts(claim)) < len(self._prompt)
+        return Brief(pair, reading, findings, snippets, bool(uncited), hearsay)
 
     def explain(self, finding: Finding, brief: Brief) -> str:
         """What the chosen evidence has in place of a value."""
@@ -173,11 +176,16 @@ class PairBuilder:
             found.append(Selection(table, rows, table.columns_named(claim, around)))
         return found[:2]
 
+    def _prompt_parts(self, claim: str) -> list[tuple[str, dict[str, float]]]:
+        """Without those that assert the claim, for which the checker would take the user's word."""
+        if _OF_THE_USER.search(claim):
+            return self._prompt
+        wanted = stems(claim)
+        return [(text, found) for text, found in self._prompt if not _asserts(text, found, wanted)]
+
     def _prompt_for(self, claim: str) -> str:
         """A short prompt whole. Of a long one, its last question and the parts most like the claim."""
-        wanted, parts = stems(claim), self._prompt
-        if not _OF_THE_USER.search(claim):  # the checker would take the user's word for it
-            parts = [(text, found) for text, found in parts if not _asserts(text, found, wanted)]
+        wanted, parts = stems(claim), self._prompt_parts(claim)
         if sum(len(text) for text, _ in parts) <= _PROMPT_CHARACTERS:
             return " ".join(text for text, _ in parts)
         shared = [sum(found[stem] for stem in wanted if stem in found) for _, found in parts]

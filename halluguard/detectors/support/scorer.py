@@ -79,7 +79,8 @@ class SupportScorer(Scorer):
         judgements = (yield [Call(self._checker, brief.pair) for brief in briefs]) if briefs else []
         looks = []
         for brief, judgement in zip(briefs, judgements, strict=True):
-            odds = self._checker.manifest.decisive_odds if any(f.decisive for f in brief.findings) else 1
+            is_suspect = any(f.decisive for f in brief.findings) or (brief.hearsay and judgement.has_claim)
+            odds = self._checker.manifest.decisive_odds if is_suspect else 1
             risk = judgement.risk
             looks.append(_Look(brief, judgement, risk * odds / (risk * odds + 1 - risk)))
         return looks
