@@ -31,7 +31,7 @@ _QUOTED = re.compile(r"[\"“][^\"“”]{1,400}[\"”]|\([^()]{1,400}\)|「[^�
 _WORD = re.compile(r"[^\W\d_]+(?:['’](?:s|t|re|ve|ll|d|m)\b)?")
 _OTHER_SCRIPT = re.compile(r"[\u0370-\u1dff\u3040-\u9fff\uac00-\ud7af]{2,}")  # one letter is a symbol
 _SENTENCE_END = re.compile(r"[.!?。！？।؟][\W\d_]{0,6}$")
-_NATIVE_STOP = re.compile("[。！？，।؟¿¡]")
+_NATIVE_STOP = re.compile("[。।؟¿¡]")
 _LIST_SIGN = re.compile(r"[,;:|、]")
 
 _RAREST = 3.6  # Zipf frequency (log10 of uses per billion words) down to which words are kept
@@ -100,7 +100,8 @@ class LanguageGate:
 
 
 def _prose(text: str) -> str:
-    text = _NOT_PROSE.sub(" ", respelled(text[:_LONGEST]))
+    text = re.sub("[！？]", "。", text[:_LONGEST])  # respelled, they would no longer show the language
+    text = _NOT_PROSE.sub(" ", respelled(text))
     outside = _QUOTED.sub(" ", text)
     return outside if len(_WORD.findall(outside)) >= 2 or (outside != text and outside[0].isalpha()) else text
 

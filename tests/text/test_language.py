@@ -14,6 +14,8 @@ from halluguard.text.split.splitter import split
         "Il costo è di 20 euro.",
         "O prazo é de 30 dias",
         "退货期限为30天。",
+        "退货需要90天！",
+        "送料は無料！",
         "iPhone 15 Pro的价格是999美元。",
         "Срок возврата 30 дней.",
         "यह मुफ़्त है।",
