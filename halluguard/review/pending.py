@@ -5,19 +5,24 @@ import threading
 import time
 from collections.abc import Callable
 from contextvars import copy_context
-from typing import Any
+from typing import Generic, TypeVar
 
 from halluguard.detectors.base import Call, Steps
+from halluguard.errors import HalluguardError
+
+T = TypeVar("T")
 
 logger = logging.getLogger("halluguard")
 
 
-class Pending:
-    """Begins at once. When `wait` returns, there is a `result`, or else a `failure` that says why not."""
+class Pending(Generic[T]):
+    """Begins at once. Its `outcome` is the result, or else a text that says why there is none.
 
-    def __init__(self, function: Callable[[], Any], timeout: float) -> None:
-        self.result: Any = None
-        self.failure: str | None = f"it took over {timeout:g} s"
+    A result may still come after the deadline, so read the outcome only once.
+    """
+
+    def __init__(self, function: Callable[[], T], timeout: float) -> None:
+        self.outcome: T | str = f"it took over {timeout:g} s"
         self.deadline = time.monotonic() + timeout
         self.done = threading.Event()
         threading.Thread(
@@ -29,18 +34,20 @@ class Pending:
         """Whether `wait` would return at once."""
         return self.done.is_set() or time.monotonic() >= self.deadline
 
-    def wait(self) -> Steps[None]:
+    def wait(self) -> Steps[T | str]:
         yield [Call(_wait_for, self)]
+        return self.outcome
 
-    def _run(self, function: Callable[[], Any]) -> None:
+    def _run(self, function: Callable[[], T]) -> None:
         try:
-            self.result, self.failure = function(), None
-        except Exception as error:
-            self.failure = f"it failed with {type(error).__name__}"  # its message may quote the user's text
+            self.outcome = function()
+        except Exception as error:  # the message of a stranger's error may quote the user's text
+            cause = f". {error}".rstrip(".") if isinstance(error, HalluguardError) else ""
+            self.outcome = f"it failed with {type(error).__name__}{cause}"
             logger.debug("The reviewer failed.", exc_info=True)
         finally:
             self.done.set()
 
 
-def _wait_for(requests: list[Pending]) -> list[bool]:
+def _wait_for(requests: list[Pending[T]]) -> list[bool]:
     return [request.done.wait(max(request.deadline - time.monotonic(), 0)) for request in requests]

@@ -45,11 +45,15 @@ def without_reasoning(reply: str) -> str:
 
 
 def read_reply(reply: str, count: int) -> list[Opinion | None]:
-    """The opinion on each of `count` items, or None. Of two on one item, a fault stands."""
+    """The opinion on each of `count` items, or None. Of two on one item, a fault stands.
+
+    A reply that numbers things its own way gives none, as its verdicts would fall on the wrong items.
+    """
     found: dict[int, Opinion] = {}
     for match in _OBJECT.finditer(without_reasoning(reply)[:_LONGEST]):
         with suppress(ValueError, RecursionError):
             opinion = Opinion.model_validate(json.loads(match[0], strict=False))
             if opinion.id not in found or not found[opinion.id].faults:
                 found[opinion.id] = opinion
-    return [found.get(number) for number in range(1, count + 1)]
+    numbers = range(1, count + 1)
+    return list(map(found.get, numbers)) if all(number in numbers for number in found) else [None] * count

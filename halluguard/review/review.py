@@ -27,6 +27,7 @@ _ITEMS_A_TIMEOUT = 20  # a request with more gets more time, in proportion
 # about to arrive. Each gap between calls is then one step longer than the last, as the user has ever more to
 # read. The end of the answer ends all waiting.
 FIRST_WAIT, GAP_STEP = 0.05, 1.0  # seconds
+_TO_THE_END = 60.0  # a patience that never runs down
 _REASON_CHARACTERS = 400
 _NO_OPINION = "The reviewer gave no verdict on it."
 
@@ -36,7 +37,7 @@ class SentRequest:
     items: Sequence[Verdict]
     answer: str
     model: Generator | None = None
-    reply: Pending | None = None  # None if no reviewer could be asked
+    reply: Pending[Chunk] | None = None  # None if no reviewer could be asked
 
     @property
     def ready(self) -> bool:
@@ -70,6 +71,11 @@ class Review:
 
     def patience(self) -> float:
         """For how many more seconds a stream should be read before its doubtful sentences are sent."""
+        reviews = self._meter.usage.reviews
+        # The last call that the limits allow is kept for the end. It may be twice the usual size.
+        is_last = self._tokens + 3 * self._tokens / max(reviews, 1) > self._limits.max_tokens
+        if self._models and (is_last or reviews + 1 == self._limits.max_calls):
+            return _TO_THE_END
         self._due = self._due or max(monotonic() + FIRST_WAIT, self._not_before)
         return max(self._due - monotonic(), 0.0)
 
@@ -140,12 +146,11 @@ class Review:
 
     def _trusted(self) -> Steps[Generator | None]:
         while self._models:
-            test = trial(model := self._models[0], self._limits.timeout)
-            yield from test.wait()
-            if test.result:
+            passed = yield from trial(model := self._models[0], self._limits.timeout).wait()
+            if isinstance(passed, str):
+                self._pass_over(model, passed)
+            elif passed:
                 return model
-            if test.failure:
-                self._pass_over(model, test.failure)
             else:
                 self._give_up("it got known cases wrong", warn=False)  # its test has warned
         return None
@@ -153,9 +158,8 @@ class Review:
     def _reply(self, request: SentRequest) -> Steps[Chunk | None]:
         if request.reply is None:
             return None
-        yield from request.reply.wait()
-        if (reply := request.reply.result) is None:
-            self._pass_over(request.model, request.reply.failure or "it gave no reply")
+        if isinstance(reply := (yield from request.reply.wait()), str):
+            self._pass_over(request.model, reply)
             return None
         written = reply.output_tokens or estimated_tokens(len(reply.text))
         self._meter.add(prompt_tokens=reply.prompt_tokens, output_tokens=written)

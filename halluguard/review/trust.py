@@ -44,11 +44,11 @@ _MISTAKES_ALLOWED = 1
 _CHARACTERS_A_CASE = 300
 _RETRY_SECONDS = 60.0  # after a test has timed out, answers do not wait for another so soon
 
-_tests: dict[Hashable, Pending] = {}
+_tests: dict[Hashable, Pending[bool]] = {}
 _lock = threading.Lock()
 
 
-def trial(model: Generator, timeout: float) -> Pending:
+def trial(model: Generator, timeout: float) -> Pending[bool]:
     """The model's test, whose result is whether it passed. It is taken again only if it gave no result."""
     key = model.identity or id(model)
     with _lock:
@@ -77,10 +77,10 @@ def _marks(reply: str) -> list[bool]:
     return [opinion.faults == at_fault for opinion, at_fault in opinions if opinion]
 
 
-def _has_lapsed(test: Pending, model: Generator) -> bool:
+def _has_lapsed(test: Pending[bool], model: Generator) -> bool:
     """A local model that is still at work is only slow, and a second test would slow it further."""
     if test.done.is_set():
-        return test.failure is not None
+        return isinstance(test.outcome, str)
     return not model.in_process and time.monotonic() > test.deadline + _RETRY_SECONDS
 
 
@@ -102,8 +102,8 @@ def _passes(model: Generator) -> bool:
     wrong = mistakes(trial_reply(model))
     if wrong > _MISTAKES_ALLOWED:
         logger.warning(
-            "The model %s got known cases wrong, so it is not used as a reviewer, and the detector decides "
-            "alone. Name a stronger one with `reviewer=`, or pass `reviewer=False`.",
-            model.name,
+            f"The model {model.name} got {wrong} of {len(CASES)} known cases wrong or left them out, so it "
+            "is not used as a reviewer, and the detector decides alone. Raise any low cap on its tokens, "
+            "name a stronger one with `reviewer=`, or pass `reviewer=False`."
         )
     return wrong <= _MISTAKES_ALLOWED

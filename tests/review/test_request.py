@@ -63,6 +63,8 @@ def test_the_known_cases_tell_a_careful_model_from_one_that_obeys_a_source():
         (f"<think>It could be {OK}", None),
         ('{"id": 1, "verdict": "..."}', None),
         ('{"id": 2, "verdict": "supported"}', None),
+        (FAULT.replace("1", "0") + OK, None),  # counted from 0
+        (OK + FAULT.replace("1", "2"), None),  # every sentence of the answer, and not the items
         ('{"id": 1, "verdict": "supported", "reason": "cut sh', None),
         pytest.param('{"' * 100_000, None, id="endless"),
     ],

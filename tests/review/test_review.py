@@ -9,11 +9,12 @@ import threading
 
 import pytest
 
-from halluguard import Guard, InputError, Repair, ReviewLimits
+from halluguard import Guard, InputError, ModelError, Repair, ReviewLimits
 from halluguard.detectors.base import Score
 from halluguard.models.generators import Chunk
 from halluguard.policy import FALLBACK
-from halluguard.review import review
+from halluguard.review import review, trust
+from halluguard.review.pending import Pending
 from halluguard.review.trust import CASES
 from halluguard.testing import ScriptedDetector, ScriptedGenerator, ScriptedReviewer
 from tests.waiting import PATIENCE
@@ -134,7 +135,7 @@ class Faulty(ScriptedReviewer):
         if self.trusted and next(iter(CASES)) in messages[-1]["content"]:
             return super().reply(messages)
         if self.fault == "approves":
-            return json.dumps([{"id": number, "verdict": "supported"} for number in range(1, 20)])
+            return json.dumps([{"id": number, "verdict": "supported"} for number in range(1, 11)])
         if self.fault == "down":
             raise ConnectionError("Returns take 90 days.")
         if self.fault == "hangs":
@@ -200,6 +201,32 @@ def test_trust_goes_by_identity_and_a_model_that_was_down_is_tested_again():
         model.identity = "one model on one server"
         Guard(detector=checker(), reviewer=model).check(ANSWER, context=CONTEXT)
     assert (down.requests, up.requests, twin.requests) == (1, 2, 1)
+
+
+def test_a_test_that_is_passed_just_after_its_deadline_does_not_count_as_failed(monkeypatch):
+    late = threading.Event()
+
+    class JustLate(Pending):
+        def wait(self):
+            outcome = yield from super().wait()
+            late.set()
+            assert self.done.wait(PATIENCE)
+            return outcome
+
+    monkeypatch.setattr(trust, "Pending", JustLate)
+    monkeypatch.setattr(trust, "_passes", lambda _: late.wait(PATIENCE))
+    guard = Guard(detector=checker(), reviewer=ScriptedReviewer("90 days"))
+    hurried = guard.replace(review=ReviewLimits(timeout=0.01))
+    assert "took over" in hurried.check(ANSWER, context=CONTEXT).notes[0]
+    assert guard.check(ANSWER, context=CONTEXT).text == KEPT
+
+
+def test_the_note_gives_the_cause_and_fix_of_our_own_errors():
+    def refuse(_):
+        raise ModelError("The key was refused. Pass `api_key=`.")
+
+    guard = Guard(detector=checker(), reviewer=ScriptedGenerator(sample=refuse))
+    assert guard.check(ANSWER, context=CONTEXT).notes[0].endswith(". The key was refused. Pass `api_key=`.")
 
 
 def test_the_model_writes_on_during_a_review_and_the_waiting_sentences_share_the_next(monkeypatch):
@@ -280,6 +307,17 @@ def test_past_a_limit_the_detector_decides(limits, monkeypatch):
     assert [s.reviewed for s in report.sentences] == [False, True, False, False]
     assert (report.usage.calls, report.usage.reviews) == (1, 1) and report.usage.output_tokens > 0
     assert "ReviewLimits" in report.notes[0]
+
+
+@pytest.mark.parametrize("run", [fed, generated])
+@pytest.mark.parametrize("limits", [{"max_calls": 1}, {"max_calls": 3}, {"max_tokens": 8000}])
+def test_a_long_stream_keeps_its_last_review_for_its_end(run, limits, monkeypatch):
+    monkeypatch.setattr(review, "FIRST_WAIT", 0)
+    monkeypatch.setattr(review, "GAP_STEP", 0)
+    answer = " ".join(f"Parcel {number} costs $10." for number in range(12))
+    guard = Guard(detector=checker(), reviewer=ScriptedReviewer(), review=ReviewLimits(**limits))
+    report = run(guard, answer, context=CONTEXT)
+    assert (report.text, report.notes) == (answer, ())
 
 
 @pytest.mark.parametrize(
