@@ -38,9 +38,9 @@ def load_pretrained(kind: Any, source: Repository, **options: Any) -> Any:
 
 
 def _is_whole(loaded: Any) -> bool:
-    """Given a config and no vocabulary, transformers builds a tokenizer of special tokens alone."""
+    """Given a config and no vocabulary, transformers builds a tokenizer of special tokens and a space."""
     is_tokenizer = isinstance(loaded, transformers.PreTrainedTokenizerBase)
-    return not is_tokenizer or len(loaded) > len(loaded.all_special_ids)
+    return not is_tokenizer or len(loaded.get_vocab().keys() - set(loaded.all_special_tokens)) > 1
 
 
 @contextmanager
