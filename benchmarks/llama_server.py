@@ -60,8 +60,12 @@ def serve(
     threads: int = 1,
     context: int = 4096,
     quantisation: str = "Q8_0",
+    grammar: str = "",
 ) -> Iterator[str]:
-    """Serve a hub model, and give the base URL. `slots` requests run at once, with `context` tokens each."""
+    """Serve a hub model, and give the base URL. `slots` requests run at once, with `context` tokens each.
+
+    `grammar`, in GBNF, binds each reply whose request has none of its own.
+    """
     options = {
         "--model": converted(model, quantisation),
         "--alias": model,
@@ -71,6 +75,7 @@ def serve(
         "--ctx-size": slots * context,
         "--threads": threads,
         "--cache-ram": 1024,  # MiB of idle prompts
+        "--grammar": grammar,
     }
     command = [_required("llama-server"), *(str(word) for option in options.items() for word in option)]
     with (

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from halluguard.models import devices
 from halluguard.review import review
 from halluguard.text.words import stems
 from tests.waiting import PATIENCE
@@ -18,6 +19,16 @@ settings.register_profile(
 settings.load_profile("repeatable")
 # Hypothesis would also draw on the constants of whichever of our modules happen to be loaded.
 providers.is_local_module_file = lambda _: False
+
+
+def full_precision(device):
+    import torch
+
+    return torch.float32
+
+
+# Some CPUs would run models in bfloat16, and each rounds it in its own way. No module has imported this yet.
+devices.best_dtype = full_precision
 
 SLOW = ("tests/cluster/", "tests/pages/test_pages_browser.py")
 

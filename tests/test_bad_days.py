@@ -11,6 +11,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 import pytest
 
 from halluguard import Guard, HalluguardError
@@ -84,17 +85,20 @@ def test_a_server_with_two_workers(tmp_path):
         def ask(days):
             return httpx.get(url, params={"days": days}, timeout=PATIENCE, trust_env=False).json()
 
-        workers = set()
-
-        def both_have_answered():
+        def workers():
             with ThreadPoolExecutor(8) as clients:
                 replies = list(clients.map(ask, [30, 45] * 4))
             assert [reply[1:] for reply in replies] == [[True, None], [False, None]] * 4
-            workers.update(reply[0] for reply in replies)
-            return len(workers) == 2
+            return {reply[0] for reply in replies}
 
         try:
-            until(both_have_answered)
+            first = psutil.Process(min(workers()))
+            first.suspend()  # or else the system may hand it every request
+            try:
+                until(lambda: first.status() == psutil.STATUS_STOPPED)
+                assert first.pid not in workers()
+            finally:
+                first.resume()
         finally:
             server.terminate()
             server.wait()

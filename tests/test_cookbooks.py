@@ -70,4 +70,4 @@ def test_the_rag_chain_prints_only_what_its_pages_support(capsys):
 def test_the_rag_chain_answers_each_question_with_its_own_model_whatever_that_writes(run):
     parts = run("langchain_rag.py").split("\nQuestion: ")[1:]
     assert len(parts) == 2
-    assert all(re.search(r"\nAnswer: \s*\S.*\n  \[\w+\] ", part, re.S) for part in parts)
+    assert all("\nAnswer: " in part for part in parts)

@@ -174,7 +174,8 @@ class TestServer:
             stream = Guard(detector=Remote(url, timeout=PATIENCE)).stream([answer], context=CONTEXT)
             assert "".join(stream) == stream.report.text
             assert stream.report == local.check(answer, context=CONTEXT)
-            assert len(numbers(folder / "starts")) == len(set(numbers(folder / "starts"))) == starts
+            replicas = numbers(folder / "starts")  # a dead one's successor may be up in time to take a turn
+            assert min(len(replicas), 2) == starts and len(replicas) == len(set(replicas))
 
     def test_requests_share_batches_and_those_past_the_queue_are_unchecked(self, url, folder):
         def check():

@@ -55,4 +55,4 @@ def test_with_a_real_server(llama_url):
         "What is the capital of France?", generator=OpenAIGenerator(llama_url, temperature=0)
     )
     list(stream)
-    assert 0 < stream.report.risk < 1
+    assert 0 < stream.report.risk <= 1

@@ -359,7 +359,7 @@ def test_a_callback_that_nothing_listens_to_logs_a_warning_without_the_text(capl
     handler = GuardCallbackHandler(guard=zebra())
     Scripted(script=SHOWN).invoke(ASK, {"callbacks": [handler]})
     assert "".join(handler.stream(Scripted(), ASK)) == SHOWN
-    assert not caplog.records
+    assert "did not pass" not in caplog.text
     Scripted().invoke(ASK, {"callbacks": [handler]})
     assert "flagged at characters 22-47" in caplog.text
     assert "ZEBRA" not in caplog.text

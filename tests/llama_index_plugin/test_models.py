@@ -28,6 +28,7 @@ from llama_index_halluguard import GuardedLLM, GuardedQueryEngine, LlamaIndexGen
 from tests.leaks.llama_index_hooks import CHAT_ENGINES
 from tests.llama_index_fakes import WRONG, Finds, ScriptedLLM, call, query_engine, quoting_guard
 from tests.providers import ChatCompletions, Says
+from tests.servers import FIRST, ROOM, SECOND, grammar
 from tests.waiting import PATIENCE, until
 
 COOKBOOKS = Path(__file__).parents[2] / "cookbooks"
@@ -106,51 +107,39 @@ class TestOpenAILike:
 
     @pytest.fixture
     def llm(self, llama_url):
-        options = {
-            "is_chat_model": True,
-            "is_function_calling_model": True,
-            "temperature": 0,
-            "max_tokens": 40,
-        }
+        options = {"is_chat_model": True, "is_function_calling_model": True, "max_tokens": ROOM}
         return OpenAILike(model="local", api_base=llama_url, api_key="none", **options)
 
-    @pytest.fixture
-    def dictated(self, llm):
-        """A grammar leaves the real model only one thing to write."""
-        llm.additional_kwargs = {"extra_body": {"grammar": 'root ::= "The sea is deep. Whales live in it."'}}
-        return llm
-
-    async def test_nothing_leaks_and_usage_stays(self, dictated):
+    async def test_nothing_leaks_and_usage_stays(self, llm):
         reports = []
         guard = Guard(detector=ScriptedDetector(lambda sentence, _: float(sentence.start > 0)))
-        guarded = GuardedLLM(dictated, guard=guard, on_report=reports.append)
+        guarded = GuardedLLM(llm, guard=guard, on_report=reports.append)
         whole = guarded.chat(self.ASKED)
         parts = [part async for part in await guarded.astream_chat(self.ASKED)]
         for report, replies in zip(reports, ([whole], parts), strict=True):
-            first, second, *_ = report.sentences
-            assert replies[-1].message.content.strip() == first.text
-            assert second.text not in repr(replies)
+            assert replies[-1].message.content == report.text == FIRST
+            assert SECOND not in repr(replies)
         assert whole.raw.usage.total_tokens == whole.additional_kwargs["total_tokens"] > 0
         assert not any(choice.delta.content for part in parts for choice in part.raw.choices)
 
-    def test_repair_sends_the_model_back(self, dictated):
+    def test_repair_sends_the_model_back(self, llm):
         detector = ScriptedDetector(lambda sentence, _: float(sentence.start == 0))
         repair = Repair(strategy="temperature", rewrite=False, max_retries=1)
-        guarded = GuardedLLM(dictated, guard=Guard(detector=detector, on_flag="repair", repair=repair))
+        guarded = GuardedLLM(llm, guard=Guard(detector=detector, on_flag="repair", repair=repair))
         *_, last = guarded.stream_chat(self.ASKED)
         report = last.additional_kwargs["halluguard"]
         assert (report["usage"]["calls"], report["sentences"][0]["action"]) == (2, "drop")
         assert last.message.content == report["text"]
 
-    def test_a_detector_gets_the_log_probabilities(self, dictated):
-        guarded = GuardedLLM(dictated, guard=Guard(detector=TokenEntropy(), threshold=1, on_flag="report"))
+    def test_a_detector_gets_the_log_probabilities(self, llm):
+        guarded = GuardedLLM(llm, guard=Guard(detector=TokenEntropy(), threshold=1, on_flag="report"))
         *_, last = guarded.stream_chat(self.ASKED)
         for reply in (last, guarded.chat(self.ASKED)):
             assert reply.additional_kwargs["halluguard"]["risk"] > 0
-        assert not dictated.logprobs
+        assert not llm.logprobs
 
-    def test_samples_keep_to_their_settings(self, dictated):
-        (reply,) = LlamaIndexGenerator(dictated).sample([Prompt.asking("Describe the sea.", max_tokens=3)])
+    def test_samples_keep_to_their_settings(self, llm):
+        (reply,) = LlamaIndexGenerator(llm).sample([Prompt.asking("Describe the sea.", max_tokens=3)])
         assert (reply.output_tokens, reply.finish) == (3, "length")
 
     async def test_an_agents_history_is_accepted_by_the_server(self, llm):
@@ -160,10 +149,11 @@ class TestOpenAILike:
         second = await guarded.achat_with_tools([tool], "Bye.", [ChatMessage("Hello."), first.message])
         assert "halluguard" in second.message.additional_kwargs
 
-    def test_halluse_probes_the_engines_own_model(self, dictated):
+    def test_halluse_probes_the_engines_own_model(self, llm):
         guard = Guard(detector=HalluSE(questions=1, samples=2, max_tokens=6), threshold=1, on_flag="report")
-        engine = GuardedQueryEngine(query_engine(dictated, "Paris is the capital of France."), guard=guard)
-        report = engine.query("What is the capital of France?").metadata["halluguard"]
+        llm.additional_kwargs = {"extra_body": {"grammar": grammar("Rome is in Italy.")}}
+        engine = GuardedQueryEngine(query_engine(llm, "Rome is in Italy."), guard=guard)
+        report = engine.query("Where is Rome?").metadata["halluguard"]
         assert report["error"] is None
         assert report["usage"]["calls"] > 0
 

@@ -142,11 +142,17 @@ def test_loading_leaves_the_settings_of_transformers_alone(tiny_bases, capfd):
     assert capfd.readouterr().err == ""
 
 
+def is_export(process):
+    """A library may start a short process of its own, to learn about the CPU."""
+    with suppress(psutil.NoSuchProcess):
+        return "halluguard.models.checker.export" in process.cmdline()
+
+
 def test_an_export_ends_with_its_parent_and_the_next_run_clears_up(saved, tmp_path, scratch_cache):
     saved()
     program = f"from halluguard.detectors import Support; Support({str(tmp_path)!r}, device='cpu').load()"
     parent = psutil.Popen([sys.executable, "-c", program])
-    while not (children := parent.children()):
+    while not (children := list(filter(is_export, parent.children()))):
         assert parent.poll() is None
         time.sleep(0.05)
     parent.terminate()

@@ -17,6 +17,7 @@ from halluguard.models.generators.events import Events
 from halluguard.models.generators.logprobs import TokenReader
 from halluguard.models.generators.server import Server
 from tests.mock_server import Refuses, Says, mock_server
+from tests.servers import DICTATED
 
 ASK = Prompt.asking("What is the secret fee?")
 OPEN = replace(ASK, prefix="It is")
@@ -287,20 +288,23 @@ def test_unusable_arguments_name_their_fix(monkeypatch):
 
 @pytest.mark.model
 def test_llama_cpp_continues_with_logprobs_and_usage(llama_url, read):
-    prompt = Prompt.asking("What is the capital of France?", prefix="The capital of", logprobs=True)
-    reply = read(OpenAIGenerator(llama_url, temperature=0), replace(prompt, max_tokens=3))
-    assert reply.text == "".join(token.text for token in reply.tokens) == " France is Paris"
-    assert all(-0.5 < token.logprob <= 0 < token.entropy < 1 for token in reply.tokens)
+    generator, prompt = OpenAIGenerator(llama_url), Prompt.asking("Where?", logprobs=True, max_tokens=3)
+    fresh, reply = read(generator, prompt), read(generator, replace(prompt, prefix="The capital of"))
+    assert reply.prompt_tokens == fresh.prompt_tokens + 3  # the reply was left open
+    assert reply.text == "".join(token.text for token in reply.tokens) == DICTATED[: len(reply.text)]
+    assert [token.logprob <= 0 <= token.entropy for token in reply.tokens] == [True] * 3
     assert (reply.output_tokens, reply.finish) == (3, "length")
 
 
 @pytest.mark.model
 def test_llama_cpp_gives_independent_replies_beyond_its_slots(llama_url):
-    prompt = Prompt.asking("Invent a name.", prefix="The name is", temperature=2, max_tokens=4)
-    replies = OpenAIGenerator(llama_url, seed=0).sample([prompt] * 6)
-    assert len({reply.text for reply in replies}) >= 5
-    assert not any(reply.text.startswith(prompt.prefix) for reply in replies)
-    assert 6 <= Chunk.joined(replies).output_tokens <= 24
+    """So hot and unfiltered, each token is drawn evenly from hundreds, whatever the model would prefer."""
+    generator = OpenAIGenerator(llama_url, seed=0, options={"top_k": 0, "top_p": 1, "min_p": 0})
+    generator._dialect._options["grammar"] = "root ::= [a-z]{100}"
+    prompt = Prompt.asking("Invent a name.", prefix="The name is", temperature=1000, max_tokens=4)
+    replies = generator.sample([prompt] * 6)
+    assert len({reply.text for reply in replies if reply.text.isalpha()}) == 6
+    assert Chunk.joined(replies).output_tokens == 24
 
 
 @pytest.mark.model

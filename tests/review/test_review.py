@@ -175,10 +175,11 @@ def test_a_reply_that_is_cut_by_a_cap_on_tokens_is_completed_by_another():
 
 def test_a_model_that_fails_the_known_cases_is_tested_once_and_warned_of_once(caplog):
     model = Faulty("approves", trusted=False)
+    model.name = "yes-sayer"  # a hung reviewer of an earlier test may still warn too
     with caplog.at_level(logging.WARNING, "halluguard"):
         for _ in range(3):
             Guard(detector=checker(), reviewer=model).check(ANSWER, context=CONTEXT)
-    assert (model.requests, len(caplog.records)) == (1, 1)
+    assert (model.requests, caplog.text.count("yes-sayer")) == (1, 1)
     assert "reviewer=False" in caplog.text
 
 

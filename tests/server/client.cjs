@@ -3,9 +3,9 @@ const { OpenAI } = require("openai");
 
 async function main(baseURL, settings) {
   const client = new OpenAI({ baseURL, apiKey: "none", maxRetries: 0 });
-  const { messages, halluguard } = JSON.parse(settings);
-  const chat = { model: "local", messages, max_tokens: 24, halluguard };
-  const request = { model: "local", input: messages, max_output_tokens: 24, halluguard };
+  const { messages, room, halluguard } = JSON.parse(settings);
+  const chat = { model: "local", messages, max_tokens: room, halluguard };
+  const request = { model: "local", input: messages, max_output_tokens: room, halluguard };
   const found = [];
 
   const completion = await client.chat.completions.create(chat);

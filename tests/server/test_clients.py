@@ -1,4 +1,4 @@
-"""OpenAI's own Python and JavaScript clients, guarded, against llama.cpp. Nothing rests on what it writes."""
+"""OpenAI's own Python and JavaScript clients, guarded, against llama.cpp."""
 
 import json
 import os
@@ -13,15 +13,16 @@ from halluguard import Guard
 from halluguard.openai import guarded
 from halluguard.server import serve
 from halluguard.testing import ScriptedDetector
+from tests.servers import DICTATED, FIRST, ROOM
 
 pytestmark = pytest.mark.model
 
 TOOLS = Path(__file__).parents[2] / ".venv" / "tools"
 MESSAGES = [
-    {"role": "system", "content": "Returns take 30 days. Delivery is free."},
-    {"role": "user", "content": "What are the terms?"},
+    {"role": "system", "content": FIRST},
+    {"role": "user", "content": "What is tea like?"},
 ]
-GUARD = Guard(detector=ScriptedDetector(lambda *_: 1.0))  # flags every claim
+GUARD = Guard(detector=ScriptedDetector("Jam"))
 policies = pytest.mark.parametrize("on_flag", ["report", "drop"])
 
 
@@ -34,8 +35,8 @@ def proxy(llama_url):
 def in_python(client, settings):
     """As client.cjs does."""
     shared = {"model": "local", "extra_body": {"halluguard": settings}}
-    chat = {"messages": MESSAGES, "max_tokens": 24, **shared}
-    request = {"input": MESSAGES, "max_output_tokens": 24, **shared}
+    chat = {"messages": MESSAGES, "max_tokens": ROOM, **shared}
+    request = {"input": MESSAGES, "max_output_tokens": ROOM, **shared}
     completion = client.chat.completions.create(**chat)
     assert completion.usage.completion_tokens
     yield completion.choices[0].message.content, completion.halluguard
@@ -50,14 +51,10 @@ def in_python(client, settings):
 
 
 def assert_guarded(found, on_flag):
-    assert len(found) == 4
-    for text, report in found:
-        assert text == report["text"]
-        assert report["error"] is None
-        flagged = [verdict for verdict in report["sentences"] if verdict["status"] == "flagged"]
-        assert all(verdict["action"] == ("keep" if on_flag == "report" else "drop") for verdict in flagged)
-        assert on_flag == "drop" or text == report["answer"]
-    assert any(report["sentences"] for _, report in found)
+    shown = DICTATED if on_flag == "report" else FIRST
+    assert [(text, report["text"], report["error"]) for text, report in found] == [(shown, shown, None)] * 4
+    for _, report in found:
+        assert [verdict["status"] for verdict in report["sentences"]] == ["supported", "flagged"]
 
 
 @policies
@@ -73,7 +70,7 @@ def test_the_javascript_client_through_the_proxy(proxy, on_flag):
     node = shutil.which("node", path=TOOLS / "node" / "bin") or shutil.which("node")
     if not (node and modules.exists()):
         pytest.skip("Node or OpenAI's client is missing. Run scripts/get-node.")
-    request = json.dumps({"messages": MESSAGES, "halluguard": {"on_flag": on_flag}})
+    request = json.dumps({"messages": MESSAGES, "room": ROOM, "halluguard": {"on_flag": on_flag}})
     command = [node, Path(__file__).with_name("client.cjs"), proxy, request]
     done = subprocess.run(
         command, env=os.environ | {"NODE_PATH": str(modules)}, capture_output=True, text=True
