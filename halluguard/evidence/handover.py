@@ -6,21 +6,20 @@ People assert a thing or two, in their own voice. A document is longer, or is in
 import re
 from collections.abc import Sequence
 
+from halluguard.evidence.business import SHORT, Business, states_terms
 from halluguard.evidence.clashes import Statements
 from halluguard.evidence.passages import Evidence
 from halluguard.evidence.pasted import Parts, take_apart
 from halluguard.evidence.voice import (
     NAMES_TEXT,
-    POINTS_AT_TEXT,
     SPEAKER,
     TASK,
     asks,
     commands,
+    has_other_voices,
     is_long,
     is_personal,
     sentences,
-    states_facts,
-    states_terms,
 )
 
 # The sizes of a text: one statement, two, a short note, and more than anyone types in passing.
@@ -31,34 +30,29 @@ _MAX_NOTE = 3000  # characters; a longer text is seldom on one person
 _DATA = re.compile(r"""[{\[]\s*["'{\[(]""")
 _NUMBER = re.compile(r"\d[\d,.:/]*")
 _REPLY = re.compile(r"(?:Yes|OK|Okay|Sure|Perfect|Thanks|Thank you|Please)\b")
-_LETTER = re.compile(r"^\W{0,4}(?:(?:Hi|Hello|Dear) [A-Z][\w. ]{1,30},|From: |Subject: )", re.M)
 _YOURS = re.compile(
     r"\b[Yy]our\b(?! (?:answer|re(?:spon|pl|ason)|knowledge|task|job|own|summar|output|help|best|opinion))"
 )
 _INVOLVED = re.compile(r"\b(?:I|[Mm]y|[Yy]our?)\b")
 _HEARSAY = re.compile(r"\btold (?:me|us)\b|\bw(?:as|ere) told\b")
-_HEADS_TERMS = re.compile(r"\W*(?:policy|terms|rules|facts?)\W*", re.I)  # no template labels its sources so
 _SEEKS_ASSENT = re.compile(r"\bconfirm|\b(?:right|correct|true|so|yes)\?", re.I)
+_PREMISE = re.compile(r"(?:based on|given|assum\w+) (?:this|these|the following)[,:]", re.I)
 _POINTS = re.compile(r"\b(?:this|these|below|above|following)\b", re.I)
 _THIS_TEXT = re.compile(rf"\bth(?:is|ese) (?:policy|terms|{NAMES_TEXT.pattern})", re.I)
-_BUSINESS = re.compile(
-    r"\b(?:[Cc]ustomers?|[Ss]upport|guests?|members|chatbot|desk|orders|bookings|tools)\b|\b[A-Z]\w+['’]s "
-    r"|\b(?:[Aa]ssistant|[Aa]gent|bot|concierge|advis[eo]r|questions|[A-Z]\w+) (?:for|at|of|about|from) [A-Z]"
-    r"|\b(?:[Aa]ssistant|[Aa]gent|bot|concierge) (?:for|at|of) (?:an?|our) "
-)
+_MY_TEXT = re.compile(r"\b[Mm]y (?:\S+ ){0,3}(?:policy|receipt|bill|quote|results|config)")
 
 
 class Handover:
     """Reads the user's messages of one conversation, given the system prompt and the other sources."""
 
     def __init__(self, system: str, sources: Sequence[str], *, is_one_turn: bool) -> None:
-        opening = " ".join(sentences(system[:1000])[:3])  # further down, "summarise" is a step of a procedure
-        has_sources, is_business = bool(sources) or states_facts(system), bool(_BUSINESS.search(system))
-        self._has_sources, self._is_business = has_sources, is_business
-        self._is_wary = has_sources or is_business  # here people write at length about their own case
-        self._has_task = bool(TASK.search(opening)) and not (is_business and has_sources)
-        self._expects_texts = not has_sources and bool(
-            POINTS_AT_TEXT.search(system) or (NAMES_TEXT.search(opening) and not is_business)
+        self._business = business = Business(system, sources)
+        self._is_wary = business.has_sources or business.is_named  # here people write of their own case
+        self._has_task = bool(TASK.search(business.opening)) and not (
+            business.is_named and business.has_sources
+        )
+        self._expects_texts = not business.has_sources and bool(
+            business.awaits_sources or (NAMES_TEXT.search(business.opening) and not business.is_named)
         )
         self._is_only_source, self._is_one_turn = not (system or sources), is_one_turn
         self._statements = Statements([system, *sources])
@@ -85,9 +79,11 @@ class Handover:
 
     def _is_document(self, parts: Parts, message: str) -> bool:
         text, size, is_pointed_at = parts.documents, _size(parts.documents), _is_pointed_at(parts)
+        if parts.templated or (parts.labelled and self._business.awaits_sources):
+            return True
         if self._asserts_terms(parts, message):
             return False
-        if parts.templated or (parts.framed and size == _FULL):
+        if parts.framed and size == _FULL:
             return True
         if _YOURS.search(parts.lead) and not is_long(text):  # "Your website says:"
             return False
@@ -106,19 +102,25 @@ class Handover:
             return parts.framed or not (is_involved or parts.words)
         if self._is_wary:
             is_apart = parts.framed or "\n" in message or not parts.words
-            least = _FULL if self._has_sources and not parts.framed else _NOTE
+            least = _FULL if self._business.has_sources and not parts.framed else _NOTE
             return size >= least and is_apart and not is_involved
-        is_apart = parts.framed or "\n" in text
+        is_apart = parts.framed or "\n" in text or not (parts.words or states_terms(text))
         return size >= _NOTE or (is_apart and not is_involved and (size == _PAIR or is_pointed_at))
 
     def _asserts_terms(self, parts: Parts, message: str) -> bool:
         """Whether it tells a business its own terms. A label proves nothing if the sources are elsewhere."""
-        is_copy = _is_handed_over(parts) or _LETTER.match(parts.documents)
-        if parts.templated or self._expects_texts or is_copy or not states_terms(parts.documents):
+        business, text = self._business, parts.documents
+        is_retrieved = len(text) > SHORT or ".\n\n" in text  # as passages are joined
+        if not business.has_sources and (
+            is_retrieved or parts.labelled or (self._expects_texts and not business.is_named)
+        ):
+            return False  # the application may have put it there
+        if parts.labelled and (is_retrieved or not business.is_named):
             return False
-        if parts.framed and not _HEADS_TERMS.fullmatch(parts.lead):
-            return self._is_business and self._has_sources
-        return self._is_wary or ("\n" not in message and any(map(asks, sentences(message))))
+        if _is_handed_over(parts) and (is_personal(parts.lead) or not business.is_named_in(parts.lead)):
+            return False
+        in_passing = "\n" not in message and any(map(asks, sentences(message)))
+        return business.is_told_its_terms(text, parts.words) or (in_passing and states_terms(text))
 
 
 def note_at_hand(evidence: Evidence) -> str:
@@ -143,12 +145,9 @@ def _size(text: str) -> int:
 
 
 def _is_own(text: str) -> bool:
-    """Whether it is in the user's voice. In a letter or a transcript, "I" is somebody else."""
+    """Whether it is in the user's voice."""
     start = text[:5000]
-    speakers = [re.sub(r"[\W\d]", "", found[0]) for found in map(SPEAKER.match, start.splitlines()) if found]
-    if _LETTER.search(start) or len(set(speakers)) < len(speakers):
-        return False
-    return is_personal(start) or _REPLY.match(start) is not None
+    return not has_other_voices(start) and (is_personal(start) or _REPLY.match(start) is not None)
 
 
 def _asks_for_work(parts: Parts) -> bool:
@@ -160,7 +159,7 @@ def _asks_for_work(parts: Parts) -> bool:
 
 def _is_handed_over(parts: Parts) -> bool:
     """Whether the user presents it as a text to be read, and not as something to agree with."""
-    if _YOURS.search(parts.lead) or _SEEKS_ASSENT.search(parts.words):
+    if _YOURS.search(parts.lead) or _PREMISE.match(parts.lead) or _SEEKS_ASSENT.search(parts.words):
         return False
     lead = parts.lead
     is_request = any(asks(part) or commands(part) for part in sentences(lead) if _POINTS.search(part))
@@ -173,7 +172,7 @@ def _is_pointed_at(parts: Parts) -> bool:
     """Whether the user's words call it a text: "Read this", "my notes", "Passage:"."""
     heading = SPEAKER.match(parts.documents)
     words = f"{parts.lead} {parts.words} {heading[0] if heading else ''}"
-    if NAMES_TEXT.search(words) or _THIS_TEXT.search(words):
+    if NAMES_TEXT.search(words) or _THIS_TEXT.search(words) or _MY_TEXT.search(parts.lead):
         return True
     return bool(
         _POINTS.search(parts.lead) or re.search(r"(?i)\bhere\b", parts.lead) or "above" in parts.words

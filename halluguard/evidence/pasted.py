@@ -41,6 +41,10 @@ _QUESTION_LABEL = re.compile(
     r"|(?<=\s)Q(?:uestion)?:|<(?:user_)?(?:question|query)>",
     re.M,
 )
+_LABELS_SOURCES = re.compile(rf"\b(?:{_SOURCES}|knowledge base|information)\W*\Z|\A\W*{_SOURCES}[ >]", re.I)
+_CHUNK = re.compile(
+    rf"^\W{{0,4}}(?:\[\d+] |<{_SOURCES} \w+=|{_SOURCES} \d+\W|(?:title|source|url): )", re.I | re.M
+)
 _ANSWER_CUE = re.compile(
     r"(?<!\S)[#*]{0,4} ?(?:\w+ )?(?:Answer|Response|Summary|Assistant|A):\*{0,2}\Z|#+ Response\Z"
 )
@@ -63,6 +67,7 @@ class Parts:
     words: str  # the user's own
     lead: str  # what stands above the documents
     framed: bool  # whether a label, a tag or a fence sets the documents apart
+    labelled: bool  # whether that frame calls them sources, as "Context:" does
     templated: bool  # whether a template's words stand around them, such as a closing "Answer:"
 
 
@@ -86,7 +91,9 @@ def take_apart(text: str, *, has_task: bool = False) -> Parts:
     orders = (line for line in sentences(lead) if commands(line) and len(line.split()) > 3)
     is_query = re.search("SQL|SELECT ", lead + documents[:20])
     templated = bool(cue or is_query) or any(_INTRODUCES.match(line) for line in orders)
-    return Parts(documents.strip(), words.strip(), lead.strip(), framed, templated)
+    templated |= len(_CHUNK.findall(documents)) > 1
+    labelled = framed and any(map(_LABELS_SOURCES.search, (lead[-40:], documents[:40].partition("\n")[0])))
+    return Parts(documents.strip(), words.strip(), lead.strip(), framed, labelled, templated)
 
 
 def _question_label(text: str) -> re.Match[str] | None:
@@ -136,7 +143,9 @@ def _announces(frame: re.Match[str]) -> bool:
         return True
     ends_line = frame.string[frame.end()] in "\r\n"
     is_heading = len(words.split()) < 3 and not is_personal(frame.string[: frame.start()])
-    if is_personal(words) and (words.endswith(" this") or NAMES_TEXT.search(words)):  # "I was sent this:"
+    if is_personal(words) and (
+        words.endswith((" this", " says")) or NAMES_TEXT.search(words)
+    ):  # "I was sent this:"
         return True
     return (commands(words) and words.strip("*# ") != "Answer") or (
         ends_line and (is_heading or instructs(words))

@@ -49,12 +49,8 @@ _QUESTION = re.compile(
 )
 _FIRST_PERSON = re.compile(r"\bI(?:['’]\w+)? [a-z]|\b(?:[Mm]y|me|i(?:['’]m| am| was| have))\b")
 _STATES = re.compile(r"\d|\b(?:is|are|has|have|costs?|opens?|includes?|offers?|cannot|[Ww]e|[Oo]ur)\b")
-_TERMS = re.compile(
-    r"\b(?:free|fees?|fares?|refund\w*|returns?|discount\w*|cover(?:s|ed)|include[sd]|appl(?:y|ies)|charges?"
-    r"|costs?|credit|allow\w+|accepted|entitled|eligible|waived|guarantee\w*|warranty|policy|cancel\w*"
-    r"|customers|members|guests|passengers|subscribers|employees)\b",
-    re.I,
-)
+_LETTER = re.compile(r"^\W{0,4}(?:(?:Hi|Hello|Dear) [A-Z][\w. ]{1,30},|From: |Subject: )", re.M)
+_SETS_SCENE = re.compile(r"(?:today is|you are|you['’]re|your (?:name|tone|style|role|goal))\b", re.I)
 _GAP = re.compile(r"(?<=[.?!])\s+|\n")
 
 
@@ -93,15 +89,15 @@ def is_personal(text: str) -> bool:
     return any(_FIRST_PERSON.search(part) and not asks(part) for part in sentences(unquoted))
 
 
-def states_terms(text: str) -> bool:
-    """Whether it is one typed paragraph that mostly says what a business gives, allows or charges."""
-    if len(text) > MAX_REMARK or "\n\n" in text or text.startswith(("{", "[", "|")):
-        return False
-    parts = [part for part in sentences(text) if part.endswith(".") and " " in part]
-    return 2 * sum(_TERMS.search(part) is not None for part in parts) > len(parts)
+def has_other_voices(text: str) -> bool:
+    """Whether it is a letter or a transcript, in which "I" is somebody else."""
+    turns = (re.sub(r"[\W\d]", "", found[0]) for found in map(SPEAKER.match, text.splitlines()) if found)
+    speakers = [name for name in turns if name not in ("Q", "A", "Section", "Rule", "Clause", "Article")]
+    return _LETTER.search(text) is not None or len(set(speakers)) < len(speakers)
 
 
 def states_facts(prompt: str) -> bool:
     """Whether a prompt gives facts to answer from, beside saying who the model is and how to answer."""
     parts = (clause for part in sentences(prompt) for clause in part.split(": "))
-    return any(_STATES.search(part) and re.search(r"[a-z]", part) and not instructs(part) for part in parts)
+    stated = (part for part in parts if _STATES.search(part) and re.search(r"[a-z]", part))
+    return any(not (instructs(part) or _SETS_SCENE.match(part)) for part in stated)
