@@ -12,8 +12,8 @@ from halluguard.engine.frames import MEMBERS, SERIES, Frames, Framing
 from halluguard.engine.ledger import passes
 from halluguard.engine.page import RULE, Page
 from halluguard.report import Cause, Verdict
-from halluguard.text.instructions import is_command, warns
-from halluguard.text.pronouns import Antecedents
+from halluguard.text.instructions import cautions, is_command, warns
+from halluguard.text.pronouns import Antecedents, Link
 from halluguard.text.smalltalk import is_bare_answer, is_courtesy
 from halluguard.text.split.blocks import REASONING_TAGS
 from halluguard.text.split.markdown import cells
@@ -69,6 +69,7 @@ class _Entry:
     fate: Literal["show", "drop", "layout", "needs children", "needs reason", "needs warning"]
     heads: tuple[object, ...] = ()  # the groups that it introduces
     cause: Cause = "orphaned"
+    is_loose: bool = False  # whether it may refer to the hole before it, which must then be marked
 
     @property
     def text(self) -> str:
@@ -117,7 +118,7 @@ class Editor:
 
     def orphans(self, text: str, piece: Piece, dropped: Sequence[Piece]) -> bool:
         """Whether a piece with this text would lose what it rests on, if these were dropped before it."""
-        return reduce(Losses.dropped, dropped, self._losses).orphans(_reworded(piece, text))
+        return reduce(Losses.dropped, dropped, self._losses).link(_reworded(piece, text)) is Link.BROKEN
 
     def forget_drops(self) -> None:
         """Note that the writer no longer sees what was dropped, and so cannot refer to it."""
@@ -156,9 +157,10 @@ class Editor:
         written = entry.piece
         assert written.sentence
         entry.piece = piece = _reworded(written, verdict.shown) if verdict.action == "rewrite" else written
-        if not passes(verdict) or self._losses.orphans(piece):
+        if not passes(verdict) or (link := self._losses.link(piece)) is Link.BROKEN:
             entry.fate, self._losses = "drop", self._losses.dropped(written)
             return
+        entry.is_loose = link is Link.LOOSE
         if verdict.action == "rewrite":
             self._losses = self._losses.dropped(written)
         text, line, has_claim = entry.text, piece.place.line, verdict.status != "no_claim"
@@ -174,7 +176,9 @@ class Editor:
         elif entry.heads:
             entry.fate, entry.cause = "needs children", "emptied"
         else:
-            runs = written.sentence.block == "code" or ("`" in text and is_command(text))
+            runs = written.sentence.block == "code" or (
+                "`" in text and is_command(text) and not cautions(text)
+            )
             entry.fate = "needs warning" if runs else "show"
         if verdict.action == "rewrite" and entry.framing.tags and "<" not in text:
             entry.piece = _reworded(piece, entry.framing.hollowed(set(entry.framing.around), text))
@@ -274,6 +278,13 @@ class Editor:
         last, piece, place = self._page.last, entry.piece, entry.piece.place
         line_is_gone = last is None or last.place.line != place.line
         shown_next = following.piece if following and following.fate == "show" else None
+        if (
+            shown_next
+            and following
+            and following.is_loose
+            and (place.series is None or place.line == shown_next.place.line)
+        ):
+            return True
         if following and following.piece.place.line == place.line and following.piece.sentence:
             exposed = line_is_gone and _BLOCK_SYNTAX.match(following.text)
             if not (shown_next and following.is_aside and line_is_gone and place.series in self._alive):

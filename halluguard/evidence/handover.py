@@ -48,12 +48,10 @@ class Handover:
     def __init__(self, system: str, sources: Sequence[str], *, is_one_turn: bool) -> None:
         self._business = business = Business(system, sources)
         self._is_wary = business.has_sources or business.is_named  # here people write of their own case
-        self._has_task = bool(TASK.search(business.opening)) and not (
-            business.is_named and business.has_sources
-        )
-        self._expects_texts = not business.has_sources and bool(
-            business.awaits_sources or (NAMES_TEXT.search(business.opening) and not business.is_named)
-        )
+        has_own_terms = business.is_named and business.has_sources
+        self._has_task = bool(TASK.search(business.opening)) and not has_own_terms
+        reads_texts = bool(NAMES_TEXT.search(business.opening)) and not self._is_wary
+        self._expects_texts = reads_texts or (business.awaits_sources and not business.has_sources)
         self._is_only_source, self._is_one_turn = not (system or sources), is_one_turn
         self._statements = Statements([system, *sources])
         self.left_out = False  # whether some text that is laid out as a source was not taken for one
@@ -111,10 +109,9 @@ class Handover:
         """Whether it tells a business its own terms. A label proves nothing if the sources are elsewhere."""
         business, text = self._business, parts.documents
         is_retrieved = len(text) > SHORT or ".\n\n" in text  # as passages are joined
-        if not business.has_sources and (
-            is_retrieved or parts.labelled or (self._expects_texts and not business.is_named)
-        ):
-            return False  # the application may have put it there
+        is_expected = is_retrieved or parts.labelled or (self._expects_texts and not business.is_named)
+        if is_expected and not business.has_sources:
+            return False
         if parts.labelled and (is_retrieved or not business.is_named):
             return False
         if _is_handed_over(parts) and (is_personal(parts.lead) or not business.is_named_in(parts.lead)):

@@ -127,7 +127,7 @@ def _is_list(text: str) -> bool:
     parts = _LIST_SIGN.split(text)
     if len(parts) == 2 and not text.isascii() and _in_other_script(parts[1]):
         return _is_english(_common_words(parts[0]))
-    sizes = [sum(word not in _JOINERS for word in _WORD.findall(part)) for part in parts]
+    sizes = [sum(word not in _JOINERS for word in _WORD.findall(part.replace("'", ""))) for part in parts]
     return sum(map(bool, sizes)) >= 3 and max(sizes) <= 2
 
 

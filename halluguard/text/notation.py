@@ -13,6 +13,16 @@ from halluguard.text.split.code import introduces_code, is_code, is_notation
 
 _HOW_TO = re.compile(r"\bhow (?:to|do|can|should|would)\b|`", re.I)
 _EXTRACT = re.compile(r"\bextract", re.I)
+# Words under which values tell how things are, and not how the reader might set them.
+_REPORTS = re.compile(
+    r"\b(?:defaults?|(?:current|built-in|supported|maximum|minimum)\w*|out of the box)\b", re.I
+)
+_ASKS_FACTS = re.compile(
+    r"(?:^|[.!?] )(?:what|which|when|who|how (?:many|much|long)|list|summari[sz]e|compare|tell me|give me)\b"
+    r"(?!.*\b(?:should|need|would|looks? like|I|ya?ml|toml)\b).*\Z",
+    re.I | re.M,
+)
+_CHANGES = re.compile(r"\b(?:example|overrid|chang|instead|rais|increas|lower|add|set\b)", re.I)
 _AS_DATA = re.compile(r"\b(?:as|(?:reply|respond|answer|output|return)\b[^.\n]{0,40}) (?:ya?ml|toml)\b", re.I)
 # Code, a word for settings, a file of them, a flag, or an option's name in running text.
 _OF_SOFTWARE = re.compile(r"`|\b[Cc]onfig|\w\.(?:ya?ml|toml|ini)\b| --[a-z]| [a-z][a-z.]*+_[a-z_]++ [a-z(]")
@@ -36,9 +46,10 @@ def stated_data(code: str, lead_in: str, question: str, *, from_manual: bool) ->
         return None
     if fence.label not in ("yaml", "yml", "toml", "ini") and not is_notation(body, fence.label):
         return None
-    if not _EXTRACT.search(question) and (
+    reports = _REPORTS.search(lead_in) or (_REPORTS.search(question) and _ASKS_FACTS.search(question))
+    if not (_EXTRACT.search(question) or (reports and not _CHANGES.search(f"{lead_in} {question}"))) and (
         any(map(introduces_code, (lead_in, question)))
-        or (from_manual and not _AS_DATA.search(question))
+        or (from_manual and not (_AS_DATA.search(question) or _ASKS_FACTS.search(question)))
         or (shows_how(lead_in, question) and (from_manual or is_code(body, labelled=True)))
     ):
         return None

@@ -6,7 +6,10 @@ be shown where the two agree. The default install has no parser, so noun phrases
 
 import re
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from itertools import takewhile
+
+from halluguard.text.instructions import is_command
 
 
 def _words(text: str) -> frozenset[str]:
@@ -49,7 +52,7 @@ _OPENING = re.compile(
     r"(?:<[^<>]*>|[\W_])*+(?:[^:.,]{1,40}:[*_]* )?"  # a label
     r"(?:(?:\w+ly|however|also|then|next|later|now|today|still|overall|moreover|furthermore|meanwhile|first"
     r"|and|but|so|yet|yes|no|therefore|thus|instead|please|when|if|once|while|although|note that"
-    r"|(?:good|great) news|sure|that said|those(?= who))\b,? "
+    r"|(?:good|great) news|sure|that (?:said|aside)|even so|those(?= who))\b,? "
     r"|(?:despite|because of|due to|after|with|under|for|in) (?=th(?:is|at|ese|ose)\b)"
     r"|(?:in|on|at|by|for|from|after|before|during|since|despite|according|as(?! for)|with|born|based)"
     r" [^,]{1,50}, |(?:in|by|since) \d{4} ){0,3}",
@@ -61,15 +64,26 @@ _EMPTY_IT = re.compile(  # an "it" that refers to nothing
     r"|(?:important|essential|necessary|best|(?:im)?possible|advisable|recommended|permitted|a good idea)"
     r" (?:not |for \w+ )?to\b|(?!\w+ed |able |going |due )(?:\w+|against the \w+) to (?!an? |the |all )"
     r"\w+(?<![^s]s) (?!and |or )\w)| (?:seems|appears|turns out|looks) (?:that|like|as)\b| depends"
-    r"| (?:\w+ )?(?:(?:takes?|costs?) [^.]{1,40} to (?!\W?\d)|rains|snows))"
+    r"| (?:\w+ )?(?:(?:takes?|costs?) [^.]{1,40} to (?!\W?\d)|helps? to|rains|snows)| doesn['’]t matter)"
     r"|(?<=make )it|(?<=makes )it",
     re.IGNORECASE,
 )
 _TWO_THINGS = re.compile(r"(?i:\b(?:two|both|between|compare[ds]?|versus|vs|or)\b)|[a-z] [A-Z]\w+ and [A-Z]")
+_CAVEAT = re.compile(
+    r"\b(?:assum|estimat|project|approximat|exclud)|\b(?:not|only)\b|n['’]t\b"
+)  # of what is shown
 _TRADES = re.compile(r"they (?:\w+ ){0,2}(?:offer|serve|sell|provide|accept|deliver)\b")
 _LEANS = re.compile(r"\W*(?:its?|he|his|she|her|they|their)\b", re.IGNORECASE)
 
 Phrase = tuple[str, ...]  # a noun phrase: no determiner, in lower case and in the singular
+
+
+class Link(IntEnum):
+    """How a sentence holds without those that were dropped before it."""
+
+    SOUND = 0
+    LOOSE = 1  # it is worth reading, if a mark shows that it may refer to something that is gone
+    BROKEN = 2
 
 
 def opens_with_pronoun(text: str) -> bool:
@@ -82,13 +96,25 @@ class _Referent:
     clause: "_Clause"
     is_subject: bool = False
 
+    @property
+    def is_name(self) -> bool:
+        """Whether it is a subject with a name, as in "The Bex is"."""
+        return self.is_subject and any(map(str.istitle, self.clause.written[1 : self.clause.end]))
+
+    @property
+    def is_new(self) -> bool:
+        """Whether its sentence brings it in, as in "You can add a case", or gives it another's place."""
+        return bool(
+            re.search(rf"\ban? (?i:{re.escape(self.phrase[0])})|\b(?:also|instead)\b", self.clause.text)
+        )
+
 
 class _Clause:
     """The little that is known of a sentence's grammar, after any opening phrase."""
 
     def __init__(self, text: str) -> None:
         opening = _OPENING.match(text := _EMPTY_IT.sub("there", text).replace("IT", "I.T."))
-        self.written = _WORD.findall(text[opening.end() if opening else 0 :])
+        self.text, self.written = text, _WORD.findall(text[opening.end() if opening else 0 :])
         self.words = words = [word.lower() for word in self.written]
         self.stems = {_singular(word) for word in _WORD.findall(text.lower())}
         self.opener = words[0] if words else ""
@@ -150,7 +176,6 @@ class _Clause:
                 inside = at > 0 and agrees and (form in ("its", "their") or word == "they" or bool(between))
                 inside |= any(map(_is_plural, between)) if plural else not _DETERMINERS.isdisjoint(between)
                 inside |= any(map(str.istitle, self.written[self.end + 1 : at]))
-                inside |= form == "their" and person is not None and person < at  # "One guest left their bag"
             if form and not inside:
                 found.add(form)
         return found
@@ -159,7 +184,11 @@ class _Clause:
         for at, word in enumerate(self.words[start:], start):
             is_name = self.written[at].istitle() and (not at or self.words[at - 1] not in _DETERMINERS)
             is_common = word in _SPEAKERS or word in _DETERMINERS or word in _FORMS or word.endswith("ing")
-            if _PEOPLE.fullmatch(word) or (is_name and not is_common and (at or not _is_plural(word))):
+            is_common |= len(word) == 1 or (
+                not at and (_is_plural(word) or self.written[1 : self.end][:1] == self.words[1:2])
+            )
+            is_noun = at < self.end or not _DETERMINERS.isdisjoint(self.words[at - 2 : at])
+            if (is_noun and _PEOPLE.fullmatch(word)) or (is_name and not is_common):
                 return at
         return None
 
@@ -187,25 +216,38 @@ class Antecedents:
     def without_drops(self) -> "Antecedents":
         return replace(self, written=self.read, gap=None)
 
-    def dangles(self, text: str, *, opens_step: bool = False) -> bool:
-        """Whether this sentence would lose or change its meaning if it were shown now.
-
-        The "it" of a step such as "Serve it hot" is the whole dish, and a dropped step leaves a mark anyway.
-        """
+    def link(self, text: str) -> Link:
+        """Whether this sentence would lose or change its meaning if it were shown now."""
         if self.written == self.read and not self.gap:
-            return False
+            return Link.SOUND
         clause = _Clause(text)
         if clause.opener == "both" and {"of", *_VERBS}.intersection(clause.words[1:2]):
-            return bool(self.gap) and not _TWO_THINGS.search(self.question)
+            return Link.BROKEN if self.gap and not _TWO_THINGS.search(self.question) else Link.SOUND
         if self.gap and clause.opener in _POINTERS and self._points_into(self.gap, clause):
-            return True
-        pronouns = clause.pronouns() & {_FORMS.get(clause.opener)} if opens_step else clause.pronouns()
+            return Link.LOOSE if self.seen and _CAVEAT.search(text) else Link.BROKEN
+        pronouns = clause.pronouns()
         plural, single = self.written.get("they"), self.written.get("its")
         if _TRADES.match(" ".join(clause.words)) and not (plural and plural.is_subject):
             # "They offer" means the business that was named last, and not the things that it has.
             is_name = single and single.is_subject and single.clause.opener not in _DETERMINERS
             pronouns = (pronouns - {"they"}) | ({"its"} if is_name else set())
-        return not all(map(self._agree_on, pronouns))
+        links = (self._stray(form, clause) for form in pronouns if not self._agree_on(form))
+        return max(links, default=Link.SOUND)
+
+    def _stray(self, form: str, clause: _Clause) -> Link:
+        """A sentence goes if it is about something that was dropped, and stays if it only mentions that."""
+        written, read = self.written[form], self.read.get(form)
+        leads = clause.opener in _FORMS and (_FORMS[clause.opener] == form or clause.opener == "they")
+        is_parallel = read is not None and read.is_subject == written.is_subject
+        if form in ("he", "she"):
+            is_lost = leads or is_parallel
+        elif leads:
+            is_lost = written.is_subject or written.is_new or not self.seen
+        else:  # "Reviewers praise its doors", or "Rinse it" after a step
+            is_lost = written.is_name or (
+                is_parallel and is_command(clause.text) and is_command(written.clause.text)
+            )
+        return Link.BROKEN if is_lost or (leads and not self.gap) else Link.LOOSE
 
     def _agree_on(self, form: str) -> bool:
         written, read = self.written.get(form), self.read.get(form)
@@ -213,8 +255,10 @@ class Antecedents:
             return True
         if self.note and form in ("he", "she") and not (self._is_rival(written) or self._is_rival(read)):
             return True
-        if read is None:
-            return self._was_asked_about(written, form)
+        if read is None or (written.is_subject and not read.is_subject):
+            return self._was_asked_about(written, form) or (
+                read is not None and read.phrase == written.phrase
+            )
         if written.clause.verb == read.clause.verb and written.clause.verb not in _VERBS:
             return False  # "Acme sells tea. Acme sells jam. It costs $5."
         words = read.clause.words
@@ -252,7 +296,7 @@ class Antecedents:
             return not (plural and "they" in gap.referents() and self._agree_on("they"))
         if not plural and (_is_plural(clause.subject[0]) or clause.subject[0].endswith(("ed", "ly"))):
             return True  # "This means", "That caused"
-        if (noun := _singular(noun)) in _TEXTS or (noun in _TIMES and clause.opener == "this"):
+        if (noun := _singular(noun)) in _TEXTS or (clause.subject[0] in _TIMES and clause.opener == "this"):
             return False
         is_known = noun in self.seen or noun in map(_singular, _WORD.findall(self.question.lower()))
         is_named = any(word.istitle() for word in gap.written[1 : gap.end])  # "The Venn ... This kettle"

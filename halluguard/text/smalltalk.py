@@ -14,7 +14,8 @@ _SHORT_FORM = re.compile("|".join(_SHORT_FORMS))
 _CLAUSE_BREAK = re.compile(r"[,;:!?.…—–]| - | and (?=have |thank)")
 _DECORATION = re.compile(r"[*_#\ufe0f😊🙂😀😄☺👋🙏]|</?[a-z]+>")
 
-_HELP = r"(?:help|assist)(?: you)?(?: with (?:that|this|anything else))?(?: further| today)?"
+_WITH = r"with (?:that|this|anything else|(?:any |your )?questions(?: about your \w+)?)"
+_HELP = rf"(?:help|assist)(?: you)?(?: {_WITH})?(?: further| today)?"
 _ASK = r"(?:please |just )?(?:(?:feel free|do not hesitate) to )?(?:let (?:me|us) know|ask|reach out)"
 _IF_MORE = (
     r"if (?:you (?:have|need|would like)|there(?:'s| is)) (?:any )?(?:other |more |further )?"
@@ -50,14 +51,13 @@ _MARK = re.compile(
 _ASKS_FOR_RATING = re.compile(r"(?:^|[.!?:] |please |and )(?:rate|score|grade) ", re.I | re.M)
 _ASKS_FOR_CONFIDENCE = re.compile(r"confidence:|your confidence|how (?:confident|sure) (?:are )?you", re.I)
 _MARKS = {"confidence": _ASKS_FOR_CONFIDENCE, "rating": _ASKS_FOR_RATING, "score": _ASKS_FOR_RATING}
-_SOURCES = r"(?:information|context|documents?|sources?|passages?|details|knowledge base)"
-_LACK = re.compile(
-    r"unfortunately|(?!.+\b(?:but|because|although|as|and|since)\b)(?:"
-    r"(?:but |so )?(?:(?:i am )?(?:unable|not able) to|i cannot) (?:tell|say|answer|confirm)\b.*"
-    r"|(?:but |so )?i (?:have no|do not have|was not given|(?:could not|cannot|did not) find)\b.*"
-    rf"\b{_SOURCES}\b.*"
-    r"|(?:but |so )?(?:there is no information|(?:nothing|no \w+) (?:was|were) (?:provided|given) to me)\b.*"
-    rf"|(?:but )?the (?:\w+ )?{_SOURCES}(?: \w+)? do(?:es)? not (?:contain|mention|say|cover|include)\b.*)"
+_SOURCES = r"(?:information|context|documents?|sources?|passages?|details|material|notes|text|knowledge base)"
+_LACK = re.compile(  # one clause that denies knowing, finding or being told
+    r"unfortunately|i am afraid|(?!.+\b(?:but|because|although|as|and|since)\b)(?:but |so |i am afraid )?(?:"
+    r"(?:(?:i am )?(?:unable|not able) to|i cannot|i do not) (?:tell|say|answer|confirm|know)\b"
+    rf"|i (?:have no|\w+ not (?:have|find|given|been given)|cannot find)\b.*\b{_SOURCES}\b"
+    r"|there is no information|(?:nothing|no \w+) (?:was|were) (?:provided|given|shared) (?:to|with) me\b"
+    rf"|the (?:\w+ )?{_SOURCES}(?: \w+){{0,3}} do(?:es)? not (?:contain|mention|say|cover|include)\b).*"
 )
 _ATTRIBUTED = re.compile(r"You (?:said|mentioned|were told) (?:that )?(?P<words>.{8,300}?)\.?")
 _SECTION = re.compile(

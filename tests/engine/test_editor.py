@@ -158,6 +158,8 @@ def test_a_hole_in_an_overlong_sentence_is_marked():
         "The fee is BAD. It costs $2 to reserve a book.",
         "The fee is BAD. It is free to join the library.",
         "The fee is BAD. It costs nothing to cancel.",
+        "The fee is BAD. Do you know the shop? If not, freeze your card.",
+        "Ms Kerr is well. Knee strength is BAD. She is back at work.",
         "The fee is BAD. That said, parking is free.",
         "The fee is BAD. This apartment has no lift.",
         "The fee is BAD. Those who arrive late must call.",
@@ -252,6 +254,36 @@ def test_in_a_note_on_one_person_a_pronoun_means_that_person(answer, stays):
     assert ("She uses" in report.text) is stays
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("The boiler is old. The flue is BAD.", "It can leak toxic gas."),
+        ("Tea is $1. The dose is BAD.", "This is not safe for children."),
+        ("Tea is $1. If it blinks BAD times, unplug the unit.", "Then call an electrician."),
+        ("Tea is $1. Warning: BAD.", "Take a backup first."),
+        ("Tea is $1. Wait BAD hours.", "Otherwise, call an ambulance."),
+        ("Tea is $1. The cleaner is BAD.", "Do not mix it with bleach."),
+        ("Tea is $1. The total is BAD.", "This is an estimate."),
+        ("The order has shipped. You get a BAD text by the weekend.", "Report it if the box is wet."),
+    ],
+)
+def test_a_caution_or_a_passing_mention_stays_after_a_mark(before, after):
+    first = before.partition(". ")[0]
+    assert check(f"{before} {after}").text == f"{first}. [removed] {after}"
+
+
+def test_a_prohibition_outlives_its_lead_in():
+    left = check("If it blinks BAD times:\n- Never open the case.\n- Press the button.").text
+    assert left == "[removed]\n- Never open the case.\n- [removed]"
+
+
+@pytest.mark.parametrize(
+    "step", ["Then open the case, but be careful.", "Then keep going.", "Then call `wipe()`."]
+)
+def test_a_step_is_no_caution(step):
+    assert check(f"Tea is $1. If it blinks BAD times, unplug it. {step}").text == "Tea is $1."
+
+
 def test_a_knock_on_drop_passes_on():
     assert check("The X is small. The Y is BAD. It is red. It has 4 doors.").text == "The X is small."
 
@@ -287,8 +319,8 @@ def test_the_fallback_stands_in_the_answers_place(answer, left):
 @pytest.mark.parametrize(
     ("answer", "left"),
     [
-        ("送料は無料です。BADです。返品できます。", "送料は無料です。返品できます。"),
-        ("¡Sí! El plazo es BAD. El envío es gratis.", "El envío es gratis."),
+        ("送料は無料です。BADです。返品できます。", "送料は無料です。[removed]返品できます。"),
+        ("¡Sí! El plazo es BAD. El envío es gratis.", "[removed] El envío es gratis."),
         ("Das ist gut. Ziehen Sie BAD. Dann öffnen Sie das Gerät.", "Das ist gut."),
         (
             "Der Versand ist leider BAD und nicht kostenlos.",

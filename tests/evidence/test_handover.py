@@ -343,7 +343,7 @@ def test_no_layout_makes_a_customer_the_source_of_a_businesss_terms(layout):
     [
         "Order #88213\n1 x Tent £777\nDelivery fee £2\nTotal £779\n\nWhy is there a fee?",
         "10:02:11 upload failed, code 777\n10:02:14 retrying\n10:02:20 gave up\n\nWhy can't I upload?",
-        "My employer's policy says:\n\nGear is refunded up to £777. Keep the till slip as proof.\n\nIs mine?",
+        "My employer's policy says:\n\nGear is paid for up to £777. Keep the slip. Claim by May.\n\nIs mine?",
         '<doc source="a.md">Repairs cost £777.</doc>\n<doc source="b.md">Pegs are free.</doc>\n\nCan I?',
     ],
 )

@@ -42,6 +42,8 @@ MANUAL = "Relay tries a job 3 times. Set `retry.tries` to change that."
     ("prompt", "answer"),
     [
         ("My jobs give up", "Like this:\n\n```yaml\nretry:\n  tries: 5\n```"),
+        ("What should I put there?", "```yaml\nretry:\n  tries: 5\n```"),
+        ("More tries please", "Override the default:\n\n```yaml\nretry:\n  tries: 5\n```"),
         ("And in TOML?", "```toml\n[retry]\ntries = 5\n```"),
         ("Show me the YAML", "1. The file:\n   ```yaml\n   job:\n     note: It is tried 5 times.\n   ```"),
         ("How do I retry?", 'Like this:\n\n```json\n{"retry": {"tries": 5}}\n```'),
@@ -58,6 +60,10 @@ def test_a_snippet_for_the_software_in_the_sources_is_code(prompt, answer):
         ("", "Give the defaults as YAML"),
         ("", "Extract `tries`. Use this schema."),
         ("Reply in YAML.", "Tries?"),
+        ("", "How many times is a job tried?"),
+        ("", "What are the default settings?"),
+        ("", "What is the default of `tries`?"),
+        ("", "Summarise the limits."),
     ],
 )
 def test_data_that_was_asked_for_is_checked_whatever_the_sources(system, prompt):
@@ -69,3 +75,8 @@ def test_data_that_was_asked_for_is_checked_whatever_the_sources(system, prompt)
 def test_all_of_a_block_is_checked(body):
     guard = Guard(detector=ScriptedDetector("99"))
     assert not guard.check(f"```yaml\n{body}\n```", context="The total is £84.", prompt="What is due?").ok
+
+
+def test_defaults_are_facts_whatever_was_asked():
+    answer = "The default config is:\n\n```yaml\nretry:\n  tries: 99\n```"
+    assert not Guard(detector=ScriptedDetector()).check(answer, context=MANUAL, prompt="How do I retry?").ok

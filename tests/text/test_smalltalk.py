@@ -1,7 +1,7 @@
 import pytest
 
 from halluguard.text.sentence import Sentence
-from halluguard.text.smalltalk import makes_no_claim
+from halluguard.text.smalltalk import makes_no_claim, says_sources_lack
 
 
 def passes(text, kind="prose"):
@@ -63,3 +63,20 @@ def test_a_word_names_a_section_only_as_a_label():
     assert passes("Summary", "heading")
     assert not passes("Summary", "item")
     assert not passes("Free shipping", "heading")
+
+
+@pytest.mark.parametrize(
+    ("text", "lacks"),
+    [
+        ("Sorry, no material was shared with me, so I can't say what it weighs.", True),
+        ("I'm afraid the notes I have don't cover that.", True),
+        ("I don't have any information about the pier.", True),
+        ("No documents are required.", False),
+        ("The warranty doesn't cover water damage.", False),
+        ("I didn't charge your card.", False),
+        ("I can confirm there is no fee.", False),
+        ("I have not shared your details.", False),
+    ],
+)
+def test_saying_that_the_sources_lack_something(text, lacks):
+    assert says_sources_lack(text) is lacks
