@@ -6,8 +6,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
-from halluguard.models import devices
-from halluguard.review import review
+from halluguard.detectors.halluse import belief
+from halluguard.models import devices, generators
+from halluguard.models.generators import refusals
+from halluguard.review import review, trust
 from halluguard.text.words import stems
 from tests.waiting import PATIENCE
 
@@ -50,6 +52,14 @@ def short_collections():
 def reviews_at_the_end(monkeypatch):
     """A stream's doubtful sentences share one review, however slow the machine is."""
     monkeypatch.setattr(review, "FIRST_WAIT", PATIENCE)
+
+
+@pytest.fixture(autouse=True)
+def unknown_servers():
+    """What is learnt of a model is kept under its URL, and a mock may get the port of an earlier one."""
+    for learnt in (trust._tests, refusals._learnt, belief._measurements):
+        learnt.clear()
+    generators._served.cache_clear()
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ from rich.table import Table
 from rich.text import Text
 
 from halluguard.cli.terminal import console, plain, say
-from halluguard.engine.judge import NO_EVIDENCE
 from halluguard.pages.runs import marked
 from halluguard.report import Excerpt, Report, Verdict
 from halluguard.text.words import stems
@@ -46,7 +45,7 @@ def draw_verdicts(report: Report, files: Sequence[Path] = ()) -> Table:
         sentence = place + _sentence(verdict, report.threshold, style)
         table.add_row(Text(status + ", reviewed" * verdict.reviewed, style), risk, sentence)
         if knock_on or not verdict.ok:
-            reason = _NO_EVIDENCE if verdict.reason == NO_EVIDENCE else verdict.reason
+            reason = _NO_EVIDENCE if verdict.cause == "no_evidence" else verdict.reason
             table.add_row("", "", plain(reason, "italic"))
         if verdict.status == "flagged" and verdict.evidence:
             nearest = _likest(verdict)

@@ -1,12 +1,13 @@
 """A framework's model stream on its way to the guard: begun by the hook, closed early, or cut midway."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Sequence
+from contextlib import aclosing, closing
 from typing import Any, TypeVar
 
 from halluguard.errors import HalluguardError
 from halluguard.guard import Guard
-from halluguard.models.generators import Chunk, Interrupted, Prompt
+from halluguard.models import generators
+from halluguard.models.generators import Chunk, Interrupted, Prompt, refusals
 
 T = TypeVar("T")
 
@@ -51,37 +52,44 @@ async def achained(
             await rest.aclose()
 
 
-def resumable(replies: Iterable[Any], read: Callable[[Any], Chunk] = _same) -> Generator[Chunk, None, None]:
-    """No provider's client retries a stream that has begun, so the loop is told to ask for the rest."""
-    with _interruptible(read) as noted:
-        yield from chained([], replies, noted)
+def resumable(
+    model: generators.Generator, send: Callable[[Prompt], Generator[Chunk, None, None]], prompt: Prompt
+) -> Generator[Chunk, None, None]:
+    """The stream that `send` opens, which is opened again without any setting that the model refuses."""
+    sent, began = refusals.allowed(model, prompt), False
+    while True:
+        try:
+            with closing(send(sent)) as chunks:
+                for chunk in chunks:
+                    began |= bool(chunk.text)
+                    yield chunk
+            return
+        except Exception as error:
+            sent = _after_failure(model, sent, error, began)
 
 
 async def aresumable(
-    replies: AsyncIterable[Any] | list[Any], read: Callable[[Any], Chunk] = _same
+    model: generators.Generator, send: Callable[[Prompt], AsyncGenerator[Chunk, None]], prompt: Prompt
 ) -> AsyncGenerator[Chunk, None]:
     """`resumable`, for `async for`."""
-    with _interruptible(read) as noted:
-        async with aclosing(achained([], replies, noted)) as chunks:
-            async for chunk in chunks:
-                yield chunk
+    sent, began = refusals.allowed(model, prompt), False
+    while True:
+        try:
+            async with aclosing(send(sent)) as chunks:
+                async for chunk in chunks:
+                    began |= bool(chunk.text)
+                    yield chunk
+            return
+        except Exception as error:
+            sent = _after_failure(model, sent, error, began)
 
 
-@contextmanager
-def _interruptible(read: Callable[[Any], Chunk]) -> Iterator[Callable[[Any], Chunk]]:
-    began = False
-
-    def noted(reply: Any) -> Chunk:
-        nonlocal began
-        chunk = read(reply)
-        began |= bool(chunk.text)
-        return chunk
-
-    try:
-        yield noted
-    except Exception as error:
-        if not began or isinstance(error, HalluguardError):
-            raise
+def _after_failure(model: generators.Generator, sent: Prompt, error: Exception, began: bool) -> Prompt:
+    """No provider's client retries a stream that has begun, so the loop is told to ask for the rest."""
+    if isinstance(error, HalluguardError):
+        raise error
+    if began:
         raise Interrupted(
             f"The model's stream was cut by a {type(error).__name__}. Check the connection to it."
         ) from error
+    return refusals.mended(model, sent, error)

@@ -26,7 +26,7 @@ from halluguard.hooks.reports import abstention, passed
 from halluguard.hooks.settings import CallSettings, Hook, kept_context
 from halluguard.hooks.values import Values, lost_its_json, unfenced
 from halluguard.models import generators
-from halluguard.models.generators import Chunk, Prompt, refusals
+from halluguard.models.generators import Chunk, Prompt
 from halluguard.report import Report, Verdict
 
 T = typing.TypeVar("T")
@@ -349,7 +349,8 @@ class Exchange(ABC, typing.Generic[T]):
             check = guard.astream if in_async else guard.stream
             schema = self._schemas.get(None)  # for JSON that follows reasoning or a lead-in
             return check(answer, generator=self.model, tool_call=self.calls_tool, schema=schema, **options)
-        attempts = _Attempts(self, self.model, [answer] if whole else answer)
+        begun = (achained if in_async else chained)([answer], []) if whole else answer
+        attempts = _Attempts(self, self.model, begun)
         generate = guard.agenerate if in_async else guard.generate
         tool_call = self.calls_tool if self.may_call_tool else False
         return generate(generator=attempts, tool_call=tool_call, **options | {"messages": self.messages})
@@ -416,38 +417,16 @@ class _Attempts(generators.Generator):
         return self._model.sample(prompts)
 
     def stream(self, prompt: Prompt) -> Iterable[Chunk]:
-        return resumable(self._next() or self._again(prompt))
+        return resumable(self._model, self._next(self._exchange._chunks), prompt)
 
     def astream(self, prompt: Prompt) -> AsyncIterable[Chunk]:
-        return aresumable(self._next() or self._aagain(prompt))
+        return aresumable(self._model, self._next(self._exchange._achunks), prompt)
 
-    def _next(self) -> Any:
+    def _next(self, send: Any) -> Any:
+        """What opens the next attempt's stream."""
         begun, self._begun = self._begun, None
-        if begun is None:
-            self._exchange.attempt += 1
-            self._exchange._relay.restart()
-        return begun
-
-    def _again(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        sent = refusals.allowed(self._model, prompt)
-        chunks = self._exchange._chunks(sent)
-        try:
-            first = [next(chunks)]
-        except Exception as error:
-            if not refusals.learn(self._model, sent, error):
-                raise
-            first, chunks = [], self._again(prompt)
-        yield from chained(first, chunks)
-
-    async def _aagain(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        sent = refusals.allowed(self._model, prompt)
-        chunks = self._exchange._achunks(sent)
-        try:
-            first = [await anext(chunks)]
-        except Exception as error:
-            if not refusals.learn(self._model, sent, error):
-                raise
-            first, chunks = [], self._aagain(prompt)
-        async with aclosing(achained(first, chunks)) as all_chunks:
-            async for chunk in all_chunks:
-                yield chunk
+        if begun:
+            return lambda _: begun
+        self._exchange.attempt += 1
+        self._exchange._relay.restart()
+        return send

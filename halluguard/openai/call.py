@@ -38,7 +38,9 @@ class GuardedCall:
         if is_stream(sent, self._body):
             return _response(sent, stream=_Events(self._stream(sent), sent))
         (reply,) = replies(sent, self._body)
-        return self._whole(sent, reply, [each.run()[0] for each in self._exchanges(reply)])
+        for raw in self._listed(reply):
+            self._replace(raw, [each.run()[0] for each in self._exchanges(raw)])
+        return self._whole(sent, reply)
 
     async def arun(self) -> httpx2.Response:
         sent = await self._link.forward(await off_loop(self._request))
@@ -47,8 +49,10 @@ class GuardedCall:
         if is_stream(sent, self._body):
             return _response(sent, stream=_AsyncEvents(self._astream(sent), sent))
         (reply,) = [reply async for reply in areplies(sent, self._body)]
-        exchanges = await off_loop(partial(self._exchanges, reply))
-        return self._whole(sent, reply, [(await each.arun())[0] for each in exchanges])
+        for raw in self._listed(reply):
+            exchanges = await off_loop(partial(self._exchanges, raw))
+            self._replace(raw, [(await each.arun())[0] for each in exchanges])
+        return self._whole(sent, reply)
 
     def _request(self) -> Json | None:
         """Whatever can be refused is refused here, before the model is paid for."""
@@ -69,6 +73,10 @@ class GuardedCall:
         model = OwnModel(self._api, self._link, self._body)
         return self._api(self._hook, self._messages, self._settings, model, begun, streams=streams)
 
+    def _listed(self, reply: Json) -> list[Json]:
+        """The completions or responses that a whole reply holds."""
+        return [reply]
+
     def _exchanges(self, reply: Json) -> list[ApiExchange]:
         """An error that a gateway sends with status 200, and a queued response, go on as they are."""
         is_pending = reply.get("status") in ("queued", "in_progress")
@@ -76,8 +84,13 @@ class GuardedCall:
             return []
         return [self._exchange(answer, streams=False) for answer in self._api.split([reply])]
 
-    def _whole(self, sent: httpx2.Response, reply: Json, answers: list[Json]) -> httpx2.Response:
-        response = _response(sent, content=json.dumps(self._api.join(answers) if answers else reply))
+    def _replace(self, raw: Json, answers: list[Json]) -> None:
+        if answers:
+            raw.clear()
+            raw |= self._api.join(answers)
+
+    def _whole(self, sent: httpx2.Response, reply: Json) -> httpx2.Response:
+        response = _response(sent, content=json.dumps(reply))
         response.elapsed = timedelta(seconds=perf_counter() - self._began)
         return response
 

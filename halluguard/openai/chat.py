@@ -61,7 +61,7 @@ class ChatExchange(ApiExchange):
     def request(body: Json, prompt: Prompt) -> Json:
         length = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
         logprobs = {"logprobs": True, "top_logprobs": TOP_LOGPROBS} if prompt.logprobs else {}
-        return with_settings(body, prompt, length) | logprobs
+        return with_settings(body, prompt, prompt.limit_name or length) | logprobs
 
     @staticmethod
     def own_request(body: Json, prompt: Prompt) -> Json:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
 
@@ -31,7 +32,8 @@ class Retrieval(GuardedCall):
         body = {"stream": query.get("stream") == "true", "include": query.get_list("include[]")}
         settings = next((value for name, value in query.items() if name.startswith(KEY)), None)
         super().__init__(api, hook, link, body | {KEY: settings})
-        self._path, self._update = path, update
+        self._path, self._update, self._asked = path, update, self._body
+        self._is_page = path.lower() == api.route
         if "starting_after" in query and not self._settings.skip:
             raise InputError(
                 f"A stream is guarded only from its start. Leave out `starting_after`. {OR_SKIP}"
@@ -41,6 +43,9 @@ class Retrieval(GuardedCall):
         if self._body["stream"] and not self._settings.skip:
             self._recall(self._link.wait(self._link.get(self._path, {})))
         return self._update
+
+    def _listed(self, reply: Json) -> list[Json]:
+        return reply.get("data") or [] if self._is_page else [reply]
 
     def _exchanges(self, reply: Json) -> list[ApiExchange]:
         if not (reply.get("choices") or reply.get("output")):
@@ -53,6 +58,7 @@ class Retrieval(GuardedCall):
 
     def _recall(self, reply: Mapping[str, Any]) -> None:
         """Work out the request that this is the answer to."""
-        self._body |= {name: reply[name] for name in _REPEATED if reply.get(name)}
+        self._body = self._asked | {name: reply[name] for name in _REPEATED if reply.get(name)}
         self._body |= {"n": len(reply["choices"]), "logprobs": True} if "choices" in reply else {}
-        self._messages = stored_input(self._path, reply, self._link)
+        path = f"{self._path}/{quote(reply['id'], safe='')}" if self._is_page else self._path
+        self._messages = stored_input(path, reply, self._link)

@@ -8,12 +8,12 @@ from halluguard.openai.completions import CompletionsExchange
 from halluguard.openai.exchange import ApiExchange
 from halluguard.openai.responses import ResponsesExchange
 
-# Azure's paths have a prefix. The group matches where the path names a stored answer.
+# Azure's paths have a prefix. The group matches where the path names stored answers.
 _ROUTES: tuple[tuple[str, str, type[ApiExchange]], ...] = (
     ("POST", r"(?:.*/)?chat/completions", ChatExchange),
     ("POST", r"(?:.*/)?responses", ResponsesExchange),
     ("POST", r"(?:(?:.*/)?(?:deployments|engines)/[^/]+/)?completions", CompletionsExchange),
-    ("GET", r"(chat/completions/[^/]+)", ChatExchange),
+    ("GET", r"(chat/completions(?:/[^/]+)?)", ChatExchange),  # one, or a page of them
     ("POST", r"(chat/completions/[^/]+)", ChatExchange),  # an update of its metadata
     ("GET", r"(responses/[^/]+)", ResponsesExchange),
     ("POST", r"(responses/[^/]+)/cancel", ResponsesExchange),
@@ -22,7 +22,7 @@ _ROUTES: tuple[tuple[str, str, type[ApiExchange]], ...] = (
 
 class Route(NamedTuple):
     api: type[ApiExchange]
-    stored: str | None  # the path of the stored answer that is asked for, or None for a new answer
+    stored: str | None  # the path of what is asked for, or None for a new answer
 
 
 def route_of(method: str, path: str) -> Route | None:

@@ -10,8 +10,8 @@ from langchain_core.messages import BaseMessage
 from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from halluguard import InputError
-from halluguard.hooks import TokenReader, aresumable, identity_of, refusals, resumable, settings_for
+from halluguard import InputError, hooks
+from halluguard.hooks import TokenReader, refusals
 from halluguard.models import generators
 from halluguard.models.generators import Chunk, Prompt
 from langchain_halluguard.isolation import IsolatedCall
@@ -47,15 +47,13 @@ class LangChainGenerator(generators.Generator):
         self._config: RunnableConfig = {"configurable": dict(configurable or {})}
         self.model, self.concurrency = unguarded(model, self._config), concurrency
         self.name = name_of(self.model)
-        self.identity = identity_of(innermost(self.model), options_of(self.model))
+        self.identity = hooks.identity_of(innermost(self.model), options_of(self.model))
 
     def stream(self, prompt: Prompt) -> Generator[Chunk, None, None]:
-        replies = self.call(self.model, refusals.allowed(self, prompt)).stream()
-        return resumable(replies, partial(_read, TokenReader()))
+        return hooks.resumable(self, self._chunks, prompt)
 
     def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        replies = self.call(self.model, refusals.allowed(self, prompt)).astream()
-        return aresumable(replies, partial(_read, TokenReader()))
+        return hooks.aresumable(self, self._achunks, prompt)
 
     def reviewers(self) -> list[generators.Generator]:
         found: list[generators.Generator] = []
@@ -67,8 +65,17 @@ class LangChainGenerator(generators.Generator):
 
     def call(self, model: Runnable, prompt: Prompt) -> IsolatedCall:
         """LangChain has no way to leave a reply open, so the model is asked to carry on."""
-        model = tuned(model, settings_for(prompt, options_of(model)), self._config)
-        return IsolatedCall(model, prompt.as_turns(), self._config)
+        settings = hooks.settings_for(prompt, options := options_of(model))
+        if prompt.limit_name and "max_tokens" in settings and "extra_body" in options:
+            renamed = {prompt.limit_name: settings.pop("max_tokens")}
+            settings["extra_body"] = (options["extra_body"] or {}) | renamed
+        return IsolatedCall(tuned(model, settings, self._config), prompt.as_turns(), self._config)
+
+    def _chunks(self, prompt: Prompt) -> Generator[Chunk, None, None]:
+        return hooks.chained([], self.call(self.model, prompt).stream(), partial(_read, TokenReader()))
+
+    def _achunks(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        return hooks.achained([], self.call(self.model, prompt).astream(), partial(_read, TokenReader()))
 
     def _reply(self, prompt: Prompt) -> Chunk:
         return refusals.sample(self, self._sample, prompt)

@@ -40,8 +40,10 @@ class LlamaIndexGenerator(Generator):
 
     def model_for(self, prompt: Prompt, *, sample: bool = False) -> LLM:
         """With the prompt's settings, as far as the model takes them."""
-        settings = hooks.lifted_limits(self._options) if sample else {}
+        settings: dict[str, Any] = hooks.lifted_limits(self._options) if sample else {}
         settings |= hooks.settings_for(prompt, self._options)
+        if prompt.limit_name and "max_tokens" in settings and "api_base" in self._options:
+            settings["renamed"] = (prompt.limit_name, settings.pop("max_tokens"))
         return self._copies(sample, **settings) if settings or sample else self.llm
 
     def reviewers(self) -> list[Generator]:
@@ -49,12 +51,18 @@ class LlamaIndexGenerator(Generator):
         return [LlamaIndexGenerator(self.llm.llm) if isinstance(self.llm, StructuredLLM) else self]
 
     def stream(self, prompt: Prompt) -> Iterator[Chunk]:
-        replies = self.model_for(refusals.allowed(self, prompt)).stream_chat(turns(prompt.as_turns()))
-        yield from hooks.resumable(hooks.closing_all(replies), Reader().read)
+        return hooks.resumable(self, self._chunks, prompt)
 
-    async def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        replies = await self.model_for(refusals.allowed(self, prompt)).astream_chat(turns(prompt.as_turns()))
-        async with aclosing(hooks.aresumable(hooks.aclosing_all(replies), Reader().read)) as chunks:
+    def astream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        return hooks.aresumable(self, self._achunks, prompt)
+
+    def _chunks(self, prompt: Prompt) -> Any:
+        replies = self.model_for(prompt).stream_chat(turns(prompt.as_turns()))
+        return hooks.chained([], hooks.closing_all(replies), Reader().read)
+
+    async def _achunks(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        replies = await self.model_for(prompt).astream_chat(turns(prompt.as_turns()))
+        async with aclosing(hooks.achained([], hooks.aclosing_all(replies), Reader().read)) as chunks:
             async for chunk in chunks:
                 yield chunk
 
@@ -78,7 +86,7 @@ def _extras(llm: LLM) -> dict[str, dict[str, Any]]:
     return {name: extra for name, extra in found.items() if isinstance(extra, dict)}
 
 
-def _copy(llm: LLM, sample: bool, **settings: Any) -> LLM:
+def _copy(llm: LLM, sample: bool, renamed: tuple[str, int] | None = None, **settings: Any) -> LLM:
     """Models share no keywords for the settings. A sample's copy is out of the application's callbacks."""
     if "max_tokens" in settings:
         settings |= dict.fromkeys(LENGTHS, settings["max_tokens"])
@@ -88,6 +96,8 @@ def _copy(llm: LLM, sample: bool, **settings: Any) -> LLM:
         own |= {key: extra[key] for key in LENGTHS if key in extra}
         own |= hooks.sample_keywords(extra) if sample else extra
         fields[name] = {key: settings.get(key, value) for key, value in own.items()}
+    if renamed:  # OpenAI's client sends these keywords as they are
+        fields["additional_kwargs"] |= dict([renamed])
     if sample:
         names = [*vars(llm), *(llm.__pydantic_private__ or ())]
         fields |= dict.fromkeys(filter(_FOR_ANSWERS.fullmatch, names))

@@ -1,9 +1,12 @@
 """`GuardEventHandler`: watches every answer in the process, and changes none."""
 
 import logging
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import replace
+from functools import partial
 
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.events import BaseEvent
@@ -12,13 +15,16 @@ from llama_index.core.llms import LLM
 from pydantic import PrivateAttr
 
 from halluguard import Guard, Report
-from halluguard.hooks import KEY, Hook, Observed, or_default, require_functions
+from halluguard.hooks import KEY, Hook, Observed, or_default, passed, require_functions
 from llama_index_halluguard.caller import Caller, call_settings, find_caller
 from llama_index_halluguard.generator import LlamaIndexGenerator, text_of
 from llama_index_halluguard.messages import Request, as_messages, translate
 from llama_index_halluguard.react import Steps, is_react
 
 logger = logging.getLogger("halluguard")
+
+MAX_WAITING = 1000  # answers, each with its prompt
+_OVERLOADED = f"{MAX_WAITING:,} answers were waiting, so this one was not checked. Give it more cores."
 
 Ended = LLMChatEndEvent | LLMCompletionEndEvent
 OnEvent = Callable[[Report, BaseEvent], object]
@@ -29,13 +35,15 @@ class GuardEventHandler(BaseEventHandler):
 
         get_dispatcher().add_event_handler(GuardEventHandler(on_report=lambda report, event: ...))
 
-    The event has the answer's `span_id` and `tags`. `llm` reviews, and answers HalluSE's probes.
+    The event has the answer's `span_id` and `tags`. `llm` reviews, and answers HalluSE's probes. The
+    application is never held up: past `MAX_WAITING`, an answer's report comes at once, and has an `error`.
     """
 
     _guard: Guard = PrivateAttr()
     _on_report: OnEvent = PrivateAttr()
     _llm: LlamaIndexGenerator | None = PrivateAttr()
     _worker: ThreadPoolExecutor = PrivateAttr()
+    _places: threading.Semaphore = PrivateAttr(default_factory=lambda: threading.Semaphore(MAX_WAITING))
 
     def __init__(self, on_report: OnEvent, *, guard: Guard | None = None, llm: LLM | None = None) -> None:
         super().__init__()
@@ -51,22 +59,30 @@ class GuardEventHandler(BaseEventHandler):
     def handle(self, event: BaseEvent, **kwargs: object) -> None:
         if not isinstance(event, Ended) or event.response is None or KEY in event.response.additional_kwargs:
             return
-        if not ((caller := find_caller()).inner or caller.nested):
-            # Now, since the application may go on to edit the messages and the reply.
-            request = event.prompt if isinstance(event, LLMCompletionEndEvent) else list(event.messages)
-            text = text_of(event.response)
-            self._worker.submit(copy_context().run, self._check, event, request, text, caller)
+        if (caller := find_caller()).inner or caller.nested:
+            return
+        # Now, since the application may go on to edit the messages and the reply.
+        request = event.prompt if isinstance(event, LLMCompletionEndEvent) else list(event.messages)
+        report = partial(self._report, event, request, text_of(event.response), caller)
+        if self._places.acquire(blocking=False):
+            self._worker.submit(copy_context().run, report).add_done_callback(
+                lambda _: self._places.release()
+            )
+        else:
+            report(checks=False)
 
     def wait(self) -> None:
         """Block until every answer so far has been reported."""
         self._worker.submit(lambda: None).result()
 
-    def _check(self, event: Ended, request: Request, text: str, caller: Caller) -> None:
+    def _report(self, event: Ended, request: Request, text: str, caller: Caller, checks: bool = True) -> None:
         try:
             steps, hook = Steps(), Hook(self._guard, on_report=lambda report: self._on_report(report, event))
             answer = steps.feed(text) + steps.close() if is_react(caller, as_messages(request)) else text
-            settings, model = call_settings(caller.arguments.get(KEY)), self._llm
-            if answer:
-                Observed(hook, translate(request, caller), settings, model, [answer]).run()
-        except Exception as error:  # nobody waits for this thread. A message may quote the text.
+            settings = call_settings(caller.arguments.get(KEY))
+            if answer and checks:
+                Observed(hook, translate(request, caller), settings, self._llm, [answer]).run()
+            elif answer and not settings.skip:
+                hook.tell_all(replace(passed(self._guard), text=answer, answer=answer, error=_OVERLOADED))
+        except Exception as error:  # an observer fails no call. A message may quote the text.
             logger.warning("GuardEventHandler could not report an answer: %s.", type(error).__name__)

@@ -205,3 +205,17 @@ def test_a_cap_that_reasoning_used_up_is_lifted_and_other_errors_are_raised():
 @every_way
 def test_a_call_may_skip_the_guard(run):
     assert run(Plain([Text(BAD)], call=CallSettings(skip=True))) == [Text(BAD)]
+
+
+def test_a_limit_that_did_not_fit_one_prompt_is_sent_with_the_next():
+    sent = []
+
+    def ask(prompt):
+        sent.append(prompt.max_tokens)
+        if len(sent) == 1:
+            raise ValueError("'max_tokens' is too large. This model's maximum context length is 4096 tokens.")
+        return Chunk("So.")
+
+    for _ in range(2):
+        refusals.sample(ScriptedGenerator(), ask, Prompt([], max_tokens=9))
+    assert sent == [9, None, 9]

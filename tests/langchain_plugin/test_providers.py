@@ -19,6 +19,7 @@ from halluguard.testing import ScriptedDetector
 from langchain_halluguard import GuardedChatModel, GuardMiddleware, LangChainGenerator
 from tests.langchain_fakes import ASK, SHOWN, gathered, merged, policy
 from tests.providers import Anthropic, Bedrock, ChatCompletions, Gemini, Ollama, Responses, Says
+from tests.providers.server import require
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*structured output.*thinking")
 
@@ -236,6 +237,19 @@ def test_an_azure_deployment_may_be_a_model_that_reasons():
         )
         (reply,) = LangChainGenerator(llm).sample([Prompt.asking("Why?", temperature=0.0, max_tokens=20)])
     assert (reply.text, server.refused) == (GOOD, [])
+
+
+@pytest.mark.parametrize(("known", "limit"), [([], None), (["max_tokens"], 20)], ids=["neither", "the old"])
+def test_the_limit_goes_by_a_name_that_the_server_takes(known, limit):
+    refused = {"max_tokens", "max_completion_tokens"} - set(known)
+    with ChatCompletions(Says(GOOD)) as server:
+        server.check = lambda _, body: require(
+            not refused & set(body), f"Unrecognized: {refused & set(body)}"
+        )
+        llm = ChatOpenAI(model="gpt-4o", base_url=f"{server.url}/v1", api_key="k")
+        replies = LangChainGenerator(llm).sample([Prompt.asking("Why?", max_tokens=20)] * 4)
+    assert [reply.text for reply in replies] == [GOOD] * 4
+    assert [body.get("max_tokens") for body in server.requests] == [limit] * 4
 
 
 def test_a_setting_that_the_model_refuses_is_sent_only_once():

@@ -14,10 +14,11 @@ from llama_index.llms.anthropic import Anthropic
 from llama_index.llms.bedrock_converse import BedrockConverse
 from llama_index.llms.ollama import Ollama
 from llama_index.llms.openai import OpenAI, OpenAIResponses
+from llama_index.llms.openai_like import OpenAILike
 from pydantic import BaseModel
 
 from halluguard import Guard
-from halluguard.models.generators import Prompt
+from halluguard.models.generators import Chunk, Prompt
 from halluguard.testing import ScriptedDetector
 from llama_index_halluguard import GuardedLLM, GuardedQueryEngine, LlamaIndexGenerator
 from tests import providers
@@ -202,6 +203,20 @@ def test_a_setting_that_a_model_refuses_is_not_sent_again():
                 LlamaIndexGenerator(llm).sample([Prompt.asking("Terms?", temperature=0)])[0].text == RETURNS
             )
         assert len(server.refused) == 1
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_the_limit_goes_by_the_name_that_the_server_takes(streams):
+    prompt = Prompt.asking("Terms?", max_tokens=300)
+    with providers.ChatCompletions(Says(RETURNS)) as server:
+        llm = OpenAILike(
+            model="chat", api_base=f"{server.url}/v1", api_key="none", temperature=1, is_chat_model=True
+        )
+        for generator in (LlamaIndexGenerator(llm) for _ in range(2)):
+            chunks = generator.stream(prompt) if streams else generator.sample([prompt])
+            assert Chunk.joined(chunks).text == RETURNS
+    assert [body["max_completion_tokens"] for body in server.requests] == [300, 300]
+    assert len(server.refused) == 1
 
 
 class Endless(BaseHTTPRequestHandler):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 
 import pytest
 from llama_index.core import PromptTemplate, get_response_synthesizer
@@ -15,8 +16,9 @@ from llama_index.core.question_gen import LLMQuestionGenerator
 from llama_index.core.schema import QueryBundle, TextNode
 from llama_index.core.tools import QueryEngineTool
 
-from halluguard import HallucinationError, InputError
+from halluguard import Guard, HallucinationError, InputError
 from halluguard.policy import FALLBACK
+from halluguard.testing import ScriptedDetector
 from llama_index_halluguard import (
     GuardedLLM,
     GuardedQueryEngine,
@@ -39,7 +41,7 @@ from tests.llama_index_fakes import (
     query_engine,
     quoting_guard,
 )
-from tests.waiting import until
+from tests.waiting import PATIENCE, until
 
 
 @pytest.fixture(params=["engine", "synthesizer"])
@@ -251,6 +253,20 @@ async def test_the_handler_reports_each_answer_once_and_no_inner_call():
         await llm.acomplete("Terms?")  # calls `complete`
         GuardedLLM(llm, guard=quoting_guard()).complete("Terms?")
     assert seen == [(ok, {"user": 7}) for ok in (True, False, False)]
+
+
+def test_a_handler_that_falls_behind_holds_nobody_up_and_says_what_it_skipped(monkeypatch):
+    monkeypatch.setattr("llama_index_halluguard.handler.MAX_WAITING", 2)
+    go_on, reports, asked = threading.Event(), [], [ChatMessage(SHOWN, role="system"), ChatMessage("Terms?")]
+    guard = Guard(detector=ScriptedDetector(lambda *_: go_on.wait(PATIENCE) and 0.0))
+    with observing(handler := GuardEventHandler(lambda report, _: reports.append(report), guard=guard)):
+        for _ in range(3):
+            always(RETURNS).chat(asked)
+        go_on.set()
+        handler.wait()
+        always(RETURNS).chat(asked)
+    assert [report.ok for report in reports] == [False, True, True, True]
+    assert (reports[0].answer, "not checked" in reports[0].error) == (RETURNS, True)
 
 
 @pytest.mark.parametrize(

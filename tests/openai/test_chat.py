@@ -11,8 +11,8 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from pydantic import BaseModel
 
 from halluguard import Guard, HallucinationError, InputError, ModelError
-from halluguard.detectors import Score
-from halluguard.models.generators import OpenAIGenerator
+from halluguard.detectors import Call, Detector, Score, Scorer
+from halluguard.models.generators import OpenAIGenerator, Prompt
 from halluguard.openai import guarded
 from halluguard.openai.pieces import joined_calls
 from halluguard.testing import ScriptedDetector
@@ -166,6 +166,30 @@ def test_the_requests_own_model_reviews(way, streams):
     assert not any("tools" in each or each.get("max_tokens") == 40 for each in server.reviews)
     assert {headers["authorization"] for _, headers in server.seen} == {"Bearer sk-client"}
     assert [headers["idempotency-key"] for _, headers in server.seen].count("1") == 1
+
+
+class Probing(Detector, Scorer):
+    name, threshold = "probing", 0.5
+
+    def with_generator(self, generator):
+        self.model = generator
+        return self
+
+    def start(self, evidence):
+        return self
+
+    def score(self, sentences):
+        for _ in range(2):
+            yield [Call(self.model.sample, Prompt.asking("Why?", max_tokens=300))]
+        return [Score(0.0) for _ in sentences]
+
+
+@every_way
+def test_our_limit_on_tokens_goes_by_the_name_that_the_server_takes(way):
+    with connected(way, Guard(detector=Probing()), Says(GOOD)) as (client, server):
+        assert ask(client, False, model="a-deployment-that-reasons")[1]["ok"]
+    assert [body.get("max_completion_tokens") for body in server.requests] == [None, 300, 300]
+    assert len(server.refused) == 1
 
 
 @every_way

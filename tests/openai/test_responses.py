@@ -241,6 +241,28 @@ def test_a_stored_chat_completion_is_checked(way):
     assert server.requests == [{"metadata": {"a": "b"}}]
 
 
+@every_way
+def test_each_listed_completion_is_checked_against_its_own_messages(way):
+    choices = [{"index": 0, "message": {"role": "assistant", "content": f"{GOOD} {BAD}"}}]
+    pages = {
+        "/v1/chat/completions": {"data": [{"id": "a", "choices": choices}], "has_more": True},
+        "/v1/chat/completions?after=a": {"data": [{"id": "b", "choices": choices}], "has_more": False},
+    }
+    server = Upstream()
+    server.stored = lambda path: Raw(pages.get(path) or (INPUT if "/a/messages" in path else {"data": []}))
+    with connected(way, needs_evidence(), upstream=server) as (client, _):
+        if way == "async":
+            listed = client._wait(gathered(client.target.chat.completions.list()))
+        else:
+            listed = list(client.chat.completions.list())
+    assert [each.choices[0].message.content for each in listed] == [GOOD, FALLBACK]
+    assert [each.halluguard["ok"] for each in listed] == [False, False]
+
+
+async def gathered(items):
+    return [item async for item in items]
+
+
 def test_a_stored_prompt_is_evidence_and_names_the_reviewer():
     def is_found(sentence, evidence):
         return 0.3 if any(sentence.text in passage.text for passage in evidence.passages) else 1.0

@@ -34,6 +34,7 @@ class Prompt:
     stop: tuple[str, ...] = ()  # the reply ends before the first of these; a generator may ignore them
     logprobs: bool = False  # whether to fill in `Chunk.tokens`
     attempt: int = 0  # tells a repeated request from the earlier one, for a generator with a seed
+    limit_name: str = ""  # the field for `max_tokens`, where the server has refused its client's own
 
     @classmethod
     def asking(cls, text: str, **settings: Any) -> "Prompt":

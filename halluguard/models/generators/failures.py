@@ -7,11 +7,8 @@ import openai
 
 from halluguard.errors import HalluguardError, InputError, ModelError
 from halluguard.models.generators.base import Interrupted
-from halluguard.models.generators.refusals import complaint_in
+from halluguard.models.generators.refusals import TOO_LONG, complaint_in
 
-_TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|maximum model length|prompt is too long|input token count", re.I
-)
 FILTERED = "The server's content filter stopped the request. Change the prompt or context."
 
 
@@ -24,7 +21,7 @@ class BadReply(Exception):
 
 
 def is_too_long(error: BaseException) -> bool:
-    return isinstance(error, openai.APIError) and bool(_TOO_LONG.search(complaint_in(error)))
+    return isinstance(error, openai.APIError) and bool(TOO_LONG.search(complaint_in(error)))
 
 
 def too_long(url: str) -> InputError:

@@ -12,7 +12,14 @@ from halluguard.models.generators.base import Chunk, Generator, Prompt
 
 _SPELLINGS = {"max_tokens": r"max_?(?:output|completion|new)?_?tokens", "logprobs": r"(?:top_)?logprobs"}
 _UNSET: dict[str, Any] = {"temperature": None, "max_tokens": None, "logprobs": False}
-_refused: dict[Hashable, set[str]] = {}
+# OpenAI has renamed the limit on tokens. Some servers know only the old name, and some only the new.
+_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_UNKNOWN = re.compile(r"unsupported|unrecognized|unknown|not (?:supported|permitted)", re.I)
+TOO_LONG = re.compile(
+    r"context[ _](length|size|window)|maximum model length|prompt is too long|input token count", re.I
+)
+
+_learnt: dict[Hashable, dict[str, Any]] = {}  # for each model, the changes that its prompts need
 
 
 def complaint_in(error: object) -> str:
@@ -35,28 +42,37 @@ def spent_on_reasoning(reply: Chunk) -> bool:
 
 def allowed(model: Generator, prompt: Prompt) -> Prompt:
     """The prompt without the settings that this model has refused."""
-    refused = _refused.get(model.identity or model.name, ())
-    return replace(prompt, **{name: _UNSET[name] for name in refused})
+    return replace(prompt, **_learnt.get(model.identity or model.name, {}))
 
 
-def learn(model: Generator, sent: Prompt, error: object) -> bool:
-    """Note the settings of ours that an error names. Returns whether asking again may now succeed."""
+def mended(model: Generator, sent: Prompt, error: Exception) -> Prompt:
+    """The prompt to send next, if the error names a setting of ours. Any other error is raised."""
     given = [name for name, unset in _UNSET.items() if getattr(sent, name) is not unset]
-    if refused := named(given, error):
-        key = model.identity or model.name
-        _refused[key] = {*_refused.get(key, ()), *refused}
-    return bool(refused)
+    changes, complaint = {name: _UNSET[name] for name in named(given, error)}, complaint_in(error)
+    if not changes:
+        raise error
+    if TOO_LONG.search(complaint):  # the limit counts towards the window, and the next prompt may leave room
+        return replace(sent, **changes)
+    spelled = re.search("|".join(_OTHER_NAME), complaint)
+    if "max_tokens" in changes and spelled and _UNKNOWN.search(complaint) and not sent.limit_name:
+        changes = {"limit_name": _OTHER_NAME[spelled[0]]}
+    return _learn(model, sent, changes)
 
 
 def sample(model: Generator, ask: Callable[[Prompt], Chunk], prompt: Prompt) -> Chunk:
     """A whole reply, asked for again without any setting that the model turns out to refuse."""
+    sent = allowed(model, prompt)
     while True:
-        sent = allowed(model, prompt)
         try:
             reply = ask(sent)
         except Exception as error:
-            if not learn(model, sent, error):
-                raise
+            sent = mended(model, sent, error)
             continue
-        if not (spent_on_reasoning(reply) and learn(model, sent, "max_tokens")):
+        if sent.max_tokens is None or not spent_on_reasoning(reply):
             return reply
+        sent = _learn(model, sent, {"max_tokens": None})
+
+
+def _learn(model: Generator, sent: Prompt, changes: dict[str, Any]) -> Prompt:
+    _learnt.setdefault(model.identity or model.name, {}).update(changes)
+    return replace(sent, **changes)
