@@ -127,7 +127,8 @@ def _auc_pr(positive: np.ndarray, score: np.ndarray) -> float | None:
         return None
     _, rank = np.unique(-score, return_inverse=True)
     hits, flagged = np.bincount(rank, positive).cumsum(), np.bincount(rank).cumsum()
-    return float(np.trapezoid([1, *hits / flagged], [0, *hits / hits[-1]]))
+    precision = np.r_[1, hits / flagged]
+    return float(np.diff(hits, prepend=0) / hits[-1] @ (precision[1:] + precision[:-1]) / 2)
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float | None:

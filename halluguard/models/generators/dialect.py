@@ -16,7 +16,7 @@ _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
 _CONTINUING = ("vllm", "llamacpp")
 _MAX_REPLIES = 8
 _MAX_STOPS = 4
-_OPTIONAL = ("max_tokens", "max_completion_tokens", "temperature", "stop", "seed", "stream_options")
+_OPTIONAL = ("stop", "seed", "stream_options")  # `refusals` has those that every kind of model is sent
 _RESERVED = {
     "model",
     "messages",
@@ -48,7 +48,8 @@ class Dialect:
             )
         self._server, self._options = server, dict(options)
         self._continuation = continuation
-        self._refused = {"max_tokens"} if server.url == OPENAI else set()
+        self._refused = set[str]()
+        self._limit_name = "max_completion_tokens" if server.url == OPENAI else "max_tokens"
         self._replies = _MAX_REPLIES
         self.caps_samples = True  # until a sample's cap has gone on reasoning
 
@@ -69,8 +70,7 @@ class Dialect:
         continuing = bool(prompt.prefix) and self.continues(model)
         opened = [*prompt.messages, {"role": "assistant", "content": prompt.prefix}]
         fields = {
-            "max_tokens": prompt.max_tokens,
-            "max_completion_tokens": prompt.max_tokens if "max_tokens" in self._refused else None,
+            prompt.limit_name or self._limit_name: prompt.max_tokens,
             "temperature": prompt.temperature,
             "stop": list(prompt.stop[:_MAX_STOPS]) or None,
             "seed": seed,
@@ -86,9 +86,6 @@ class Dialect:
     def learn(self, error: Any, body: Mapping[str, Any]) -> bool:
         """Whether the server refused a part of this request that we can do without."""
         sent, said = body["extra_body"], complaint_in(error)
-        if "logprobs" in sent and named(["logprobs"], error):
-            self._refused |= {"logprobs", "top_logprobs"}
-            return True
         if error.status_code not in (400, 422) or is_too_long(error):
             return False
         if "n" in sent and (error.param == "n" or re.search(r"n_cmpl|['\"`]n['\"`]|\bn must", said)):

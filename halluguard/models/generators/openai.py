@@ -10,11 +10,11 @@ from typing import Any
 import openai
 import tenacity
 
+from halluguard.models.generators import refusals
 from halluguard.models.generators.base import Chunk, Generator, Prompt, in_threads
 from halluguard.models.generators.dialect import Dialect
 from halluguard.models.generators.events import Events
-from halluguard.models.generators.failures import is_too_long, too_long
-from halluguard.models.generators.refusals import spent_on_reasoning
+from halluguard.models.generators.failures import too_long
 from halluguard.models.generators.server import Server
 from halluguard.models.generators.settings import Sampling, require_count
 
@@ -111,7 +111,7 @@ class OpenAIGenerator(Generator):
             some = self._server.call(self._read_whole, request)
             if self._dialect.was_cut(request.prompt, some[0].prompt_tokens):
                 raise too_long(self._server.url)
-            if request.prompt.max_tokens and all(map(spent_on_reasoning, some)):
+            if request.prompt.max_tokens and all(map(refusals.spent_on_reasoning, some)):
                 self._dialect.caps_samples = False
             else:
                 replies += some
@@ -144,7 +144,8 @@ class OpenAIGenerator(Generator):
                 self._mend(request, error, body)
 
     def _request(self, prompt: Prompt, seeds: list[int]) -> _Request:
-        return _Request(replace(prompt, temperature=self._sampling.temperature_of(prompt)), seeds)
+        prompt = replace(prompt, temperature=self._sampling.temperature_of(prompt))
+        return _Request(refusals.allowed(self, prompt), seeds)
 
     def _body(self, request: _Request, count: int) -> dict[str, Any]:
         seed = None if self._sampling.seed is None else request.seeds[0]
@@ -152,8 +153,5 @@ class OpenAIGenerator(Generator):
 
     def _mend(self, request: _Request, error: Any, body: dict[str, Any]) -> None:
         """Change the request so that the server may take it, or raise the error."""
-        if is_too_long(error) and request.prompt.max_tokens:
-            # vLLM and OpenAI count the limit as part of the prompt. With none, the window is the limit.
-            request.prompt = replace(request.prompt, max_tokens=None)
-        elif not self._dialect.learn(error, body):
-            raise error
+        if not self._dialect.learn(error, body):
+            request.prompt = refusals.mended(self, request.prompt, error)

@@ -14,7 +14,7 @@ _SPELLINGS = {"max_tokens": r"max_?(?:output|completion|new)?_?tokens", "logprob
 _UNSET: dict[str, Any] = {"temperature": None, "max_tokens": None, "logprobs": False}
 # OpenAI has renamed the limit on tokens. Some servers know only the old name, and some only the new.
 _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-_UNKNOWN = re.compile(r"unsupported|unrecognized|unknown|not (?:supported|permitted)", re.I)
+_UNKNOWN = re.compile(r"unsupported|unrecognized|unknown|instead|not (?:supported|permitted)", re.I)
 TOO_LONG = re.compile(
     r"context[ _](length|size|window)|maximum model length|prompt is too long|input token count", re.I
 )
@@ -47,12 +47,12 @@ def allowed(model: Generator, prompt: Prompt) -> Prompt:
 
 def mended(model: Generator, sent: Prompt, error: Exception) -> Prompt:
     """The prompt to send next, if the error names a setting of ours. Any other error is raised."""
+    complaint = complaint_in(error)
+    if sent.max_tokens and TOO_LONG.search(complaint):  # it counts towards the window, for this prompt alone
+        return replace(sent, max_tokens=None)
     given = [name for name, unset in _UNSET.items() if getattr(sent, name) is not unset]
-    changes, complaint = {name: _UNSET[name] for name in named(given, error)}, complaint_in(error)
-    if not changes:
+    if not (changes := {name: _UNSET[name] for name in named(given, error)}):
         raise error
-    if TOO_LONG.search(complaint):  # the limit counts towards the window, and the next prompt may leave room
-        return replace(sent, **changes)
     spelled = re.search("|".join(_OTHER_NAME), complaint)
     if "max_tokens" in changes and spelled and _UNKNOWN.search(complaint) and not sent.limit_name:
         changes = {"limit_name": _OTHER_NAME[spelled[0]]}
