@@ -47,7 +47,7 @@ class GuardedCall:
         if self._settings.skip:
             return sent
         if is_stream(sent, self._body):
-            return _response(sent, stream=_AsyncEvents(self._astream(sent), sent))
+            return _response(sent, stream=_Events(self._astream(sent), sent))
         (reply,) = [reply async for reply in areplies(sent, self._body)]
         for raw in self._listed(reply):
             exchanges = await off_loop(partial(self._exchanges, raw))
@@ -142,7 +142,7 @@ def _response(sent: httpx2.Response, **body: Any) -> httpx2.Response:
     return httpx2.Response(sent.status_code, headers=headers, request=sent.request, **body)
 
 
-class _Events(httpx2.SyncByteStream):
+class _Events(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     """A response's body. Closing it closes the model's response too, even if nothing was read."""
 
     def __init__(self, events: Any, sent: httpx2.Response) -> None:
@@ -155,11 +155,6 @@ class _Events(httpx2.SyncByteStream):
         with closing(self._sent):
             if not self._events.gi_running:  # another thread is reading, and will find the response closed
                 self._events.close()
-
-
-class _AsyncEvents(httpx2.AsyncByteStream):
-    def __init__(self, events: Any, sent: httpx2.Response) -> None:
-        self._events, self._sent = events, sent
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self._events

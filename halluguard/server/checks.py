@@ -69,8 +69,8 @@ class Checks:
         router = APIRouter()
         router.post("/v1/check", responses={200: {"model": _REPORT}})(self.check)
         router.get(wire.DESCRIBE, responses={200: {"model": wire.Description}})(self.detector)
-        router.post(wire.SCORE, include_in_schema=False)(self._score)
-        router.post(wire.THRESHOLD, include_in_schema=False)(self._threshold)
+        for path in (wire.SCORE, wire.THRESHOLD):
+            router.post(path, include_in_schema=False)(self._for_remote)
         return router
 
     async def check(self, check: Check) -> Response:
@@ -82,14 +82,8 @@ class Checks:
         """Name the detector and its weights."""
         return as_json(self.loaded().description)
 
-    async def _score(self, request: Request) -> Response:
-        return await self._for_remote(wire.SCORE, request)
-
-    async def _threshold(self, request: Request) -> Response:
-        return await self._for_remote(wire.THRESHOLD, request)
-
-    async def _for_remote(self, path: str, request: Request) -> Response:
-        scoring, body = self.loaded(), await request.body()
+    async def _for_remote(self, request: Request) -> Response:
+        scoring, path, body = self.loaded(), request.scope["route"].path, await request.body()
         name = request.headers.get(wire.ANSWER_HEADER, "")
         status, reply = await self._compute(lambda: scoring.handle(path, name, body))
         return as_json(reply, status)
