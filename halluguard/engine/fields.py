@@ -29,8 +29,7 @@ AskAgain = Callable[[Evidence, Report, Judge], Steps[str]]
 
 _SURE = 0.9  # the risk at which the detector's word is enough, though it prefers no other value
 _MARGIN = 0.35  # by how much less risky another value must be, to count as preferred
-_UNREAD = "No rule could check this value, and no reviewer did."
-_SOME_UNREAD = "A value was passed through unchecked: no rule could check it, and no reviewer did."
+_FOREIGN = "The sources are not in English, and do not give it in digits. Name a `reviewer=` that reads them."
 
 
 @dataclass(slots=True)
@@ -96,12 +95,7 @@ class FieldJudge:
 
     def _judged(self, block: Sentence, review: Review) -> Steps[_Judged]:
         yield from self.prepare([(self, block)], review)
-        judged = self._ready.pop((block.start, block.text))
-        for item in (item for items in judged.values() for item in items if item.ruling.outcome == "unread"):
-            if item.verdict and not item.verdict.reviewed:
-                item.verdict = replace(item.verdict, status="passed_through", reason=_UNREAD)
-                review.notes += [_SOME_UNREAD] * (_SOME_UNREAD not in review.notes)
-        return judged
+        return self._ready.pop((block.start, block.text))
 
     def _scored(self, block: Sentence, evidence: Evidence, beside: Sequence[str]) -> Steps[_Value]:
         fields = read_fields(block.text, self._schema)
@@ -139,10 +133,7 @@ class FieldJudge:
             found, item.score = yield from self.judge.verdict(item.question)
             self.judge.accept(item.question, found)
             if item.ruling.outcome == "presumed" and found.cause != "failure":
-                weighed = yield from self._weighed(found, item.ruling, item.question)
-                if item.ruling.unfound and weighed.ok and found.status != "supported":
-                    item.ruling = replace(item.ruling, outcome="unread")
-                found = weighed
+                found = yield from self._weighed(found, item.ruling, item.question)
             item.verdict = replace(
                 item.verdict,
                 status=found.status,
@@ -220,12 +211,10 @@ def _items(block: Sentence, field: Field, ruling: Ruling, sources: Sources) -> l
     if ruling.outcome in ("ask", "presumed"):
         item = Sentence(verdict.start, verdict.end, verdict.text, "item", ruling.subject)
         return [_Item(ruling, verdict, standing_in(item, field.statement))]
+    if ruling.outcome == "unchecked":
+        return [_Item(ruling, replace(verdict, cause="language", reason=_FOREIGN))]
     if ruling.outcome != "flagged":
-        return [
-            _Item(
-                ruling, replace(verdict, status="supported" if ruling.outcome == "supported" else "no_claim")
-            )
-        ]
+        return [_Item(ruling, replace(verdict, status=ruling.outcome))]
     if sources.empty:
         return [_Item(ruling, replace(verdict, cause="no_evidence", reason=NO_EVIDENCE))]
     return [_Item(ruling, replace(verdict, status="flagged", cause="unsupported", risk=1.0))]

@@ -11,6 +11,7 @@ from functools import cache, cached_property
 from halluguard.structured import kinds
 from halluguard.structured.fields import Field, words_of
 from halluguard.structured.records import Entry, Records, cell_of
+from halluguard.structured.ruling import OPEN, Ruling
 from halluguard.structured.sources import Place, Sources
 from halluguard.text.words import stems
 from halluguard.values.amounts import before
@@ -19,6 +20,7 @@ from halluguard.values.compare import in_unit_of
 from halluguard.values.operands import may_yield
 from halluguard.values.scan import Quantity, find_quantities
 from halluguard.values.sums import is_reached, sums_of
+from halluguard.values.units import UNITS, is_currency
 
 _FEW_FEES = 2
 # A calculation proves nothing where nearly any amount could be reached. These are the shares of the amounts
@@ -28,14 +30,15 @@ _ORDERED = re.compile(
     r"^$|\b(?i:move|send|pay|transfer|withdraw|deposit|charge)(?: [A-Z]\w+| me| him| her)? $"
 )
 _TOTAL = re.compile(r"\b(?:total|amount)\b(?![^\n]*\b(?:per|each)\b)", re.I)
-_AND_ME = re.compile(r"\b(?:(?:me|myself) (?:and|plus)|(?:and|plus) (?:me|myself))\b", re.I)
+_AND_ME = re.compile(r"\b(?:(?:me|myself)(?: and| plus|, my)|(?:and|plus) (?:me|myself))\b", re.I)
 _FACTORS: dict[str, list[float]] = {
     "month": [12],
     "week": [7],
     "days": [30, 31],
-    "(?<!a )half|doubl|midpoint": [2],
+    "(?<!a )half|doubl|midpoint|each way|and back|round.trip": [2],
     "and a half": [1.5],
 }
+_OTHER_SIGNS = {"USD": r"\w\wD|MXN|CLP|COP|ARS|BRL", "JPY": "CNY"}
 _MOST_OPERANDS = 4  # of a formula, from the user and again from the other sources
 
 
@@ -62,7 +65,8 @@ class Amounts:
         is_party = _AND_ME.search(self._sources.user_words)  # "me and two friends" are not two
         if abs(claim.value) <= kinds.LARGEST_COUNT and (abs(claim.value) in self.told or is_party):
             return False
-        exact = (q for q in find_quantities(self._sources.user_words) if q.hedge != "about")
+        given = find_quantities(self._sources.user_words)
+        exact = (q for q in given if q.hedge != "about" and not (q.worded and q.value == 1))
         return any(_could_replace(claim, q) for q in exact if self._passed.isdisjoint((q.value, q.amount)))
 
     def _is_converted(self, claim: Quantity) -> bool:
@@ -80,16 +84,18 @@ class Amounts:
         words, names = self._sources.user_words.lower(), (f for f, k in self._kinds.items() if k == "phrase")
         labels = {q.value for name in names for q in find_quantities(name.wording)}  # the 7 of "Van 7"
         given = [q for q in self._sources.user_values if q.unit or q.value not in labels]
-        # Twice a day is not twice the dose.
-        if claim.kind == "measure" and not kinds.SUMMED.search(field.key):
-            given = [q for q in given if not (q.kind == "duration" or q.per or q.worded)]
-        stated = [operand._replace(stated=True) for operand in _operands(claim, given)]
-        for cue, factors in _FACTORS.items():
-            cued = factors if re.search(rf"\b(?:{cue})", words) else []
-            stated += [Operand(Quantity(0, 0, "number", n), "", constant=True, stated=True) for n in cued]
+        beside = _operands(claim, self._beside(field), stated=True)
+        if claim.kind == "measure" and not kinds.SUMMED.search(
+            field.key
+        ):  # twice a day is not twice the dose
+            given, beside = [q for q in given if not (q.kind == "duration" or q.per or q.worded)], []
+        stated = _operands(claim, given, stated=True)
+        factors = [n for cue, found in _FACTORS.items() if re.search(rf"\b(?:{cue})", words) for n in found]
+        stated += [Operand(Quantity(0, 0, "number", n), "", constant=True, stated=True) for n in factors]
         wanted = stems(f"{field.key} {words}").keys()
         near = _operands(claim, sorted(self._facts, key=lambda fact: len(wanted & stems(fact.key).keys())))
-        found = derive(_plain(claim), [], [stated, stated + near[-1:], stated + near])
+        pools = [own + facts for facts in ([], near[-1:], near) for own in (stated, beside)]
+        found = derive(_plain(claim), [], [*pools, beside + stated] if beside else pools[::2])
         if not found or not any(o.stated or o.quantity.kind == "percent" for o in found.operands):
             return False  # sums of a record's own numbers are left to `_adds_up`, which knows prices
         left = {q.value for q in given} - self._passed - {o.quantity.value for o in found.operands}
@@ -99,6 +105,13 @@ class Amounts:
         if is_product and all(o.stated for o in found.operands):
             return True  # seats, by a price, by twelve months
         return not found.tentative or (len(found.operands) == 2 and not kinds.is_money(field.key))
+
+    def _beside(self, field: Field) -> Iterator[Quantity]:
+        """The call's earlier numbers, which are checked by themselves, and the lengths of its lists."""
+        yield from (Quantity(0, 0, "number", length) for length in self._lengths if length > 1)
+        earlier = (f for f in field.siblings if f.start < field.start and self._kinds[f] == "number")
+        for q in filter(None, (other.quantity for other in earlier)):  # a rate is by the hour
+            yield Quantity(0, 0, "number", q.value / 60) if q.unit == UNITS["minute"] else q
 
     def _adds_up(self, field: Field, amount: float) -> bool:
         """An amount may also be one share of a total: a payment that is split between two cards."""
@@ -115,7 +128,7 @@ class Amounts:
         """Whether the user ordered or accepted another amount, and this one never came up."""
         if not (field.quantity and is_amount(field)):
             return False
-        own = {abs(field.quantity.value), self._totals[field.key]}
+        own = {abs(field.quantity.value), self._totals.get(field.key, field.quantity.value)}
         dimension = field.quantity.dimension if field.quantity.kind == "measure" else ""
         agreed = [q.value for q in self._agreed if (q.dimension if q.kind != "money" else "") == dimension]
         offer = self._sources.exchanges[-1].accepted
@@ -157,12 +170,12 @@ class Amounts:
         return {size for quantity in own for size in (quantity.value, quantity.amount)}
 
     @cached_property
-    def _named(self) -> list[tuple[str, Entry]]:
-        """The records that the call names, each with the key that names it."""
-        anchors = [cell_of(field) for field, kind in self._kinds.items() if kind == "identifier"]
+    def _named(self) -> list[tuple[Field, Entry]]:
+        """The records that the call names, each with the argument that names it."""
+        anchors = {field: cell_of(field) for field, kind in self._kinds.items() if kind == "identifier"}
         named = self._records.named_by
-        found = {anchor: named(anchor) or named(anchor._replace(key="id")) for anchor in anchors[:100]}
-        return [(anchor.key, entries[-1]) for anchor, entries in found.items() if entries]
+        found = {f: named(cell) or named(cell._replace(key="id")) for f, cell in list(anchors.items())[:100]}
+        return [(field, entries[-1]) for field, entries in found.items() if entries]
 
     @cached_property
     def _facts(self) -> list[Quantity]:
@@ -185,9 +198,15 @@ class Amounts:
         """What a price may be multiplied by: nights, a quantity, or the length of a list of people."""
         given = (q.value for q in self._sources.user_values if q.kind in ("number", "duration"))
         passed = (float(field.wording) for field in self._numbers if not is_amount(field))
+        return {count for count in (*given, *passed, *self._lengths) if 0 < count <= 100}
+
+    @cached_property
+    def _lengths(self) -> list[int]:
+        """Of the lists of people, and of other things that have no price of their own."""
         priced = {field.record for field, kind in self._kinds.items() if kind == "identifier"}
         lists = Counter(r.label for r in {field.record for field in self._kinds} - priced if r.listed)
-        return {count for count in (*given, *passed, *lists.values()) if 0 < count <= 100}
+        lists.update(field.key for field, kind in self._kinds.items() if field.is_item and kind == "phrase")
+        return list(lists.values())
 
     @cached_property
     def _rates(self) -> set[float]:
@@ -199,8 +218,11 @@ class Amounts:
     def _worked_out(self, is_told: bool) -> list[set[int]]:
         """What the records that the call names can come to, or else the latest results."""
         groups: dict[str, list[float]] = defaultdict(list)
-        for key, entry in self._named:
-            groups[key] += self._prices(entry)
+        for field, entry in self._named:
+            groups[field.key] += (prices := list(self._prices(entry)))
+            counts = [f for f in field.siblings if self._kinds[f] == "number" and not is_amount(f)]
+            if counts and field.record.listed:  # the lines of an order
+                groups[""] += filter(math.isfinite, (price * float(counts[0].wording) for price in prices))
         results = [source for source in self._sources.all if source.role == "tool"][-3:]
         latest = [] if any(groups.values()) else [list(self._prices(self._records.of(s))) for s in results]
         texts = (s.text for s in self._sources.all if s.role != "user" and not self._records.of(s).children)
@@ -225,18 +247,26 @@ def is_amount(field: Field) -> bool:
     return kinds.is_money(field.key) or (field.quantity is not None and field.quantity.kind == "measure")
 
 
+def in_currency(code: str, quantities: Iterable[Quantity]) -> Ruling:
+    """Whether some amounts are in this currency. A sign may stand for another code, as "$" does for AUD."""
+    code, found = code.upper(), {quantity.dimension for quantity in quantities if is_currency(quantity.unit)}
+    if any(re.fullmatch(f"{sign}|{_OTHER_SIGNS.get(sign, sign)}", code) for sign in found):
+        return Ruling("supported", doubt=found != {code})
+    return Ruling("flagged", f"{code}: the source says {', '.join(sorted(found))}") if found else OPEN
+
+
 def _plain(quantity: Quantity) -> Quantity:
     """A rent of 1550 is no year."""
     return replace(quantity, kind="number") if quantity.kind == "year" else quantity
 
 
-def _operands(claim: Quantity, quantities: Iterable[Quantity]) -> list[Operand]:
+def _operands(claim: Quantity, quantities: Iterable[Quantity], *, stated: bool = False) -> list[Operand]:
     """The last few, each once. Only money and the user's own units are converted."""
     found = {}
     for q in (q for q in map(_plain, quantities) if not q.readings and may_yield(_plain(claim), q)):
         is_like = claim.unit and q.dimension == claim.dimension and (q.kind == "money" or not q.key)
         bare = Quantity(0, 0, "number", q.amount if q.kind == "money" else q.value)
-        found[q.value, q.unit] = Operand(q if is_like or q.kind == "percent" else bare, "")
+        found[q.value, q.unit] = Operand(q if is_like or q.kind == "percent" else bare, "", stated=stated)
     return list(found.values())[-_MOST_OPERANDS:]
 
 

@@ -1,20 +1,19 @@
 """Where each argument of a tool call came from."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from halluguard.evidence.tools import only_reads
 from halluguard.structured import kinds
-from halluguard.structured.amounts import Amounts, is_amount
+from halluguard.structured.amounts import Amounts, in_currency, is_amount
 from halluguard.structured.feedback import HOLDS_INVENTED, NOT_AGREED, NOT_DERIVED, NOT_GIVEN, WRONG_RECORD
 from halluguard.structured.fields import Field, Record, words_of
 from halluguard.structured.records import Cell, Records, cell_of
-from halluguard.structured.ruling import FREE, UNSURE, Ruling
+from halluguard.structured.ruling import FOREIGN, FREE, OPEN, Ruling
 from halluguard.structured.schedule import RANGE_END, Schedule
 from halluguard.structured.sources import WORD, Place, Sources, shape
-from halluguard.text.language import is_foreign
+from halluguard.structured.talk import NUMBERED, against_the_talk, mentions
 from halluguard.text.words import is_name, stems
 from halluguard.values.elapsed import as_date
 from halluguard.values.scan import Quantity, find_quantities
@@ -28,7 +27,6 @@ _THING = re.compile(
     r"\b(?:restaurant|hotel|venue|store|merchant|drug|medication|product|item|service|project|repo"
     r"|repository|channel|host|cluster|database|plan)s?$"
 )
-_NUMBERED = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]++")
 _DIGITS = re.compile(r"\d+(?:\.\d+)*")
 _PERSON = re.compile(r"(?:Dr|Mr|Mrs|Ms|Prof)\.? ")
 _COMPASS = re.compile(r"[NSEW]|North|South|East|West")
@@ -36,10 +34,13 @@ _TERM = re.compile(
     r"[a-z]{1,4}\d{1,3}|(?!.*\d{3})(?=.*[a-z])[a-z\d]+(?:[.-][a-z\d]+)+|[A-Z]{1,3}\d\d?(?:/\d\d?)?"
 )
 _MAKES = re.compile(r"\b(?:create|new|make|add|rename)\b")
+_MOVES = re.compile(r"\b(?:add|move|copy|assign|attach|link)\b")  # a thing into another record
+_TITLE = re.compile(r"title|subject|summary|label|description|reason|note|slug")  # the model words these
+_COUNT = re.compile(r"\b(?:quantity|qty|count|units|shares|number of|num)\b")
 _STREET = re.compile(r"\d+ [A-Z][a-z]+ [A-Z]")
 _MOSTLY = 0.45  # of the words in a thing's name, by how rare they are
-_SHORTEST_MARK = 4  # characters; a shorter value may stand in a message by chance
 _MOST_ANCHORS = 12
+_UNGIVEN = Ruling("flagged", NOT_DERIVED)
 _CONVERSIONS = (24, 30, 52, 60, 100, 360, 365, 1000, 1024, 3600)  # that a formula may bring in
 
 
@@ -50,9 +51,10 @@ class Arguments:
         self._tool, self._fields, self._sources = words_of(tool).replace(".", " "), fields, sources
         self._kinds = {field: kinds.kind_of(field) for field in fields}
         self._acts, self._records = not only_reads(tool), Records(sources.all)
+        self._cells = set(map(cell_of, fields))
         self._amounts = Amounts(self._kinds, sources, self._records)
         self._schedule = Schedule(fields, sources, acts=self._acts)
-        self._unread = UNSURE if self._acts else Ruling("unread")  # a look-up is not worth a review
+        self._open = OPEN if self._acts else FREE  # a look-up is not worth a review
 
     def rule(self, field: Field) -> Ruling:
         kind = self._kinds[field]
@@ -66,10 +68,9 @@ class Arguments:
             return FREE
         if kind == "identifier":
             return self._identifier(field)
-        if kind == "moment":
-            return self._moment(field)
-        if kind == "number" or (kind == "phrase" and _is_duration(field.wording)):
-            return self._number(field)
+        if kind in ("moment", "number") or (kind == "phrase" and _is_measure(field.wording)):
+            ruling = self._moment(field) if kind == "moment" else self._number(field)
+            return FOREIGN if ruling in (OPEN, _UNGIVEN) and self._sources.are_foreign else ruling
         if kind == "code":
             return self._code(field)
         return self._text(field)
@@ -82,24 +83,22 @@ class Arguments:
         if places := self._sources.find_identifier(code := field.wording):
             return self._found(places)
         if self._acts and field.key == "currency":
-            signs = [q.dimension for q in self._sources.user_values if q.kind == "money"]
-            if signs and not any(kinds.is_sign_of(sign, code.upper()) for sign in signs):
-                return Ruling("flagged", NOT_GIVEN)
-            if code.upper() in signs:
-                return Ruling("supported")
-        return self._unread if code.isupper() and len(code) <= 4 else FREE
+            return in_currency(code, self._sources.user_values)
+        return self._open if code.isupper() and len(code) <= 4 else FREE
 
     def _identifier(self, field: Field) -> Ruling:
         if not (places := self._sources.find_identifier(field.wording)):
             if self._is_chosen(field):
                 return FREE
-            if self._is_term(field) or self._is_composed(field):
-                return self._unread
+            if self._is_term(field):
+                return self._open
             is_private = kinds.IDENTIFYING.search(field.key) and not field.key.endswith("code")
             return Ruling("flagged", NOT_GIVEN, final=bool(is_private))  # a reviewer may know a standard code
         if self._is_misplaced(field, places):
             return Ruling("flagged", WRONG_RECORD)
-        return (self._acts and self._against_the_talk(field)) or self._found(places)
+        verb = self._tool.partition(" ")[0]
+        ruling = self._acts and against_the_talk(field, self._fields, verb, self._sources, self._records)
+        return ruling or self._found(places)
 
     def _is_chosen(self, field: Field) -> bool:
         """Whether it is a setting, or the name of what the call makes, and the user named no other."""
@@ -109,52 +108,50 @@ class Arguments:
         return bool(kinds.JUDGEMENT.search(field.key) or (is_own and not is_overridden))
 
     def _is_term(self, field: Field) -> bool:
-        """Whether it may be a word of the trade, such as "h264" or "tier-2", and one of no series at hand."""
-        is_record = any(keys.search(field.key) for keys in (kinds.IDENTIFYING, kinds.NAMING, _THING))
-        return bool(_TERM.fullmatch(field.wording)) and not (
-            is_record or self._sources.has_another(field.wording)
-        )
-
-    def _is_composed(self, field: Field) -> bool:
-        """Whether it is made of words and of numbers that the user gave, as an image's tag or a branch is."""
-        said = set(_DIGITS.findall(self._sources.user_words))
-        numbers, parts = _DIGITS.findall(field.wording), re.findall(r"[a-z]{3,}", field.wording)
-        is_record = kinds.IDENTIFYING.search(field.key) or re.search("@|://", field.wording)
-        return not is_record and len(parts) > 1 and bool(numbers) and set(numbers) <= said
+        """Whether it may be a word of the trade, such as "h264", or words with numbers that the user gave."""
+        text = field.wording
+        numbers, said = (set(_DIGITS.findall(each)) for each in (text, self._sources.user_words))
+        if kinds.IDENTIFYING.search(field.key) or re.search("@|://", text):
+            return False
+        if len(re.findall("[a-z]{3,}", text)) > 1 and numbers and numbers <= said:
+            return True  # an image's tag, a branch
+        is_record = kinds.NAMING.search(field.key) or _THING.search(field.key)
+        return bool(_TERM.fullmatch(text)) and not (is_record or self._sources.has_another(text))
 
     def _moment(self, field: Field) -> Ruling:
         parts = {q.kind: q for q in find_quantities(field.wording)[:2]}
         has_time = "time" not in parts or self._schedule.has_time(field, parts["time"])
         if has_time is False:
-            return UNSURE if is_foreign(self._sources.user_words) else Ruling("flagged", NOT_DERIVED)
+            return _UNGIVEN
         day = self._day(field, parts["date"]) if "date" in parts else Ruling("supported")
-        return self._unread if has_time is None and day.outcome == "supported" else day
+        return self._open if has_time is None and day.outcome == "supported" else day
 
     def _day(self, field: Field, stated: Quantity) -> Ruling:
-        schedule = self._schedule
-        if (is_given := schedule.has_day(field, stated)) is not False:
-            return Ruling("supported") if is_given else self._unread
+        schedule, on_record = self._schedule, self._on_record(field)
+        if (is_given := schedule.has_day(field, stated, on_record)) is not False:
+            return Ruling("supported") if is_given else self._open
         day = as_date(stated, schedule.today.year)
         places = schedule.places(field.wording[stated.start : stated.end])
         # Today's date is in every prompt. It is no source if the user, or the item, has another day.
         is_stamp = re.search(r"issue|created|pa(?:id|yment)", field.key)
-        if day == schedule.today and not is_stamp and (schedule.meant.days or self._is_on_record(field)):
+        if (
+            day == schedule.today
+            and not is_stamp
+            and (on_record or schedule.meant.days | schedule.meant.edges)
+        ):
             places = [place for place in places if place.source.role != "given"]
-        if not places and day in schedule.offered.days:
-            return Ruling("supported", doubt=True)
         if not places:
-            is_open = schedule.is_unread and not self._is_on_record(field)
-            return UNSURE if is_open else Ruling("flagged", NOT_DERIVED)
+            return Ruling("supported", doubt=True) if day in schedule.offered.named else _UNGIVEN
         beside = [cell_of(other) for other in field.siblings if self._kinds[other] in ("code", "identifier")]
         strays = all(p.source.role == "tool" for p in places) and self._records.strays(cell_of(field), beside)
         is_misplaced = strays or self._is_misplaced(field, places)
         return Ruling("flagged", WRONG_RECORD) if is_misplaced else self._found(places)
 
-    def _is_on_record(self, field: Field) -> bool:
-        """Whether what is looked up, or an item of a list, has a value under this key already."""
+    def _on_record(self, field: Field) -> frozenset[str]:
+        """The values that what is looked up, or an item of a list, has under this key already."""
         is_item = field.record.listed or not self._acts
         named = (e for anchor in self._anchors(field) if is_item for e in self._records.named_by(anchor))
-        return any(cell.key == field.key for entry in named for cell in entry.scope())
+        return frozenset(cell.value for entry in named for cell in entry.scope() if cell.key == field.key)
 
     def _number(self, field: Field) -> Ruling:
         claim = field.quantity
@@ -168,23 +165,24 @@ class Arguments:
         if (places and not misplaced) or follows:
             if self._acts and self._amounts.is_not_agreed(field):
                 return Ruling("flagged", NOT_AGREED)
-            if follows:  # nearly any small count can be reached
-                is_count = not claim.unit and not is_amount(field) and abs(claim.value) <= kinds.LARGEST_COUNT
-                return self._unread if is_count else Ruling("supported", doubt=self._acts)
+            if follows:
+                return Ruling("supported", doubt=self._acts)
             # An amount that the user never saw may be another line of the right record.
             is_seen = abs(claim.value) in self._amounts.told or any(p.source.role == "user" for p in places)
             return replace(self._found(places), doubt=self._acts and is_amount(field) and not is_seen)
         if misplaced or self._needs_source(field, claim):
-            return Ruling("flagged", WRONG_RECORD if misplaced else NOT_DERIVED)
-        return self._unread  # a count of things that were named, a search radius
+            return Ruling("flagged", WRONG_RECORD) if misplaced else _UNGIVEN
+        return self._open  # a count of things that were named, a search radius
 
     def _needs_source(self, field: Field, claim: Quantity) -> bool:
         """Money and measures always do in an action. Another number does if the conversation settles it."""
         has_rival = self._amounts.has_rival(field, claim)
         if not self._acts:  # but what is "cheap" is the model's to say
             return kinds.is_money(field.key) and (has_rival or not RANGE_END.search(field.key))
-        is_kept = abs(claim.value) > kinds.LARGEST_COUNT and self._sources.has_key(field.key)
-        return is_amount(field) or has_rival or (is_kept and not (claim.unit or self._sources.leaves_choice))
+        is_count = _COUNT.search(field.key) or self._sources.has_key(field.key)
+        is_kept = abs(claim.value) > kinds.LARGEST_COUNT and is_count
+        is_measured = is_amount(field) and not kinds.OPTION.search(field.key)
+        return is_measured or has_rival or (is_kept and not (claim.unit or self._sources.leaves_choice))
 
     def _text(self, field: Field) -> Ruling:
         text, is_phrase = field.wording, self._kinds[field] == "phrase"
@@ -194,19 +192,33 @@ class Arguments:
         if not is_naming and (_SEARCHES.search(self._tool) or _WRITES_FILE.search(self._tool)):
             return FREE
         if is_phrase and (places := self._sources.find_identifier(text)):
-            is_misplaced = is_amount(field) and self._is_misplaced(field, places)  # another drug's "10 mg"
-            return Ruling("flagged", WRONG_RECORD) if is_misplaced else self._found(places)
+            return self._found(places)
         is_message = kinds.MESSAGE.search(field.key) and not (is_phrase and field.key == "subject")
         if self._acts and not is_naming and (is_message or (_SENDS.search(self._tool) and not is_phrase)):
             return Ruling("prose")
+        if is_phrase and self._has_twin(field):
+            return Ruling("flagged", NOT_GIVEN)
         if is_phrase and (lines := self._sources.find_phrase(text) or self._address(text)):
             return self._found(self._sources.places(lines))
         if is_phrase and self._is_invented_name(field):
             return Ruling("flagged", NOT_GIVEN)
         if self._holds_invented(field):
-            return self._unread if kinds.OPTION.search(field.key) else Ruling("flagged", HOLDS_INVENTED)
+            return self._open if kinds.OPTION.search(field.key) else Ruling("flagged", HOLDS_INVENTED)
         is_name_like = text.istitle() or is_naming or _THING.search(field.key)
-        return self._unread if is_phrase and is_name_like else FREE
+        return self._open if is_phrase and is_name_like else FREE
+
+    def _has_twin(self, field: Field) -> bool:
+        """Whether the sources have a name that differs in one part: "Walter Finch", "prod-eu"."""
+        if _TITLE.search(field.key) or kinds.OPTION.search(field.key) or not self._names_existing(field):
+            return False
+        twins = {
+            r"[A-Z][a-z]+( [A-Z][a-z]+)": r"[a-z,:] \W?[A-Z][a-z]+{}\b",
+            r"([a-z]+-)[a-z-]+": r"\b{}[a-z]",
+        }
+        found = (
+            twin.format(m[1]) for form, twin in twins.items() if (m := re.fullmatch(form, field.wording))
+        )
+        return any(re.search(twin, source.text) for twin in found for source in self._sources.all)
 
     def _is_invented_name(self, field: Field) -> bool:
         """A name that the sources lack may yet spell out "NYC", or complete "the Hilton"."""
@@ -224,8 +236,7 @@ class Arguments:
         is_headline = len(re.findall(r"\b[A-Z][a-z]", name)) > 2  # where a capital marks no name
         is_sentence_case = len(words) > 1 and not (is_naming or name.istitle())
         is_rare = not is_headline and any(map(self._is_unknown_name, words[is_sentence_case:]))
-        is_plain_word = name.islower() and not ("-" in name and field.key.endswith("name"))  # "me", "sales"
-        is_named = is_naming and not is_plain_word and self._names_existing(field)
+        is_named = is_naming and not name.islower() and self._names_existing(field)  # but not "me", "sales"
         return bool(is_rare or is_named or (is_thing and self._acts))
 
     def _names_existing(self, field: Field) -> bool:
@@ -237,8 +248,8 @@ class Arguments:
 
     def _address(self, text: str) -> list[int]:
         """The lines with each part of an address, whose state and country the model may have filled in."""
-        parts = re.sub(r"\b[A-Z]{2,3}\b", "", text).split(",") if text[:1].isdigit() else [text]
-        parts = [part.strip() for n, part in enumerate(parts) if n < 3 or _NUMBERED.search(part)]
+        parts = re.sub(r"\b[A-Z]{2,3}\b", "", text).split(",") if NUMBERED.search(text) else [text]
+        parts = [part.strip() for n, part in enumerate(parts) if n < 3 or NUMBERED.search(part)]
         found = [self._sources.find_phrase(part) or self._abbreviated(part) for part in parts if part]
         return found[0] if found and all(found) else []
 
@@ -261,10 +272,8 @@ class Arguments:
             if not isinstance(value, Quantity):
                 if finding.decisive and not self._sources.find_identifier(finding.text):
                     return True
-            elif value.kind == "measure" and (
-                len(finding.text) == len(field.wording) or _THING.search(field.key)
-            ):
-                return self._acts  # a dose or a weight, written with its unit
+            elif value.kind == "measure" and _THING.search(field.key):
+                return self._acts  # the dose in a drug's name
             elif value.kind in ("money", "number") and abs(value.value) > kinds.LARGEST_COUNT:
                 known = self._sources.find_identifier(field.wording[slice(*value.numeral)])
                 is_formula = not stems(re.sub(r"\d", "", field.wording))
@@ -288,55 +297,23 @@ class Arguments:
         return []
 
     def _is_misplaced(self, field: Field, places: Sequence[Place]) -> bool:
-        anchors = self._anchors(field)
-        if not anchors or any(place.source.role == "user" for place in places):
+        anchors, value = self._anchors(field), cell_of(field)
+        if not anchors or (self._kinds[field] == "identifier" and _MOVES.search(self._tool)):
             return False
-        value = cell_of(field)
+        said = [place.source.text for place in places if place.source.role == "user"]
+        if self._kinds[field] == "identifier":  # the user may have given it for another purpose
+            marks, last = [anchor.value for anchor in anchors], self._sources.exchanges[-1].reply
+            said = [text for text in said if not field.is_item and (text in last or mentions(text, marks))]
+        if said:
+            return False
         in_records = {entry.source for entry, _ in self._records.holding(value.value)}
         if any(place.source.role == "given" and place.source not in in_records for place in places):
             return False
         return self._records.misplaced(value, anchors, self._cells)
 
-    @cached_property
-    def _cells(self) -> set[Cell]:
-        return set(map(cell_of, self._fields))
 
-    def _against_the_talk(self, field: Field) -> Ruling | None:
-        """The ruling if the last exchange is about another record of this kind, which nothing has acted on.
-
-        Only a number in it is certain to point at that record. A name may be there for another reason.
-        """
-        exchanges, value = self._sources.exchanges, cell_of(field).value
-        last = " ".join(exchanges[-1])
-        if self._sources.asks_for_more or len(value) < _SHORTEST_MARK or _mentions(last, [value]):
-            return None
-        is_item = field.path.count("/") > 1  # its rival must then come from the same result
-        numbered = [word for word in _NUMBERED.findall(last.lower()) if len(word) > 4 and not is_item]
-        marks = self._records.marks(value, numbered[-100:])
-        used = f"{self._sources.deeds} {self._cells}".lower()
-        others = [name for name in marks if name not in used]
-        own, rivals = marks.get(value, set()), [mark for name in others for mark in marks[name]]
-        # Of a list, the talk may well name only some items.
-        listed = [cell_of(other).value for other in self._fields if other.key == field.key]
-        if _mentions(last, others) and not _mentions(" ".join(map(" ".join, exchanges)), listed):
-            return Ruling("flagged", NOT_AGREED)
-        if not _mentions(last, rivals) or _mentions(last, own):
-            said = stems(exchanges[-1].reply).keys()  # "Sam" points to the payee Sam Okafor
-            fit = {name: len(said & stems(" ".join(marks.get(name, ()))).keys()) for name in (value, *others)}
-            return UNSURE if max(fit.values()) > fit[value] and not exchanges[-1].accepted else None
-        agreed = " ".join(f"{e.accepted if exchanges[-1].accepted else e.offer} {e.reply}" for e in exchanges)
-        is_named = len(listed) > 1 or _mentions(agreed, filter(_NUMBERED.search, own))
-        is_pointed = exchanges[-1].accepted or "ending" in last  # "the card ending in 6437"
-        if is_pointed and _mentions(last, filter(_NUMBERED.search, rivals)) and not is_named:
-            return Ruling("flagged", NOT_AGREED)
-        return UNSURE
-
-
-def _is_duration(text: str) -> bool:
-    return any(q.kind == "duration" and q.end - q.start == len(text) for q in find_quantities(text))
-
-
-def _mentions(text: str, marks: Iterable[str]) -> bool:
-    text = text.lower()
-    present = (mark for mark in marks if len(mark) >= _SHORTEST_MARK and mark in text)
-    return any(re.search(rf"(?<!\w){re.escape(mark)}(?!\w)", text) for mark in present)
+def _is_measure(text: str) -> bool:
+    """Whether it is a number with its unit, and no more: "40 mg", "10 minutes"."""
+    return any(
+        q.kind in ("duration", "measure") and q.end - q.start == len(text) for q in find_quantities(text)
+    )

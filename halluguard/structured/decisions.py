@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from halluguard.structured import kinds
 from halluguard.structured.fields import Field
@@ -26,7 +26,7 @@ class Decisions:
 
     def __init__(self, kind_of: Mapping[Field, kinds.Kind], sources: Sources, locator: Locator) -> None:
         self._kinds, self._sources, self._locator = kind_of, sources, locator
-        self._given: dict[tuple[str, bool], bool] = {}
+        self._has = cache(lambda pattern: any(re.search(pattern, text, re.I) for text in self.documents))
         # With an answer in the object, the words beside it are said to the user too.
         self.answers = any(kinds.ANSWER.search(field.key) for field in kind_of)
         orders = " ".join(
@@ -108,12 +108,9 @@ class Decisions:
 
     def _is_given(self, field: Field) -> bool:
         """Whether a document has a word of the key with a value after it."""
-        if (asked := (field.key, self._kinds[field] == "number")) not in self._given:
-            value = r"\W{1,3}(?:(?:of|is|was) )?\W?\d" if asked[1] else r"\W? ?[:=]"
-            words = "|".join(re.escape(word) for word in field.key.split() if stems(word))
-            pattern = re.compile(rf"\b(?:{words}){value}", re.I)
-            self._given[asked] = bool(words) and any(map(pattern.search, self.documents))
-        return self._given[asked]
+        value = r"\W{1,3}(?:(?:of|is|was) )?\W?\d" if self._kinds[field] == "number" else r"\W? ?[:=]"
+        words = "|".join(re.escape(word) for word in field.key.split() if stems(word))
+        return bool(words) and self._has(rf"\b(?:{words}){value}")
 
     def _is_measured(self, field: Field) -> bool:
         """Whether a number is of a kind that the sources have, or has no decision beside it."""

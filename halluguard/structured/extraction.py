@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from functools import cached_property
 
 from halluguard.structured import kinds
+from halluguard.structured.amounts import in_currency
 from halluguard.structured.decisions import Decisions
 from halluguard.structured.fields import Field, Value
 from halluguard.structured.locator import MOST_RIVALS, Locator
-from halluguard.structured.moments import Moments, today_in
-from halluguard.structured.ruling import FREE, UNSURE, Ruling
+from halluguard.structured.moments import Moments, first_date, today_in
+from halluguard.structured.ruling import FOREIGN, FREE, OPEN, Ruling
 from halluguard.structured.sources import Sources
 from halluguard.text.words import is_name, stems
 from halluguard.values.arithmetic import Operand, derive
@@ -43,7 +45,7 @@ class Extraction:
         if kind == "prose" or (kind == "phrase" and self._is_said(field)):
             return self._grounds(field) if decisions.is_grounds(field) else Ruling("prose")
         if not decisions.is_claim(field):
-            return UNSURE if decisions.is_mentioned(field) else FREE
+            return OPEN if decisions.is_mentioned(field) else FREE
         if kind in ("choice", "code"):
             return self._choice(field)
         return self._found(field) if self._where.lines(field) else self._missing(field)
@@ -70,9 +72,10 @@ class Extraction:
     def _choice(self, field: Field) -> Ruling:
         """A choice is wrong only where the sources support another."""
         if is_currency(unit_named(field.wording)) and "currenc" in field.key:
-            return self._currency(field)
-        if isinstance(field.value, bool):
-            return self._presumed(field, self._where.nearest(field.key), [not field.value])
+            ruling = in_currency(field.wording, self._sources.quantities)
+            return self._found(field) if ruling.outcome == "flagged" and self._where.lines(field) else ruling
+        if isinstance(is_so := field.value, bool):
+            return self._presumed(field, self._where.nearest(field.key), [not is_so], unattested=is_so)
         lines, home = self._where.lines(field), self._where.home(field)
         if not (others := [option for option in field.schema.choices if option != field.value]):
             return self._found(field) if lines else self._unspelled(field)
@@ -87,7 +90,7 @@ class Extraction:
     def _unspelled(self, field: Field) -> Ruling:
         """A country's or an airport's code need not be in the sources, unless they use such codes."""
         rivals = self._where.rivals(field, self._where.home(field) or self._where.nearest(field.key))
-        return self._presumed(field, [], rivals) if rivals else UNSURE
+        return self._presumed(field, [], rivals) if rivals else OPEN
 
     def _has(self, words: str) -> bool:
         return bool(self._sources.find_phrase(words.replace("_", " ")))
@@ -96,17 +99,6 @@ class Extraction:
         """Whether a document puts an option right after the key: "Freight prepaid"."""
         pattern = re.compile(rf"\b{re.escape(field.key)}:? {re.escape(option.replace('_', ' '))}\b", re.I)
         return not field.record.listed and any(map(pattern.search, self._decisions.documents))
-
-    def _currency(self, field: Field) -> Ruling:
-        code = field.wording.upper()
-        found = {quantity.dimension for quantity in self._sources.quantities if is_currency(quantity.unit)}
-        if not found:
-            return UNSURE
-        if any(kinds.is_sign_of(sign, code) for sign in found):
-            return Ruling("supported", doubt=found != {code})
-        if self._sources.find_identifier(code):
-            return Ruling("supported", doubt=True)
-        return Ruling("flagged", f"{code}: the source says {', '.join(sorted(found))}")
 
     def _found(self, field: Field) -> Ruling:
         """A value that the sources hold may still be another record's, or another attribute's."""
@@ -141,7 +133,7 @@ class Extraction:
             is_copy = all(finding.status == "same" for finding in findings)
             is_sum = kinds.SUMMED.search(field.key) or kinds.is_money(field.key)
             is_guess = kind == "number" and not (is_copy or is_sum or findings[0].kind != "number")
-            return self._presumed(field, lines, rivals, unfound=is_guess)
+            return self._presumed(field, lines, rivals, unattested=is_guess)
         conflicts = [finding.reason for finding in findings if finding.status == "conflict"]
         is_decisive = any(finding.decisive for finding in findings)
         # A small number may count things, or stand for "a", "no" or "II".
@@ -154,10 +146,12 @@ class Extraction:
             is_open &= is_term or not self._fills_a_gap(field)
         else:
             is_open = not conflicts and (is_count or (kind == "moment" and not is_decisive))
+        if not is_open and not conflicts and kind in ("number", "moment") and self._sources.are_foreign:
+            return FOREIGN
         if not is_open:
             return Ruling("flagged", "; ".join(conflicts) or f"{field.wording}: not in the sources")
         if is_count and self._decisions.has_labels and not self._decisions.is_mentioned(field):
-            return UNSURE  # one more score among the labels
+            return OPEN  # one more score among the labels
         return Ruling("ask", doubt=True, subject=self._subject(field))
 
     def _fills_a_gap(self, field: Field) -> bool:
@@ -183,32 +177,26 @@ class Extraction:
     def _is_meant(self, moment: Quantity) -> bool:
         if moment.kind == "time":
             return any(minute in (0, *self._moments.minutes) for (minute,) in moment.readings)
-        return as_date(moment) in self._moments.days
+        return as_date(moment) in self._moments.days | self._moments.edges
 
     @cached_property
     def _moments(self) -> Moments:
         """A document's "tomorrow" counts from its own date."""
         texts = [source.text for source in self._sources.all]
-        return Moments("\n".join(texts), today_in(texts))
+        return Moments(
+            "\n".join(texts), today_in(texts) or first_date(self._sources.quantities) or date.today()
+        )
 
     def _presumed(
-        self,
-        field: Field,
-        lines: Sequence[int],
-        rivals: Sequence[Value],
-        *,
-        unattested: bool = False,
-        unfound: bool = False,
+        self, field: Field, lines: Sequence[int], rivals: Sequence[Value], *, unattested: bool = False
     ) -> Ruling:
-        unfound |= isinstance(field.value, bool) or (not lines and self._kinds[field] in ("choice", "code"))
         return Ruling(
-            "presumed" if rivals or unattested else "unread" if unfound else "supported",
+            "presumed" if rivals or unattested else "supported",
             evidence=self._sources.excerpts(self._sources.places(lines)),
             doubt=True,
             subject=self._subject(field),
             rivals=tuple(replace(field, value=rival).statement for rival in rivals[:MOST_RIVALS]),
             unattested=unattested,
-            unfound=unfound,
         )
 
     def _subject(self, field: Field) -> str:

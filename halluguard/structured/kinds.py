@@ -48,14 +48,16 @@ _TIME_ZONE = re.compile(r"(?:Africa|America|Asia|Atlantic|Australia|Europe|India
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d{0,3}|\d+\.\d+)")
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.]+ ?(?:Z|[-+][\d:]+)?)?|\d\d:\d\d(?::\d\d)?")
 _PHONE = re.compile(r"\+?[\d(][\d ().-]{6,20}\d")
+_MARKED = re.compile(  # a handle, a number plate, a subnet
+    r"@\w[\w.-]+|(?=.*\d{3})[A-Z][A-Z\d-]{0,4}(?: [A-Z\d-]{1,8}){1,8}|\d+(?:\.\d+){3}/\d+"
+)
 _FORMULA = re.compile(r"(?=.*(?:\d\)? ?[+*] ?\(?\d| [-/] |\.\d+[-/]))[\d\s.()+*/-]+")
 _SENTENCE_END = re.compile(
     r"[^\W\d_]{2}\S*\s.*(?:[a-z]{4}\.|[^.\w]\w{0,3}[a-z\d]\.|\W\.|[!?])(?:\s|$)|。", re.S
 )
 _ABBREVIATED = re.compile(r"\b[A-Z][a-z]{0,4}\.$")
 _NO_IDENTIFIER = re.compile(r"me|self|primary|default|current|root|all|inbox|unread|(?:a|de)scending", re.I)
-_OTHER_SIGNS = {"USD": r"\w\wD|MXN|CLP|COP|ARS|BRL", "JPY": "CNY"}
-_MONEY = _last_word("salary rent tip budget deposit premium bonus")
+_MONEY = _last_word("salary rent tip bid budget deposit premium bonus")
 _LONGEST_PHRASE = 10  # words
 
 LARGEST_COUNT = 12  # a number up to this may count things, and so stand in no source
@@ -114,11 +116,6 @@ def is_money(key: str) -> bool:
     return any(map(MONEY_KEY.search, words[-2:])) or _MONEY.search(key) is not None
 
 
-def is_sign_of(currency: str, code: str) -> bool:
-    """Whether a sign that is read as one currency may stand for this code, as "$" does for AUD."""
-    return code == currency or re.fullmatch(_OTHER_SIGNS.get(currency, "-"), code) is not None
-
-
 def _identifies(key: str) -> bool:
     is_count = key.startswith(("num", "total")) or key.endswith(("orders", "bookings", "reservations"))
     return IDENTIFYING.search(key) is not None and not is_count
@@ -137,9 +134,9 @@ def _kind_of_text(text: str, key: str) -> Kind:
         return "prose"
     if [q.kind for q in find_quantities(text) if q.end - q.start == len(text)] in (["date"], ["time"]):
         return "moment"
-    if _FORMULA.fullmatch(text):
+    if _FORMULA.fullmatch(text) and not _MARKED.fullmatch(text):
         return "phrase"
-    if _PHONE.fullmatch(text) or (words == 1 and _is_identifier(text, key)):
+    if _PHONE.fullmatch(text) or _MARKED.fullmatch(text) or (words == 1 and _is_identifier(text, key)):
         return "identifier"
     return "code" if _CONSTANT.fullmatch(text) or _TIME_ZONE.fullmatch(text) else "phrase"
 

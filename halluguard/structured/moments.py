@@ -6,43 +6,64 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 
+from halluguard.values.dates import MONTH
 from halluguard.values.elapsed import as_date, days_on, months_on, near_days
 from halluguard.values.scan import Quantity, find_quantities
 from halluguard.values.units import DAY, UNITS
 
 _NOW = re.compile(r"\b(?:today|now|current (?:date|time|day)|the date|date:|sent:)", re.I)
+_DAY_NAME = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in day_name)
 _RESPELLINGS = {
     r"tonight|this (?:morning|afternoon|evening)|asap": "today",
     r"(right|from|until) now": r"\1 today",
     r"last night": "yesterday",
+    r"(the )?(week|month) after next": r"subsequent \2",
     r"(?:next|following) (?:day|morning)|day after(?! tomorrow)|overnight": "1 day later",
     r"previous day|(?:day|night) before(?! yesterday)": "1 day earlier",
     r"((?:next|following) week)": r"\1, 1 week later",
+    r"((?:last|previous) (week|month|year))": r"\1, 1 \2 ago",
     r"(year|month|quarter)[ -]to[ -]date": r"this \1",
+    r"(year|month|quarter|week)[ -]end": r"end of this \1",
+    r"(?:for|over|throughout) ((?-i:[A-Z])[a-z]+)": r"during \1",
     r"net[ -]?(\d{1,3})": r"in \1 days",
     r"(\d\d?)[ -]nights?": r"\1 days later",
     r"(\w+) ['’]([4-9]\d)": r"\1 19\2",
     r"(\w+) ['’]([0-3]\d)": r"\1 20\2",
+    rf"(?:{_DAY_NAME}),? ((?:the )?\d\d?(?:st|nd|rd|th|/\d+|(?: of)? {MONTH})|{MONTH} \d\d?)": r"\1",
+    r"christmas eve": "December 24",
+    r"christmas(?: day)?": "December 25",
+    r"new year['’]?s eve": "December 31",
+    r"new year['’]?s(?: day)?": "January 1",
+    r"valentine['’]?s(?: day)?": "February 14",
+    r"halloween": "October 31",
+    r"thanksgiving": "fourth Thursday of November",
 }
 _FORWARD = re.compile(r"\b(?:in|for|by|within|next) \||\| (?:later|after|from|back)\b", re.I)
 _BACKWARD = re.compile(r"\b(?:by|last|past) \||\| (?:earlier|before|ago|back|sooner)\b", re.I)
-_FROM_NOW = re.compile(r"\b(?:(?:in|within|last|past|next) (?:\w+ )?(?:day|week|month|year)|ago\b)", re.I)
-_PAST = re.compile(r"\b(?:last|past|previous|since|was|were|did|had|\w{3,}ed)\b", re.I)
-_DAY_NAME = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in day_name)
-_WEEKDAY = re.compile(rf"\b(?:(last|next) )?({_DAY_NAME}|weekend)s?\b", re.I)
-_PERIOD = re.compile(r"\b(this|last|previous|next|the) (week|month|quarter|year)\b", re.I)
-_QUARTER = re.compile(r"\bQ([1-4])\b")
-_SLASHED = re.compile(r"(?<![\w/.])(\d\d?)/(\d\d?)(?![\w/])")  # either part may be the month
-_OF_TIME = re.compile(
-    r"\b(?:(?:week|month|quarter|year|season)(?:s|ly)?|(?:working|business) day|spring|summer|winter"
-    rf"|(?:mid|early|late|half of|after|before|every other)[ -](?:the )?(?:next|last|{_DAY_NAME}|weekend)"
-    rf"|(?:first|second|third|fourth|last) (?:{_DAY_NAME}) (?:of|in))\b",
+_FROM_NOW = re.compile(r"\b(?:in|within|last|past|next) \|(?! of\b)|\| ago\b", re.I)
+_RECURRING = re.compile(
+    r"\b(?:(?:every|each) (?:other )?(week|month|quarter|\w+day)|(week|month|quarter)ly)\b"
+)
+_PAST = re.compile(
+    r"\b(?:last|past|previous|since|was|were|did|had|ran|went|drove|took|paid|got|came|spent|\w{3,}ed)\b",
     re.I,
 )
+_NTH = {"first": 0, "second": 1, "third": 2, "fourth": 3, "last": -1}
+_WEEKDAY = re.compile(rf"\b(?:(next|{'|'.join(_NTH)}) )?({_DAY_NAME}|weekend)s?\b( (?:of|in)\b)?", re.I)
+_OF_MONTH = re.compile(rf" (?:day )?of (?:{MONTH}|(?:the|this|next|last|each|every) month)", re.I)
+_STEPS = {"last": -1, "previous": -1, "this": 0, "the": 0, "next": 1, "subsequent": 2}
+_PERIOD = re.compile(rf"\b({'|'.join(_STEPS)}) (week|month|quarter|year)\b", re.I)
+_EDGE = re.compile(r"\b(?:end|start|beginning|last day|whole|all) of\b", re.I)
+_RANGE = re.compile(r"\| through \||between \| and \|", re.I)
+_QUARTER = re.compile(r"\bQ([1-4])\b")
+_SLASHED = re.compile(r"(?<![\w/.])(\d\d?)/(\d\d?)(?![\w/])")  # either part may be the month
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 _OFF_THE_HOUR = {"half past ": 30, "half ": 30, "quarter past ": 15, "quarter to ": -15}
+_MOST_REPEATS = 12
+
+Period = tuple[date, date]  # its first day and its last
 
 
 class Moments:
@@ -55,31 +76,48 @@ class Moments:
         self._quantities = find_quantities(words, vague=True)
 
     @cached_property
-    def days(self) -> set[date]:
+    def named(self) -> set[date]:
+        """The days that it picks out with no counting."""
         text, today = self._words, self._today
-        slashed = [
-            Quantity(0, 0, "date", readings=((None, month, day),))
-            for pair in _SLASHED.findall(text)
-            for month, day in (map(int, pair), map(int, pair[::-1]))
-            if 0 < month <= 12 and day
-        ]
-        named = {day for quantity in self._quantities + slashed for day in _named(quantity, today)}
-        bases = {*named, *self._known}
-        months = {(day.year, day.month) for day in (today, months_on(today, 1), *bases)}
-        found = {*named, *_weekdays(text, today), *_ends_of_periods(text, today)}
-        for quarter, year in product(_QUARTER.findall(text), {day.year for day in named} or {today.year}):
-            last = 3 * int(quarter)
-            found |= {date(year, last - 2, 1), date(year, last, monthrange(year, last)[1])}
-        for quantity in self._quantities:
-            if quantity.kind == "ordinal" and not quantity.worded:
-                found.update(*(_valid(year, month, int(quantity.value)) for year, month in months))
-        found |= {today + timedelta(days) for days in near_days(text).values()}
-        found |= {today} if _says("today", text) else set()
-        starts = {*bases, *found} | ({today} if not found or _FROM_NOW.search(text) else set())
-        for day, (seconds, written) in product(starts, set(self._shifts())):
-            with suppress(OverflowError, ValueError):
-                found.update(days_on(day, seconds, written))
+        dates = [reading for q in self._quantities if q.kind == "date" for reading in q.readings]
+        dates += [(None, *map(int, pair[::way])) for pair in _SLASHED.findall(text) for way in (1, -1)]
+        found = {
+            day for y, m, d in dates if m and d for year in self._years(y, m) for day in _valid(year, m, d)
+        }
+        near = (today, months_on(today, 1), *found, *self._known)
+        for nth in (q for q in self._quantities if q.kind == "ordinal"):
+            is_placed = _OF_MONTH.match(text, nth.end) and self._periods
+            for day in [first for first, _ in self._periods] if is_placed else near * (not nth.worded):
+                found.update(_valid(day.year, day.month, int(nth.value)))
+        found |= {*self._weekdays(), *(today + timedelta(days) for days in near_days(text).values())}
+        return found | ({today} if re.search(r"\btoday\b", text, re.I) else set())
+
+    @cached_property
+    def days(self) -> set[date]:
+        found = set(self.named)
+        for seconds, written, starts in self._shifts(self.named):
+            for day in starts:
+                with suppress(OverflowError, ValueError):
+                    found.update(days_on(day, seconds, written))
         return found
+
+    @cached_property
+    def edges(self) -> set[date]:
+        """Where its periods begin and end. A week may end on Friday, and this one runs into the next."""
+        found = {day for period in self._periods for day in period}
+        found |= {first + timedelta(4) for first, last in self._periods if (last - first).days == 6}
+        return found | {last + timedelta(1) for first, last in self._periods if first <= self._today <= last}
+
+    def leaves_open(self, day: date) -> bool:
+        """Whether a day is in a range of days, or in a week or a month of which it picks none."""
+        for low, high in pairwise(self._quantities):
+            first, last = (as_date(end, self._today.year) for end in (low, high))
+            around = f"{self._words[: low.start][-8:]}|{self._words[low.end : high.start]}|"
+            if first and last and first < day < last and _RANGE.search(around):
+                return True
+        short = (p for p in self._periods if p[0] <= day <= p[1] and (p[1] - p[0]).days <= 31)
+        is_open = any(all(not first <= each <= last for each in self.named) for first, last in short)
+        return is_open and not _EDGE.search(self._words)
 
     @cached_property
     def minutes(self) -> set[float]:
@@ -99,78 +137,79 @@ class Moments:
         return [q.amount / 60 for q in self._quantities if q.kind == "duration" and q.amount < DAY]
 
     @cached_property
-    def is_partly_read(self) -> bool:
-        """Whether a word of the calendar is left over: "mid next week", "the whole week", "monthly"."""
-        read = [(q.start, q.end) for q in self._quantities if q.unit]
-        read += [match.span() for match in _PERIOD.finditer(self._words)]
-        found = (match.start() for match in _OF_TIME.finditer(self._words))
-        return any(all(at not in range(*span) for span in read) for at in found)
+    def _periods(self) -> list[Period]:
+        """The weeks, months, quarters and years that it names."""
+        today, years = self._today, {int(q.value) for q in self._quantities if q.kind == "year"}
+        dates = [reading for q in self._quantities if q.kind == "date" for reading in q.readings]
+        spans = [(year, 1, 12) for year in years]  # each is a year, a first month and a number of months
+        spans += [(year, m, 1) for y, m, day in dates if m and not day for year in self._years(y, m)]
+        quarters = product(years or [today.year], map(int, _QUARTER.findall(self._words)))
+        spans += [(year, 3 * quarter - 2, 3) for year, quarter in quarters]
+        found = []
+        for which, name in _PERIOD.findall(self._words.lower()):
+            if months := _MONTHS_IN.get(name):
+                first = months_on(today, _STEPS[which] * months - (today.month - 1) % months)
+                spans.append((first.year, first.month, months))
+            else:
+                first = today + timedelta(7 * _STEPS[which] - today.weekday())
+                found.append((first, first + timedelta(6)))
+        for year, month, months in spans:
+            last = month + months - 1
+            found.append((date(year, month, 1), date(year, last, monthrange(year, last)[1])))
+        return found
 
-    def _shifts(self) -> Iterator[tuple[float, str]]:
-        """In seconds and as written, each length of time. It counts forward unless its words say not."""
-        words = self._words
+    def _years(self, year: int | None, month: int) -> list[int]:
+        """A date without a year is in this one, or is the nearest such day."""
+        today = self._today
+        is_far = abs(month - today.month) > 2
+        return [year] if year else [today.year, today.year + is_far * (1 if month < today.month else -1)]
+
+    def _weekdays(self) -> Iterator[date]:
+        """People disagree on which Friday is "next Friday", so the two to come both count."""
+        text, today = self._words.lower(), self._today
+        usual = -7 * bool(_PAST.search(text)), 14 if re.search("next|following|after|week", text) else 7
+        for which, name, is_placed in set(_WEEKDAY.findall(text)):
+            names = ("fri", "sat", "sun") if name == "weekend" else (name[:3],)
+            low, high = {"last": (-13, -1), "next": (1, 14)}.get(which, usual)
+            is_nth = is_placed and which in _NTH  # "the first Monday in August"
+            weeks = [
+                (first, last) for first, last in self._periods if ((last - first).days > 6) == bool(is_nth)
+            ]
+            for first, last in weeks + [(today + timedelta(low), today + timedelta(high))] * (not is_nth):
+                within = (first + timedelta(offset) for offset in range((last - first).days + 1))
+                days = [day for day in within if day_name[day.weekday()].lower().startswith(names)]
+                yield from [days[_NTH[which]]] if is_nth else days
+
+    def _shifts(self, said: set[date]) -> Iterator[tuple[float, str, set[date]]]:
+        """Each length of time, in seconds and as written, with the days that it may count from.
+
+        It counts forward unless its words say not.
+        """
+        words, today = self._words, {self._today}
         for span in (q for q in self._quantities if q.kind == "duration" and q.amount >= DAY):
             around = f"{words[max(0, span.start - 10) : span.start]}|{words[span.end : span.end + 10]}"
             signs = [sign for sign, cue in ((1, _FORWARD), (-1, _BACKWARD)) if cue.search(around)]
             shifts = [sign * span.amount for sign in signs or [1] * (span.unit != UNITS["hour"])]
             if re.search(r"\|(?: off)? (?:from|starting)\b", around):  # the first day may be one of them
                 shifts.append(span.amount - DAY)
-            yield from ((shift, words[span.start : span.end]) for shift in shifts)
+            starts = said | today if _FROM_NOW.search(around) else {*self._known, *(said or today)}
+            yield from ((shift, words[span.start : span.end], starts) for shift in shifts)
+        for name in set(map("".join, _RECURRING.findall(words.lower()))):
+            seconds = UNITS["month"].factor * _MONTHS_IN[name] if name in _MONTHS_IN else 7 * DAY
+            yield from ((times * seconds, "", said) for times in range(1, _MOST_REPEATS + 1))
 
 
-def today_in(texts: Iterable[str]) -> date:
-    """The date that a system prompt or a tool gives as today's, or else the clock's."""
-    for text in texts:
-        for cue in _NOW.finditer(text):
-            days = map(as_date, find_quantities(text[cue.end() : cue.end() + 50])[:1])
-            if day := next(days, None):
-                return day
-    return date.today()
+def today_in(texts: Iterable[str]) -> date | None:
+    """The date that a system prompt or a tool gives as today's."""
+    after = (text[cue.end() : cue.end() + 50] for text in texts for cue in _NOW.finditer(text))
+    return first_date(quantity for words in after for quantity in find_quantities(words)[:1])
 
 
-def _says(words: str, text: str) -> bool:
-    return re.search(rf"\b(?:{words})\b", text, re.I) is not None
+def first_date(quantities: Iterable[Quantity]) -> date | None:
+    return next(filter(None, map(as_date, quantities)), None)
 
 
 def _valid(year: int, month: int, day: int) -> list[date]:
     with suppress(ValueError):
         return [date(year, month, day)]
     return []
-
-
-def _named(quantity: Quantity, today: date) -> Iterator[date]:
-    """A date without a year is in this one, or is the nearest such day. A month gives its first and last."""
-    if quantity.kind == "year":
-        yield from _valid(int(quantity.value), 1, 1) + _valid(int(quantity.value), 12, 31)
-    for year, month, day in quantity.readings if quantity.kind == "date" else ():
-        assert month
-        years = [year or today.year]
-        if not year and abs(month - today.month) > 2:
-            years.append(today.year + (1 if month < today.month else -1))
-        for each in years:
-            for number in [day] if day else [1, monthrange(each, month)[1]]:
-                yield from _valid(each, month, number)
-
-
-def _weekdays(text: str, today: date) -> Iterator[date]:
-    """People disagree on which Friday is "next Friday", so the two to come both count."""
-    first, last = -7 * bool(_PAST.search(text)), 14 if _says("next|following|after|week", text) else 7
-    for which, name in set(_WEEKDAY.findall(text.lower())):
-        low, high = {"last": (-13, -1), "next": (1, 14)}.get(which, (first, last))
-        days = (today + timedelta(offset) for offset in range(low, high + 1))
-        names = ("fri", "sat", "sun") if name == "weekend" else (name[:3],)
-        yield from (day for day in days if day_name[day.weekday()].lower().startswith(names))
-
-
-def _ends_of_periods(text: str, today: date) -> Iterator[date]:
-    """The first and last day of "last month", as a calendar has it and as counted back from today."""
-    for which, period in _PERIOD.findall(text.lower()):
-        step = {"last": -1, "previous": -1, "next": 1}.get(which, 0)
-        if months := _MONTHS_IN.get(period):
-            first = months_on(today.replace(day=1), step * months - (today.month - 1) % months)
-            after, counted = months_on(first, months), months_on(today, step * months)
-        else:
-            first = today + timedelta(7 * step - today.weekday())
-            after, counted = first + timedelta(7), today + timedelta(7 * step)
-            yield first + timedelta(4)  # a working week ends on Friday
-        yield from (first, after - timedelta(1), after, today, counted)

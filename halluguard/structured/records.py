@@ -78,13 +78,17 @@ class Records:
         keys = (anchor.key, anchor.key.rpartition(" ")[2])
         return [entry for entry, key in self.holding(anchor.value) if key in keys]
 
-    def marks(self, value: str, words: Sequence[str]) -> dict[str, set[str]]:
+    def marks(self, argument: Cell, words: Sequence[str], *, is_item: bool) -> dict[str, set[str]]:
         """For an identifier and each other of its kind, the values that only its record has.
 
-        The others are looked for beside it, and in the sources that have one of the `words`.
+        The others are looked for beside it, and in the sources that have one of the `words`. Those of an
+        item must stand beside it, unless it is no such item: a product's id, given as an item's.
         """
-        holders, found = self.holding(value), defaultdict[str, set[str]](set)
-        keys, series = {key for _, key in holders}, shape(value)
+        value, found = argument.value, defaultdict[str, set[str]](set)
+        keys, series = {key for _, key in self.holding(value)}, shape(value)
+        kind = " ".join(argument.key.split()[-2:])
+        words = [word for word in words if len(word) > 4 and not (is_item and kind in keys)]
+        keys |= {kind} if keys else set()
         sources = (s for s, text in self._texts.items() if any(word in text for word in (value, *words)))
         for entry in (entry for source in sources for entry in self.of(source).within()):
             names = {v for k, v in entry.cells if k in keys and (len(v) == len(value) or shape(v) == series)}

@@ -8,13 +8,13 @@ from halluguard.report import Excerpt
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
-    """The first three outcomes are verdicts. "unread" passes, unchecked, unless a reviewer objects.
+    """The first four outcomes are verdicts. "unchecked" is for sources in a language that no rule reads.
 
     "ask" takes the detector's verdict on the field's statement, and "prose" on each sentence. "presumed"
     passes, unless the detector rejects the statement and accepts one of the `rivals`.
     """
 
-    outcome: Literal["supported", "flagged", "no_claim", "unread", "ask", "presumed", "prose"]
+    outcome: Literal["supported", "flagged", "no_claim", "unchecked", "ask", "presumed", "prose"]
     reason: str = ""
     evidence: tuple[Excerpt, ...] = ()
     doubt: bool = False  # a reviewer should see it even if it passes
@@ -22,8 +22,8 @@ class Ruling:
     subject: str = ""  # the statement of the sibling that says which record this is
     rivals: tuple[str, ...] = ()  # statements of what the sources might give instead
     unattested: bool = False  # they may be silent on it, so a sure rejection needs no rival
-    unfound: bool = False  # no rule found it in them, so only the detector can call it supported
 
 
 FREE = Ruling("no_claim")
-UNSURE = Ruling("unread", doubt=True)
+OPEN = Ruling("no_claim", doubt=True)  # the sources leave it to the model, though a reviewer may object
+FOREIGN = Ruling("unchecked")

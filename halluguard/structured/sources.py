@@ -17,6 +17,7 @@ from halluguard.report import Excerpt
 from halluguard.structured.feedback import is_tool_error
 from halluguard.structured.fields import Field
 from halluguard.structured.schema import Schema
+from halluguard.text.language import is_foreign
 from halluguard.text.spelling import respelled
 from halluguard.text.words import stems
 from halluguard.values.compare import Values
@@ -100,7 +101,7 @@ class Sources:
 
         `beside` are the arguments of the other actions in its turn.
         """
-        self.evidence, self._beside = evidence, beside
+        self.evidence, self._beside, self._is_call = evidence, beside, tool is not None
         roles = {turn.passage: turn.role for turn in evidence.turns}
         self.all = [
             source
@@ -109,7 +110,7 @@ class Sources:
             if not is_tool_error(source.text)
         ]
         self.all += [Source("user", evidence.prompt)] if evidence.prompt.strip() else []
-        self.all += _unlisted(evidence.turns, whole_chat=tool is not None)
+        self.all += _unlisted(evidence.turns, whole_chat=self._is_call)
         self.empty = not self.all
         self.all += [Source("given", tool.text)] if tool and tool.root else []
 
@@ -149,6 +150,11 @@ class Sources:
     @cached_property
     def user_words(self) -> str:
         return "\n".join(source.text for source in self.all if source.role == "user")
+
+    @cached_property
+    def are_foreign(self) -> bool:
+        """Whether the user or a document may give a value in words that no rule reads."""
+        return any(is_foreign(source.text) for source in self.all if source.role != "tool")
 
     @cached_property
     def user_values(self) -> list[Quantity]:
@@ -209,8 +215,8 @@ class Sources:
 
     def lines_at(self, places: Iterable[Place]) -> list[int]:
         """The lines in which these places start."""
-        found = (bisect_right(self._starts, (self._order[p.source], p.start)) - 1 for p in places)
-        return [max(number, 0) for number in found if self.lines]
+        starts = [(self.all.index(p.source), p.start) for p in places if self.lines]
+        return [max(bisect_right(self.lines, start, key=self._start_of) - 1, 0) for start in starts]
 
     def findings(self, statement: str) -> list[Finding]:
         """What the exact checks find for each value in a text. Their passages are our lines."""
@@ -241,13 +247,8 @@ class Sources:
         """Those of the lines, where a number has its key."""
         return Values([line.text for line in self.lines])
 
-    @cached_property
-    def _order(self) -> dict[Source, int]:
-        return {source: number for number, source in enumerate(self.all)}
-
-    @cached_property
-    def _starts(self) -> list[tuple[int, int]]:
-        return [(self._order[line.place.source], line.place.start) for line in self.lines]
+    def _start_of(self, line: Line) -> tuple[int, int]:
+        return self.all.index(line.place.source), line.place.start
 
     @cached_property
     def _facts(self) -> Facts:
@@ -258,7 +259,8 @@ class Sources:
         if url := re.fullmatch(r"(\w+://[^/]+)(/.+)", value):
             path = re.compile(rf"(?<![\w./-]){re.escape(url[2])}(?![/.-]?\w)")
             return self.find_identifier(url[1]) and list(_search(path, self.all))
-        found = [place for pattern in _spellings(value) for place in _search(pattern, [self._dictated])]
+        heard = (s for s, text in self._dictated.items() if any(p.search(text) for p in _spellings(value)))
+        found = [Place(source, 0, len(source.text)) for source in heard]
         if parts := re.fullmatch(r"[^\d@/]{1,20}(\d{4,})", value):  # "order 1234567" for "W1234567"
             users = (source for source in self.all if source.role == "user")
             found += _search(re.compile(rf"(?<![\w.-]){parts[1]}{_AFTER}"), users)
@@ -267,12 +269,12 @@ class Sources:
         return found
 
     @cached_property
-    def _dictated(self) -> Source:
-        """The user's words with "four four one" and "jo at example dot com" written out."""
-        words = self.user_words
+    def _dictated(self) -> dict[Source, str]:
+        """The user's words, or a transcript, with "four four one" and "jo at example dot com" written out."""
+        found = {s: s.text for s in self.all if s.role == "user" or not self._is_call}
         for spoken, written in _DICTATION.items():
-            words = re.sub(spoken, written, words)
-        return Source("user", words)
+            found = {source: re.sub(spoken, written, text) for source, text in found.items()}
+        return found
 
 
 def _search(pattern: re.Pattern[str], sources: Iterable[Source]) -> Iterator[Place]:
@@ -307,7 +309,7 @@ def _unlisted(turns: Iterable[Turn], *, whole_chat: bool) -> Iterator[Source]:
 def _spellings(value: str) -> Iterator[re.Pattern[str]]:
     """Patterns for an identifier, the cheap one first. Each starts with a letter, which is quick to find."""
     kinds = [reference.kind for reference in find_references(value)]
-    written = re.sub(r"^\w+://(?:www\.)?|/$", "", value) if kinds == ["url"] else value.lstrip("#+")
+    written = re.sub(r"^\w+://(?:www\.)?|/$", "", value) if kinds == ["url"] else value.lstrip("#+@")
     if not written:
         return
     head = re.escape(written[0])

@@ -46,6 +46,13 @@ LEGS = [
     {"origin": "SEA", "destination": "JFK", "date": "2025-07-26"},
 ]
 TOTAL = SHOP + user("I want 2 mugs.") + said("The total is $37.00. Shall I order them?") + user("Yes.")
+DOSE = {"times_a_day": 2, "dose_mg": 500}
+FLOWN = {"flight_id": "HX-120", "date": "2025-06-17"}
+BASKET = {"items": [{"sku": "MG-310", "quantity": 3}, {"sku": "LP-450", "quantity": 2}], "total": 183.5}
+PLOTS = ran(
+    "list_plots", {}, [{"plot_id": "F-12", "name": "North Meadow"}, {"plot_id": "F-19", "name": "Long Acre"}]
+)
+LISTED = SHOP[1:] + said("You have the orders A-1041 and A-1077. Shall I cancel one?")
 
 
 def asks(text):
@@ -107,7 +114,7 @@ CALLS = [
     (asks("7/14 at half past two."), "book", {"start": "2025-07-14T14:30"}, {"start": "2025-06-10T14:30"}),
     (asks("Lunch tomorrow at 1pm."), "book", {"start": "2025-06-11T13:00"}, {"start": "2025-06-11T15:00"}),
     (
-        asks("Call at 9pm today."),
+        asks("Call at 9pm ET today."),
         "book",
         {"start": "2025-06-11T01:00:00Z"},
         {"start": "2025-06-12T01:00:00Z"},
@@ -124,7 +131,7 @@ CALLS = [
     (user("Take out 40.") + STAFF, "set", {"on_hand": 175}, {"on_hand": 165}),
     (user("4 pallets, 350 kg each."), "quote", {"total_weight_kg": 1400}, {"total_weight_kg": 1600}),
     (user("It is 12 by 8 inches."), "pack", {"length_cm": 30.5}, {"length_cm": 45}),
-    (user("Give 500 mg twice a day for ten days."), "order_drug", {"dose_mg": 500}, {"dose_mg": 1000}),
+    (user("Give 500 mg twice a day for ten days."), "order_drug", DOSE, {"dose_mg": 1000}),
     (
         user("It's P as in Peter, X, four four one nine."),
         "get",
@@ -152,6 +159,40 @@ CALLS = [
     (TOTAL, "order", {"sku": "MG-310", "amount": 37}, {"amount": 74}),
     (WALLET + user("The one ending in 6437."), "pay", {"card_id": "card_81"}, {"card_id": "card_92"}),
     (user("Ship it home.") + ran("list", {}, ADDRESSES), "ship", ADDRESSES[0], {"zip": "91148"}),
+    (asks("Follow up mid next week."), "plan", {"due": "2025-06-18"}, {"due": "2025-09-19"}),
+    (asks("By the end of next month."), "plan", {"due": "2025-07-31"}, {"due": "2025-07-24"}),
+    (asks("From the first of next month."), "plan", {"day": "2025-07-01"}, {"day": "2025-08-01"}),
+    (asks("Monday of the week after next."), "plan", {"day": "2025-06-23"}, {"day": "2025-06-25"}),
+    (asks("The first Monday in August."), "plan", {"day": "2025-08-04"}, {"day": "2025-08-11"}),
+    (asks("Any day between July 3 and July 9."), "search", {"day": "2025-07-05"}, {"day": "2025-07-10"}),
+    (asks("On Thursday 19 June."), "plan", {"day": "2025-06-19"}, {"day": "2025-06-12"}),
+    (asks("On Valentine's Day."), "plan", {"day": "2026-02-14"}, {"day": "2026-02-15"}),
+    (asks("Pay monthly, from the 20th."), "plan", {"day": "2025-09-20"}, {"day": "2025-09-21"}),
+    (asks("Friday afternoon."), "book", {"start": "2025-06-13T14:00"}, {"start": "2025-06-13T03:00"}),
+    (asks("Tomorrow, 3 pm in Madrid."), "book", {"at": "2025-06-11T13:00Z"}, {"at": "2025-06-11T04:00Z"}),
+    (FLIGHT + user("Did it fly this month?"), "get", FLOWN, {"date": "2025-06-30"}),
+    (user("It is 58 miles each way."), "claim", {"miles": 116}, {"miles": 126}),
+    (
+        user("500 each for Ana and Bo."),
+        "print",
+        {"names": ["Ana", "Bo"], "quantity": 1000},
+        {"quantity": 1500},
+    ),
+    (SHOP + user("Order 3 mugs and 2 lamps."), "order", BASKET, {"total": 193.5}),
+    (user("In memory of Walter Finch."), "donate", {"for": "Walter Finch"}, {"for": "William Finch"}),
+    (user("Scale it in prod-eu."), "scale", {"namespace": "prod-eu"}, {"namespace": "prod-us"}),
+    (user("Pay @marco-diaz."), "pay", {"handle": "@marco-diaz"}, {"handle": "@marco-dias"}),
+    (user("The plate is M-KL 4471."), "book", {"plate": "M-KL 4471"}, {"plate": "M-KL 4417"}),
+    (user("Allow 10.40.8.0/24."), "allow", {"cidr": "10.40.8.0/24"}, {"cidr": "10.40.9.0/24"}),
+    (user("Flat 2, 9 Quay St."), "ship", {"line1": "Flat 2, 9 Quay Street"}, {"line1": "Flat 2, 8 Quay St"}),
+    (user("Water Long Acre.") + PLOTS, "water", {"plot_id": "F-19"}, {"plot_id": "F-12"}),
+    (LISTED + user("Yes, cancel A-1077."), "cancel", {"order_id": "A-1077"}, {"order_id": "A-1041"}),
+    (
+        user("Return LP-450.") + SHOP[1:],
+        "return",
+        {"order_id": "A-1077", "skus": ["LP-450"]},
+        {"skus": ["KT-200"]},
+    ),
     (user("Any other flights?") + ran("get_trip", {}, LEGS), "search", LEGS[0], {"date": "2025-07-26"}),
 ]
 
@@ -198,26 +239,30 @@ def test_what_is_the_models_to_choose_is_free(guard, tool, arguments):
     ("words", "arguments"),
     [
         ("Follow up mid next week.", {"due": "2025-06-18"}),
-        ("Start on the first Monday in August.", {"start": "2025-08-04"}),
-        ("Send them on Valentine's Day.", {"date": "2026-02-14"}),
-        ("Réserve une table pour demain à 20h.", {"date": "2025-06-11", "time": "20:00"}),
+        ("Book Friday afternoon.", {"start": "2025-06-13T15:30:00"}),
+        ("I am off from Wednesday to Friday.", {"dates": ["2025-06-11", "2025-06-12", "2025-06-13"]}),
+        ("Book a flight to Rome.", {"airport": "FCO"}),
         ("Set the lights to 50%.", {"brightness": 128}),
         ("Export it for the web.", {"codec": "h264"}),
     ],
 )
-def test_what_no_rule_can_settle_is_left_to_the_reviewer(guard, words, arguments):
+def test_what_the_user_leaves_open_runs_unless_a_reviewer_objects(guard, words, arguments):
     assert guard.check_call("do", arguments, messages=asks(words)).ok
     strict = Guard(detector=ScriptedDetector(), reviewer=ScriptedReviewer('"'))
     assert not strict.check_call("do", arguments, messages=asks(words)).ok
 
 
-def test_a_reviewer_is_asked_when_the_user_names_another_record():
-    plots = [{"plot_id": "F-12", "name": "North Meadow"}, {"plot_id": "F-19", "name": "Long Acre"}]
-    messages, reviewer = user("Water Long Acre.") + ran("list_plots", {}, plots), ScriptedReviewer("F-12")
-    guard = Guard(detector=ScriptedDetector(), reviewer=reviewer)
-    assert guard.check_call("water", {"plot_id": "F-19"}, messages=messages).ok
-    assert not guard.check_call("water", {"plot_id": "F-12"}, messages=messages).ok
+def test_a_reviewer_is_asked_when_the_user_may_name_another_record_in_passing(guard):
+    messages, reviewer = user("Water the one other than Long Acre.") + PLOTS, ScriptedReviewer()
+    assert guard.check_call("water", {"plot_id": "F-12"}, messages=messages).ok
+    Guard(detector=guard.detector, reviewer=reviewer).check_call(
+        "water", {"plot_id": "F-12"}, messages=messages
+    )
     assert len(reviewer.reviewed) == 1
+
+
+def test_a_thing_may_be_added_to_a_record_that_lacks_it(guard):
+    assert guard.check_call("add_item", {"order_id": "A-1041", "sku": "LP-450"}, messages=SHOP).ok
 
 
 def test_the_schema_and_the_system_prompt_are_sources(guard):

@@ -123,6 +123,19 @@ def test_a_day_and_a_time_in_words_and_the_models_own_ids_pass():
     assert faults(check(value | {"start": "2025-06-12T16:00:00"}, context=note)) == ["/start"]
 
 
+def test_a_day_counts_from_the_date_of_its_document():
+    note = "Minutes, Tuesday 10 March 2026. Ben sends it by Friday. Carla reports by month end."
+    assert faults(check({"ben_due": "2026-03-13", "carla_due": "2026-03-31"}, context=note)) == []
+    assert faults(check({"ben_due": "2026-03-17"}, context=note)) == ["/ben_due"]
+
+
+@pytest.mark.parametrize("place", ["context", "prompt"])
+def test_an_identifier_may_be_dictated(place):
+    given = {"context": None, place: "My policy is P X four four one nine."}
+    assert check({"policy_id": "PX4419"}, **given).ok
+    assert not check({"policy_id": "PX4491"}, **given).ok
+
+
 def test_a_reason_in_an_extraction_is_checked_though_a_choice_stands_beside_it():
     value = RIGHT | {"reason": "The timber was sent back because it was rotten."}
     assert faults(check(value, "rotten")) == ["/reason"]

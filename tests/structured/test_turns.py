@@ -7,7 +7,6 @@ from halluguard.testing import ScriptedDetector, ScriptedReviewer
 from tests.structured.chats import SHOP, faults, ran, system, user
 
 TODAY = system("Today is Tuesday, 10 March 2026.")
-PAYEES = ran("get_payees", {}, [{"id": "p_11", "name": "Sam Okafor"}, {"id": "p_12", "name": "Ivy Lettings"}])
 ACCOUNTS = ran("get_accounts", {}, [{"id": "chk-4471", "balance": 2310.55}, {"id": "cc-1187", "due": 35}])
 DRUGS = ran("get_drugs", {}, [{"rx": "RX5521", "dose": "10 mg"}, {"rx": "RX5530", "dose": "500 mg"}])
 PODS = ran("list_deployments", {}, "checkout-api ghcr.io/acme/checkout:1.14.2")
@@ -25,32 +24,29 @@ def guard(reviewer=False, *script):
     return Guard(detector=ScriptedDetector(*script), reviewer=reviewer)
 
 
-@pytest.mark.parametrize(
-    ("words", "arguments"),
-    [
-        ("Book it mid next week.", {"date": "2026-09-19"}),
-        ("Book Friday afternoon.", {"start": "2026-03-13T03:00:00"}),
-        ("Book it tomorrow at 3 pm.", {"start": "2026-03-11T04:00:00Z"}),
-        ("Book a table for me and two friends.", {"party_size": 3}),
-        ("Book a flight to Rome.", {"airport": "FCO"}),
-        ("Pay Sam.", {"payee_id": "p_12"}),
-    ],
-)
-def test_an_argument_that_nothing_checked_runs_and_is_reported_as_such(words, arguments):
-    messages = TODAY + user(words) + PAYEES
+@pytest.mark.parametrize("arguments", [{"date": "2026-03-11"}, {"time": "20:00"}, {"party_size": 4}])
+def test_an_argument_that_no_rule_can_read_runs_only_if_a_reviewer_clears_it(arguments):
+    messages = TODAY + user("Réserve une table pour quatre personnes demain soir, à huit heures.")
     for reviewer in (False, Unavailable()):
         report = guard(reviewer).check_call("book", arguments, messages=messages)
-        assert (report.ok, bool(report.text), report.sentences[0].status) == (True, True, "passed_through")
-        assert "unchecked" in report.notes[-1]
+        assert (report.ok, report.text) == (False, "")
+        assert (report.sentences[0].status, report.sentences[0].cause) == ("unchecked", "language")
     report = guard(ScriptedReviewer()).check_call("book", arguments, messages=messages)
-    assert (report.sentences[0].status, report.sentences[0].reviewed, report.notes) == ("supported", True, ())
+    assert (report.ok, report.sentences[0].reviewed) == (True, True)
 
 
-def test_a_field_that_nothing_bears_out_is_not_called_supported():
+def test_a_value_in_digits_is_read_in_any_language():
+    text = "Die Rechnung vom 12.02.2026 beträgt 237,50 € und ist innerhalb von vierzehn Tagen zu zahlen."
+    report = guard().check_data({"date": "2026-02-12", "total": 237.5, "due": "2026-02-26"}, context=text)
+    assert [verdict.status for verdict in report.sentences] == ["supported", "supported", "unchecked"]
+    assert guard().check_call("pay", {"amount": 237.5}, messages=user(text)).ok
+
+
+def test_a_field_that_nothing_bears_out_does_not_pass():
     note = "58yo F, T2DM, HTN. BP 138/86, HR 72. Metformin 500mg BID."
     value = {"systolic": 138, "diastolic": 86, "age": 85, "smoker": True}
-    report = guard(False, "smoker").check_data(value, context=note)
-    assert [verdict.status == "supported" for verdict in report.sentences] == [True, True, False, False]
+    report = guard(False, "smoker", "age").check_data(value, context=note)
+    assert faults(report) == ["/age", "/smoker"]
 
 
 def test_the_reviewer_sees_a_real_amount_that_the_user_never_saw():
