@@ -95,7 +95,7 @@ class Moments:
     @cached_property
     def days(self) -> set[date]:
         found = set(self.named)
-        for seconds, written, starts in self._shifts(self.named):
+        for seconds, written, starts in self._shifts():
             for day in starts:
                 with suppress(OverflowError, ValueError):
                     found.update(days_on(day, seconds, written))
@@ -180,12 +180,12 @@ class Moments:
                 days = [day for day in within if day_name[day.weekday()].lower().startswith(names)]
                 yield from [days[_NTH[which]]] if is_nth else days
 
-    def _shifts(self, said: set[date]) -> Iterator[tuple[float, str, set[date]]]:
+    def _shifts(self) -> Iterator[tuple[float, str, set[date]]]:
         """Each length of time, in seconds and as written, with the days that it may count from.
 
         It counts forward unless its words say not.
         """
-        words, today = self._words, {self._today}
+        words, said, today = self._words, self.named, {self._today}
         for span in (q for q in self._quantities if q.kind == "duration" and q.amount >= DAY):
             around = f"{words[max(0, span.start - 10) : span.start]}|{words[span.end : span.end + 10]}"
             signs = [sign for sign, cue in ((1, _FORWARD), (-1, _BACKWARD)) if cue.search(around)]
@@ -193,6 +193,7 @@ class Moments:
             if re.search(r"\|(?: off)? (?:from|starting)\b", around):  # the first day may be one of them
                 shifts.append(span.amount - DAY)
             starts = said | today if _FROM_NOW.search(around) else {*self._known, *(said or today)}
+            starts |= self.edges if span.amount > 7 * DAY else set()  # "the same quarter a year before"
             yield from ((shift, words[span.start : span.end], starts) for shift in shifts)
         for name in set(map("".join, _RECURRING.findall(words.lower()))):
             seconds = UNITS["month"].factor * _MONTHS_IN[name] if name in _MONTHS_IN else 7 * DAY

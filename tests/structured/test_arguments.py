@@ -165,6 +165,7 @@ CALLS = [
     (asks("Monday of the week after next."), "plan", {"day": "2025-06-23"}, {"day": "2025-06-25"}),
     (asks("The first Monday in August."), "plan", {"day": "2025-08-04"}, {"day": "2025-08-11"}),
     (asks("Any day between July 3 and July 9."), "search", {"day": "2025-07-05"}, {"day": "2025-07-10"}),
+    (asks("Last quarter, and a year before."), "get", {"to": "2024-03-31"}, {"to": "2024-04-30"}),
     (asks("On Thursday 19 June."), "plan", {"day": "2025-06-19"}, {"day": "2025-06-12"}),
     (asks("On Valentine's Day."), "plan", {"day": "2026-02-14"}, {"day": "2026-02-15"}),
     (asks("Pay monthly, from the 20th."), "plan", {"day": "2025-09-20"}, {"day": "2025-09-21"}),
