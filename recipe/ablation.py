@@ -1,10 +1,11 @@
-"""Compare plain cross-entropy, plain augmentation and CCHD on one fixed subset.
+"""Compare plain cross-entropy, plain augmentation and CCHD on written answers, tested on other trades.
 
-python -m recipe.ablation TRAIN_FOLDER DEV_FILE OUT_FOLDER
+python -m recipe.ablation OUT_FOLDER
 """
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,35 +19,32 @@ from halluguard.models.checker.network import Network
 from halluguard.models.checker.pair import PairTokenizer
 from halluguard.models.checker.torch_runtime import TorchRuntime
 from halluguard.models.devices import best_device
-from halluguard.training.data import read_training_rows
-from halluguard.training.drafts import drafts_from
+from halluguard.training.data import hold_out
+from halluguard.training.drafts import Draft
 from halluguard.training.examples import Example, make_examples
 from halluguard.training.plots import plot_training
 from halluguard.training.run import RANK
 from halluguard.training.settings import Method, Settings
 from halluguard.training.trainer import fit
-from halluguard.training.views import BackTranslation, with_views
-from recipe.mixture import balanced, labelled
-from recipe.written import example_drafts
+from halluguard.training.views import with_given_views
+from recipe.written import production_drafts
 
 BASE = Manifest("cross-encoder/nli-deberta-v3-xsmall", "a150876415327c80daeff35ca6f68f5ed8cf5c24", RANK)
-SUBSET = {
-    "ragtruth": 900,
-    "written": 500,
-    "summedits": 200,
-    "fm2": 200,
-    "factcheck_gpt": 200,
-}  # of each class
-PROBES = 500  # dev sentences of each class, at most
+PARAPHRASES = Path(__file__).with_name("paraphrases.tsv")
+HELD_OUT = 0.25  # of the trades
 GOOD_LOST = 0.05
 
 
-def main(folder: Path, dev: Path, out: Path) -> None:
-    sets = {name: list(example_drafts()) if name == "written" else labelled(folder, name) for name in SUBSET}
-    subset = [draft for name, quota in SUBSET.items() for draft in balanced(sets[name], quota)]
-    probes = balanced(list(drafts_from(read_training_rows([dev]))), PROBES)
-    examples, tests = (make_examples(with_views(drafts, BackTranslation())) for drafts in (subset, probes))
-    for name, part in (("training", examples), ("dev", tests)):
+def paraphrased() -> list[Draft]:
+    """The written sentences that have a paraphrase, with it as their view unless it changes a fact."""
+    views = dict(line.split("\t") for line in PARAPHRASES.read_text(encoding="utf-8").splitlines())
+    drafts = {d.sentence.text: d for d in production_drafts() if d.sentence.text in views}
+    return with_given_views([replace(draft, views=(views[text],)) for text, draft in drafts.items()])
+
+
+def main(out: Path) -> None:
+    examples, tests = map(make_examples, hold_out(paraphrased(), HELD_OUT))
+    for name, part in (("training", examples), ("held-out", tests)):
         print(f"{len(part)} {name} pairs, {sum(bool(e.views) for e in part)} with a view")
     print("| Method | AUROC | Bad caught | Verdicts flipped | Mean change in risk |", flush=True)
     for method in Method:
@@ -78,4 +76,4 @@ def measure(checker: Checker, tests: Sequence[Example]) -> list[Estimate | None]
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]))

@@ -66,14 +66,6 @@ def mixture(folder: Path, seed: int, shift: float) -> list[Draft]:
     return [replace(draft, thorough=random.random() < 0.05) for draft in drafts]
 
 
-def balanced(drafts: Sequence[Draft], quota: int) -> list[Draft]:
-    """Up to `quota` of each class, chosen by a hash, so that a change elsewhere hardly moves the choice."""
-    shuffled = sorted(
-        drafts, key=lambda d: zlib.crc32(f"{d.sentence.text}{d.evidence.passages[0].text}".encode())
-    )
-    return [d for bad in (False, True) for d in [d for d in shuffled if d.bad is bad][:quota]]
-
-
 def _rows(folder: Path, name: str) -> list[Row]:
     rows = read_rows([next(folder.glob(f"{name}.jsonl*"), folder / f"{name}.jsonl")])
     return [row for row in rows if isinstance(row, Row) and not row.evidence.blank]

@@ -78,7 +78,7 @@ def embed():
 
 @pytest.fixture(scope="session")
 def tiny_bases(tmp_path_factory):
-    """Folders with a very small DeBERTa and T5, with random weights and the real tokenizers."""
+    """Folders with a very small DeBERTa, BERT and T5, with random weights and the real tokenizers."""
     import shutil
 
     import transformers
@@ -95,9 +95,11 @@ def tiny_bases(tmp_path_factory):
     t5 = transformers.T5Config(
         d_model=32, d_ff=64, d_kv=16, num_layers=1, num_heads=2, feed_forward_proj="gated-gelu"
     )
+    bert = transformers.BertConfig(initializer_range=0.2, **sizes)
     folders = {}
     for name, model, source in (
         ("deberta", transformers.DebertaV2Model(deberta), shipped),
+        ("bert", transformers.BertModel(bert), Repository("cross-encoder/ms-marco-MiniLM-L6-v2")),
         ("t5", transformers.T5EncoderModel(t5), flan),
     ):
         folders[name] = tmp_path_factory.mktemp(name)

@@ -37,7 +37,7 @@ def train(
     ] = Path("checker"),
     base: Annotated[
         str | None,
-        typer.Option(metavar="MODEL", help="Start from this DeBERTa-v3 or Flan-T5, not the shipped checker."),
+        typer.Option(metavar="MODEL", help="A DeBERTa-v3, BERT or Flan-T5 to start from, not our checker."),
     ] = None,
     full: Annotated[
         bool, typer.Option("--full", help="With --base, train all weights, not an adapter.")

@@ -11,6 +11,7 @@ from halluguard.detectors.base import Detector, Score, Scorer, Steps, as_steps
 from halluguard.errors import HalluguardError, InputError, ModelError
 from halluguard.evidence.passages import Evidence
 from halluguard.models.generators.base import Generator
+from halluguard.models.generators.size import is_small
 from halluguard.policy import Policy
 from halluguard.report import Cause, Status, Verdict
 from halluguard.text.language import LanguageGate, is_foreign
@@ -61,6 +62,7 @@ class Judge:
         self.identity = type(policy.detector).__name__  # until the detector has named its weights
         self.threshold = policy.threshold  # or None, until it is known
         self.error: str | None = None  # the first failure
+        self.resamples = False  # whether the generator writes a flagged sentence anew
         self._policy, self._generator = policy, generator
         self._batch = self._max_batch = batch
         self._evidence = Evidence()
@@ -92,7 +94,7 @@ class Judge:
             detector = policy.detector.with_generator(self._generator) if self._generator else policy.detector
             self.identity = detector.identity
             try:
-                self.threshold = threshold_of(policy, detector, evidence)
+                self.threshold = self._for_writer(detector) or threshold_of(policy, detector, evidence)
             except InputError as error:
                 self._misuse = error
                 return
@@ -165,6 +167,13 @@ class Judge:
             # Only the type: the message of a stranger's error may quote the user's text.
             logger.warning("%s failed with %s. `report.error` has details.", what, type(error).__name__)
         return Score(None, reason)
+
+    def _for_writer(self, detector: Detector) -> float | None:
+        """A small model errs often and cannot review, so it writes anew whatever the detector doubts."""
+        is_default = self._policy.threshold is None and not self._policy.calibration
+        if is_default and self.resamples and self._generator and is_small(self._generator.name):
+            return detector.review_threshold
+        return None
 
     def _reads(self, block: Sentence) -> bool:
         return block.block == "code" and self._policy.detector.reads_code and not self._lacks_evidence

@@ -48,7 +48,7 @@ class Generation:
         self._policy, self._judge, self._meter = pipeline.policy, pipeline.judge, pipeline.meter
         self._ledger, self._history = pipeline.ledger, history
         self._calls_tool = pipeline.inputs.calls_tool
-        self._repairs = self._policy.on_flag == "repair"
+        self._repairs = self._judge.resamples = self._policy.on_flag == "repair"
         self._limits = Limits(self._policy.repair, self._meter)
         self._transcript = Transcript()
         self._held: list[Entry] = []

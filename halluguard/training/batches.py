@@ -53,20 +53,18 @@ class Batches:
         items = self._batches[index]
         views = [(row, k, view) for row, item in enumerate(items) for k, view in enumerate(item.views)]
         ids, marks = pad([item.tokens for item in items] + [view for _, _, view in views])
-        drafts = [item.example.draft for item in items]
+        bad, has_claim, chances = zip(*(item.example.targets() for item in items), strict=True)
         token_labels = torch.full((len(items), ids.shape[1]), UNKNOWN)
         for row, item in enumerate(items):
-            if (unsupported := item.example.unsupported) is not None:
-                labels = [float(any(unsupported[start:end])) for start, end in item.tokens.spans]
+            if (known := chances[row]) is not None:
+                labels = [float(max(known[start:end], default=0)) for start, end in item.tokens.spans]
                 token_labels[row, marks[row] >= Mark.CLAIM] = torch.tensor(labels)
         return {
             "ids": ids,
             "marks": marks,
-            "bad": torch.tensor([float(draft.bad) for draft in drafts]),
-            "shift": torch.tensor([draft.shift for draft in drafts]),
-            "has_claim": torch.tensor(
-                [UNKNOWN if d.has_claim is None else float(d.has_claim) for d in drafts]
-            ),
+            "bad": torch.tensor(bad, dtype=torch.float),
+            "shift": torch.tensor([item.example.draft.shift for item in items]),
+            "has_claim": torch.tensor([UNKNOWN if claims is None else float(claims) for claims in has_claim]),
             "token_labels": token_labels,
             "view_of": torch.tensor([row for row, _, _ in views], dtype=torch.long),
             "view_number": torch.tensor([k for _, k, _ in views], dtype=torch.long),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from halluguard.detectors.support.briefing import Brief, PairBuilder
-from halluguard.models.checker.pair import Pair
+from halluguard.models.checker.pair import Judgement, Pair
 from halluguard.models.embedder import embedder
 from halluguard.training.drafts import Draft
 
@@ -16,6 +16,13 @@ class Example:
     pair: Pair
     unsupported: bytes | None  # 1 for each unsupported character of the claim; None if they are not known
     views: tuple[Pair, ...] = ()
+    taught: Judgement | None = None  # a teacher's, which is learned in place of the labels
+
+    def targets(self) -> tuple[float, bool | None, Sequence[float] | None]:
+        """The chance of being bad, whether it makes a claim, and each character's chance of being wrong."""
+        if not self.taught:
+            return self.draft.bad, self.draft.has_claim, self.unsupported
+        return self.taught.risk, self.taught.has_claim, self.taught.by_character(len(self.pair.claim))
 
 
 def make_examples(

@@ -53,7 +53,7 @@ def train_checker(
     manifest = Manifest.load(start) if isinstance(start, Path) else start
     network = Network.load(start) if isinstance(start, Path) else Network(manifest)
     # Named for the run, so that other data or settings never pick up these checkpoints.
-    run = repr((start, settings, [(e.pair, e.unsupported, e.draft.bad, e.views) for e in examples]))
+    run = repr((start, settings, [(e.pair, e.targets(), e.views) for e in examples]))
     checkpoints = out / f"checkpoints-{hashlib.sha256(run.encode()).hexdigest()[:12]}"
     log = fit(network, examples, PairTokenizer(manifest.repository), settings, checkpoints)
 

@@ -66,7 +66,20 @@ def test_the_lean_forward_pass_equals_the_librarys(tiny_bases, repeats):
     assert torch.allclose(network.freeze()(ids, marks).hidden[present], expected[present], atol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "rank"), [("deberta", 4), ("t5", None)])
+def test_a_bert_reads_a_pair_as_the_library_would_with_the_claim_first(tiny_bases):
+    manifest = Manifest(str(tiny_bases["bert"]), None, 4)
+    network, pair = shaken(manifest), tokens(manifest, 2)
+    network.marks.weight.data.zero_()
+    first = int(np.flatnonzero(pair.marks >= Mark.CLAIM)[0])
+    order = torch.tensor([0, *range(first, len(pair.ids)), *range(1, first)])
+    in_premise = ((order > 0) & (order < first)).long()
+    swapped = torch.from_numpy(pair.ids)[order]
+    expected = network.backbone.eval()(swapped[None], token_type_ids=in_premise[None]).last_hidden_state
+    found = network(*pad([pair, tokens(manifest, 80)])).hidden  # the second is past the model's window
+    assert torch.allclose(found[0, order], expected[0], atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "rank"), [("deberta", 4), ("bert", 4), ("t5", None)])
 def test_both_runtimes_agree_with_the_network(saved, tmp_path, scratch_cache, monkeypatch, name, rank):
     manifest = saved(name, rank)
     batch = [tokens(manifest, repeats) for repeats in (9, 1, 4)]

@@ -589,3 +589,24 @@ def test_a_generator_that_fails_before_it_streams_is_reported_too():
     with pytest.raises(ZeroDivisionError):
         list(stream)
     assert (stream.report.stopped, stream.report.ok) == ("error", False)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "is_strict"),
+    [
+        ("HuggingFaceTB/SmolLM2-360M-Instruct", {}, True),
+        ("llama3.2:1b", {}, True),
+        ("Qwen2.5-7B-Instruct-1M", {}, False),
+        ("Qwen3-30B-A3B", {}, False),
+        ("gpt-4o-mini", {}, False),
+        ("llama3.2:1b", {"threshold": 0.5}, False),
+        ("llama3.2:1b", {"on_flag": "drop"}, False),
+    ],
+)
+def test_a_small_model_writes_anew_what_the_detector_only_doubts(name, settings, is_strict):
+    detector, model = ScriptedDetector({"$99": 0.3}), ScriptedGenerator(f"{TEA} {BAD}", f" {JAM}")
+    detector.review_threshold, model.name = 0.1, name
+    guard = Guard(detector=detector, reviewer=False, repair=Repair(rewrite=False), **settings)
+    stream = guard.generate("What does jam cost?", generator=model, context="Prices.")
+    assert "".join(stream) == f"{TEA} {JAM if is_strict else BAD}"
+    assert stream.report.threshold == (0.1 if is_strict else 0.5)

@@ -6,21 +6,12 @@ off by reshaping where the library gathers, and lets their projections be worked
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
+
+from halluguard.models.checker.layers import finish, heads, linear, match
 
 Positions = tuple[Tensor, Tensor]
 """One layer's keys and queries for each bucket of distances: two of [heads, buckets, head size]."""
-
-
-def linear(layer: nn.Module, x: Tensor) -> Tensor:
-    """Apply a linear layer, adding a LoRA update in place: peft's own forward copies the output thrice."""
-    if not hasattr(layer, "lora_A"):
-        return layer(x)
-    down, up = layer.lora_A["default"], layer.lora_B["default"].weight * layer.scaling["default"]
-    rows = x.flatten(0, -2)
-    out = layer.base_layer(rows)
-    return out.addmm_(down(rows), up.T.to(out.dtype)).unflatten(0, x.shape[:-1])
 
 
 def positions(encoder: nn.Module, layer: nn.Module) -> Positions:
@@ -56,27 +47,10 @@ def _by_distance(states: Tensor, table: Tensor) -> Tensor:
 def run_layer(
     layer: nn.Module, x: Tensor, table: Positions, rows: Tensor, padding: Tensor | None, keep: Tensor | None
 ) -> Tensor:
-    """Advance `x`, [batch, length, hidden], by one layer.
-
-    `padding` is added to the attention scores. `keep` names the only positions to work out, if not all.
-    """
+    """Advance `x`, [batch, length, hidden], by one layer."""
     attention = layer.attention.self
-    size = attention.attention_head_size
-
-    def heads(projection: nn.Module) -> Tensor:
-        return linear(projection, x).unflatten(-1, (-1, size)).permute(2, 0, 1, 3).contiguous()
-
-    query, key = heads(attention.query_proj) * _scale(attention), heads(attention.key_proj)
-    value = heads(attention.value_proj)
-    # Flattened, or the runtime merges the two transpositions of the keys into one that is ten times slower.
-    scores = (query.flatten(0, 1) @ key.flatten(0, 1).mT).unflatten(0, query.shape[:2])
-    scores = scores + _by_distance(query, table[0].index_select(1, rows[0]))
+    query, key, value = heads(x, attention, "query_proj", "key_proj", "value_proj")
+    query = query * _scale(attention)
+    scores = match(query, key) + _by_distance(query, table[0].index_select(1, rows[0]))
     scores = scores + _by_distance(key, table[1].index_select(1, rows[1])).mT
-    if padding is not None:
-        scores = scores + padding.to(scores.dtype)
-    if keep is not None:
-        scores, x = scores.index_select(2, keep), x.index_select(1, keep)
-    mixed = (scores.softmax(-1) @ value).permute(1, 2, 0, 3).flatten(2)
-    x = layer.attention.output.LayerNorm(linear(layer.attention.output.dense, mixed) + x)
-    inner = F.gelu(linear(layer.intermediate.dense, x))
-    return layer.output.LayerNorm(linear(layer.output.dense, inner) + x)
+    return finish(layer, x, scores, value, padding, keep)

@@ -14,6 +14,7 @@ from halluguard.models.hub import Repository
 FORMAT = 2  # format 1 lacks the fields after `intercept`, whose defaults suit the checkers that it holds
 SHIPPED = Path(__file__).parent / "default"
 MANIFEST, WEIGHTS = "checker.json", "weights.safetensors"
+STUDENT = "student"  # a checker within the folder, which settles the sentences under its own `threshold`
 
 
 @dataclass(frozen=True, slots=True)

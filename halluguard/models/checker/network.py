@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from halluguard.errors import ModelError
-from halluguard.models.checker import deberta
+from halluguard.models.checker import bert, deberta
 from halluguard.models.checker.manifest import WEIGHTS, Manifest
 from halluguard.models.checker.pair import Mark, Tokens
 from halluguard.models.checker.weights import LORA_SCALE
@@ -31,13 +31,13 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    """A DeBERTa-v3, through our own forward pass, or the encoder of a T5 as the library has it."""
+    """A DeBERTa-v3 or a BERT, through our own forward pass, or the encoder of a T5 as the library has it."""
 
     def __init__(self, manifest: Manifest) -> None:
         super().__init__()
         self.backbone = _backbone(manifest.repository).requires_grad_(manifest.rank is None)
         self.backbone.get_input_embeddings().requires_grad_(False)
-        self.is_deberta = self.backbone.config.model_type == "deberta-v2"
+        self._kind = self.backbone.config.model_type
         size = self.backbone.config.hidden_size
         self.marks = nn.Embedding.from_pretrained(torch.zeros(len(Mark), size), freeze=False)
         self.head = nn.Linear(size, 4)
@@ -76,7 +76,7 @@ class Network(nn.Module):
         if self._adapter:
             self._adapter.pop().merge_and_unload()
         self.requires_grad_(False).eval().to(device, dtype)
-        if self.is_deberta:
+        if self._kind == "deberta-v2":
             encoder = self.backbone.encoder
             self._tables = [deberta.positions(encoder, layer) for layer in encoder.layer]
         return self
@@ -91,8 +91,11 @@ class Network(nn.Module):
         The last layer then skips the rest, and the output covers those positions alone.
         """
         present = marks != Mark.PADDING
-        if self.is_deberta:
-            x = self._deberta(x, marks, (~present * _MASKED)[None, :, None] if keep is None else None, keep)
+        padding = (~present * _MASKED)[None, :, None] if keep is None else None
+        if self._kind == "deberta-v2":
+            x = self._deberta(x, marks, padding, keep)
+        elif self._kind == "bert":
+            x = self._bert(x, marks, padding, keep)
         else:
             x = self.backbone(inputs_embeds=x + self.marks(marks), attention_mask=present).last_hidden_state
             x = x if keep is None else x.index_select(1, keep)
@@ -114,6 +117,13 @@ class Network(nn.Module):
             )
         return x
 
+    def _bert(self, x: Tensor, marks: Tensor, padding: Tensor | None, keep: Tensor | None) -> Tensor:
+        embeddings, layers = self.backbone.embeddings, self.backbone.encoder.layer
+        x = embeddings.LayerNorm(bert.placed(embeddings, x, marks)) + self.marks(marks).to(x.dtype)
+        for layer in layers:
+            x = bert.run_layer(layer, x, padding, keep if layer is layers[-1] else None)
+        return x
+
 
 def pad(batch: list[Tokens]) -> tuple[Tensor, Tensor]:
     """The ids and the marks of a batch, as tensors."""
@@ -122,18 +132,28 @@ def pad(batch: list[Tokens]) -> tuple[Tensor, Tensor]:
     return ids, marks
 
 
-class _Deberta(transformers.DebertaV2Model):
-    """The encoder alone. Loading it would else warn of the base's head, which we leave out on purpose."""
+class _Headless:
+    """An encoder alone. Loading it would else warn of the base's head, which we leave out on purpose."""
 
     _keys_to_ignore_on_load_unexpected = ["classifier", "pooler", "predictions", "position_"]  # noqa: RUF012
+
+
+class _Deberta(_Headless, transformers.DebertaV2Model):
+    pass
+
+
+class _Bert(_Headless, transformers.BertModel):
+    pass
 
 
 def _backbone(base: Repository) -> nn.Module:
     config = load_pretrained(transformers.AutoConfig, base)
     if config.model_type == "t5":
         return load_pretrained(transformers.T5EncoderModel, base, dtype=torch.float32, dropout_rate=0.0)
+    if config.model_type == "bert" and config.hidden_act == "gelu":
+        return load_pretrained(_Bert, base, dtype=torch.float32, add_pooling_layer=False)
     if not _is_deberta_v3(config):
-        raise ModelError(f"{base.name} cannot be a checker's base. Name a DeBERTa-v3 or Flan-T5 model.")
+        raise ModelError(f"{base.name} cannot be a checker's base. Name a DeBERTa-v3, BERT or Flan-T5 model.")
     return load_pretrained(_Deberta, base, dtype=torch.float32)
 
 

@@ -57,9 +57,16 @@ class Judgement:
     has_claim: bool
     tokens: list[tuple[int, int, float]]  # start and end in the claim, and the chance of being unsupported
 
+    def by_character(self, length: int) -> list[float]:
+        """The chance for each character of a claim of this length."""
+        chances = [0.0] * length
+        for start, end, chance in self.tokens:
+            chances[start:end] = [chance] * (end - start)
+        return chances
+
 
 class PairTokenizer:
-    """Tokenises without any cut: both backbones have relative positions, and so no fixed window."""
+    """Tokenises without any cut: every backbone reads a pair of any length."""
 
     def __init__(self, base: Repository) -> None:
         self._tokenizer = Tokenizer.from_file(base.file("tokenizer.json"))

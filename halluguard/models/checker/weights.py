@@ -1,5 +1,6 @@
 """A checker's weights as numpy arrays, read from safetensors files without torch."""
 
+import re
 from pathlib import Path
 
 import ml_dtypes  # noqa: F401  # it teaches numpy bfloat16, in which a base may be saved
@@ -12,7 +13,8 @@ from halluguard.models.hub import Repository
 
 LORA_SCALE = 2  # of an adapter's update; part of the checker's format
 
-# DeBERTa's name for the word embeddings, and the three under which a T5 may have saved its shared ones.
+_OWNER = re.compile(r"^(?:deberta|bert)\.")  # in a file that also holds a head
+# An encoder's name for the word embeddings, and the three under which a T5 may have saved its shared ones.
 _WORDS = (
     "embeddings.word_embeddings.weight",
     *("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"),
@@ -25,7 +27,7 @@ class BaseWeights:
     def __init__(self, base: Repository) -> None:
         try:
             files = [safe_open(path, framework="numpy") for path in base.weight_files()]
-            self._places = {key.removeprefix("deberta."): (f, key) for f in files for key in f.keys()}  # noqa: SIM118
+            self._places = {_OWNER.sub("", key): (f, key) for f in files for key in f.keys()}  # noqa: SIM118
             file, key = self._places[next(filter(self._places.__contains__, _WORDS))]
         except (SafetensorError, OSError, StopIteration) as error:
             raise ModelError(

@@ -9,7 +9,7 @@ class SameStart(Generator):
     """Replays a first reply, and leaves restarts and rewrites to the model that wrote it."""
 
     def __init__(self, model: Generator, first: Sequence[Chunk]) -> None:
-        self._model, self._first = model, first
+        self._model, self._first, self.name = model, first, model.name
 
     def stream(self, prompt: Prompt) -> Iterable[Chunk]:
         return self._model.stream(prompt) if prompt.attempt else self._first
