@@ -33,8 +33,7 @@ METHODS: dict[str, dict[str, Any] | None] = {
     "following, no rewriting": {"repair": _REPAIR(rewrite=False)},
     "temperature": {"repair": _REPAIR(strategy="temperature")},
     "temperature, no rewriting": {"repair": _REPAIR(strategy="temperature", rewrite=False)},
-    "drop at 0.15": {"on_flag": "drop", "threshold": 0.15, "repair": _REPAIR()},
-    "following at 0.15": {"threshold": 0.15, "repair": _REPAIR()},
+    "following at 0.5": {"threshold": 0.5, "repair": _REPAIR()},
 }
 
 

@@ -33,6 +33,7 @@ KETTLES = [
     "The Orla is a steel kettle. It holds two litres.",
     "The Venn is a glass kettle. It has a blue light.",
 ]
+LONG = "The Orla is " + "a very shiny and " * 32 + "steel kettle."
 
 
 @pytest.fixture(scope="module")
@@ -168,11 +169,23 @@ class SecondThoughts:
         return [Judgement(0.1 if pair.claim in seen else 0.6, True, []) for pair in pairs]
 
 
-def scored(checker, text, context):
-    scorer = SupportScorer(read_evidence(context), checker)
+class Fixed(SecondThoughts):
+    """A checker that gives every claim the same risk."""
+
+    def __init__(self, risk, **settings):
+        super().__init__(**settings)
+        self.risk = risk
+
+    def __call__(self, pairs):
+        self.pairs += pairs
+        return [Judgement(self.risk, True, []) for _ in pairs]
+
+
+def scored(checker, text, context, student=None, prompt=None):
+    scorer = SupportScorer(read_evidence(context, prompt), checker, student)
     steps, results = scorer.score(split(text)), None
     while not isinstance(calls := resume(steps, results), StopIteration):
-        results = checker([call.input for call in calls])
+        results = calls[0].model([call.input for call in calls])
     return calls.value
 
 
@@ -182,6 +195,35 @@ def test_a_sentence_about_to_be_flagged_is_read_again_with_more_evidence():
     assert 0.1 < scored(twice, "The Orla is a steel kettle.", context)[0].risk < 0.5
     assert len(twice.pairs[1].premise) > len(twice.pairs[0].premise)
     assert scored(once, "The Orla is a steel kettle.", context)[0].risk == pytest.approx(0.6)
+
+
+def test_a_hopeless_sentence_gets_no_second_look():
+    context = [" ".join(SHOP + KETTLES) + f" Shelf {n} holds the spare parts for lamps." for n in range(6)]
+    scored(checker := Fixed(0.95, second_look=0.5), "The Orla is a steel kettle.", context)
+    assert len(checker.pairs) == 1
+
+
+@pytest.mark.parametrize(("guess", "risk", "asked"), [(0.01, 0.01, 0), (0.06, 0.3, 1), (0.99, 0.3, 1)])
+def test_the_student_settles_only_what_it_is_sure_is_supported(guess, risk, asked):
+    checker, student = Fixed(0.3), Fixed(guess, threshold=0.05)
+    (score,) = scored(checker, "The Orla is made of steel.", KETTLES, student)
+    assert (score.risk, len(checker.pairs)) == (pytest.approx(risk), asked)
+
+
+@pytest.mark.parametrize(
+    ("text", "context", "prompt"),
+    [
+        ("Returns take 45 days.", SHOP, None),
+        ("Parking is free.", SHOP, "Parking is free."),
+        ("The ferry is free.", [], None),
+        (LONG, [f"{LONG} Shelf {n} holds it." for n in "ABC"], LONG.replace(".", "?")),
+    ],
+    ids=["a value that no source has", "the user's word", "no sources", "too long"],
+)
+def test_the_student_never_sees_a_sentence_that_is_already_in_doubt(text, context, prompt):
+    checker, student = Fixed(0.6), Fixed(0.0, threshold=0.05)
+    assert all(score.risk > 0.5 for score in scored(checker, text, context, student, prompt))
+    assert not student.pairs
 
 
 def test_a_value_that_no_source_has_raises_the_odds_and_is_put_to_the_reviewer():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from halluguard.detectors.base import Detector, Scorer
 from halluguard.evidence.passages import Evidence
-from halluguard.models.checker.manifest import MANIFEST, SHIPPED, WEIGHTS, Manifest, fingerprint
+from halluguard.models.checker.manifest import MANIFEST, SHIPPED, STUDENT, WEIGHTS, Manifest, fingerprint
 
 if TYPE_CHECKING:
     from halluguard.models.checker.loading import Checker
@@ -27,10 +27,12 @@ class Support(Detector):
     def __init__(self, checker: str | os.PathLike[str] | None = None, *, device: str | None = None) -> None:
         self._folder = SHIPPED if checker is None else Path(checker).expanduser().resolve()
         self._device = device
-        self._checker: Checker | None = None
+        self._checkers: list[Checker] = []
         manifest = Manifest.load(self._folder)
         self.threshold, self.review_threshold = manifest.threshold, manifest.review_threshold
-        self._fingerprint = fingerprint(self._folder, MANIFEST, WEIGHTS)
+        self._parts = [".", STUDENT] if (self._folder / STUDENT / WEIGHTS).is_file() else ["."]
+        files = (f"{part}/{name}" for part in self._parts for name in (MANIFEST, WEIGHTS))
+        self._fingerprint = fingerprint(self._folder, *files)
 
     @property
     def identity(self) -> str:
@@ -38,12 +40,12 @@ class Support(Detector):
 
     def load(self) -> None:
         self.start(Evidence())
-        assert self._checker
-        self._checker.warm()
+        for checker in self._checkers:
+            checker.warm()
 
     def start(self, evidence: Evidence) -> Scorer:
         from halluguard.detectors.support.scorer import SupportScorer
         from halluguard.models.checker.loading import load_checker
 
-        self._checker = self._checker or load_checker(self._folder, self._device)
-        return SupportScorer(evidence, self._checker)
+        self._checkers = self._checkers or [load_checker(self._folder / p, self._device) for p in self._parts]
+        return SupportScorer(evidence, *self._checkers)

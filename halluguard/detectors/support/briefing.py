@@ -29,6 +29,7 @@ _PROMPT_CHARACTERS = 220
 _EARLIER_CHARACTERS = 130
 _NOTE_CHARACTERS = 330
 _THOROUGH_CHARACTERS = 1300
+_PLAIN_CHARACTERS = 1500
 _SHORT_REPLY = 45  # characters; it says too little to be judged without its question
 _REPEATED = 0.7  # of a claim's words, by weight
 _OF_THE_USER = re.compile(r"\b(?:yours?|you|user|customer's|the customer)\b", re.I)
@@ -72,6 +73,13 @@ class Brief:
     snippets: list[int]  # in the index, best first
     miscited: bool  # it is shown only the sources that it cites, since it seems to rest on others
     hearsay: bool  # it repeats what the user asserted, and the chosen evidence has none of its words
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing here casts doubt on it, and it fits a small model's window."""
+        is_short = len(self.pair.premise) + len(self.pair.claim) <= _PLAIN_CHARACTERS
+        doubted = self.miscited or self.hearsay or any(f.decisive or f.tentative for f in self.findings)
+        return is_short and not doubted
 
 
 class PairBuilder:

@@ -24,6 +24,7 @@ from halluguard.values.references import find_references
 from halluguard.values.scan import find_quantities
 
 _CERTAIN = 0.95  # the least risk of a misspelled name, or of citing a source that is not there
+_HOPELESS = 0.9  # from this risk up, a second look has never saved a sentence
 _NOTABLE_RISK = 0.1  # below this, the likeliest fault is noise
 _WORD = re.compile(r"[^\s,;:.!?]++(?:[,;:.!?]++[^\s,;:.!?]++)*+")
 
@@ -41,8 +42,9 @@ class _Look(NamedTuple):
 
 
 class SupportScorer(Scorer):
-    def __init__(self, evidence: Evidence, checker: Checker) -> None:
+    def __init__(self, evidence: Evidence, checker: Checker, student: Checker | None = None) -> None:
         self._builder, self._checker = PairBuilder(evidence, embedder()), checker
+        self._student = None if evidence.blank else student  # only the checker can tell talk from a claim
         self._identifiers = Identifiers((passage.text for passage in evidence.passages), evidence.prompt)
         self._evidence = evidence
         self._risks: dict[str, float] = {}  # by sentence
@@ -66,17 +68,29 @@ class SupportScorer(Scorer):
     def _score_each(self, sentences: Sequence[Sentence]) -> Steps[list[Score]]:
         embedder()([read(sentence).text for sentence in sentences])  # side by side; each search finds its own
         briefs = [self._builder.brief(sentence) for sentence in sentences]
-        looks = yield from self._look(briefs)
+        looks = yield from self._first_look(briefs)
         bar = self._checker.manifest.second_look
-        doubted = (n for n, look in enumerate(looks) if bar is not None and look.risk >= bar)
+        doubted = (n for n, look in enumerate(looks) if bar is not None and bar <= look.risk < _HOPELESS)
         fuller = {n: self._builder.brief(sentences[n], thorough=True) for n in doubted}
         fuller = {n: brief for n, brief in fuller.items() if brief.pair != briefs[n].pair}
-        for n, second in zip(fuller, (yield from self._look(list(fuller.values()))), strict=True):
+        seconds = yield from self._look(list(fuller.values()), self._checker)
+        for n, second in zip(fuller, seconds, strict=True):
             looks[n] = second._replace(risk=_between(looks[n].risk, second.risk), is_second=True)
         return list(map(self._score, sentences, looks))
 
-    def _look(self, briefs: Sequence[Brief]) -> Steps[list[_Look]]:
-        judgements = (yield [Call(self._checker, brief.pair) for brief in briefs]) if briefs else []
+    def _first_look(self, briefs: Sequence[Brief]) -> Steps[list[_Look]]:
+        """The student clears the plain sentences that it is sure of, and the checker reads the rest."""
+        looks: dict[int, _Look] = {}
+        if student := self._student:
+            plain = {n: brief for n, brief in enumerate(briefs) if brief.is_plain}
+            seen = zip(plain, (yield from self._look(list(plain.values()), student)), strict=True)
+            looks = {n: look for n, look in seen if look.risk < student.manifest.threshold}
+        rest = {n: brief for n, brief in enumerate(briefs) if n not in looks}
+        looks |= zip(rest, (yield from self._look(list(rest.values()), self._checker)), strict=True)
+        return [looks[n] for n in range(len(briefs))]
+
+    def _look(self, briefs: Sequence[Brief], checker: Checker) -> Steps[list[_Look]]:
+        judgements = (yield [Call(checker, brief.pair) for brief in briefs]) if briefs else []
         looks = []
         for brief, judgement in zip(briefs, judgements, strict=True):
             is_suspect = any(f.decisive for f in brief.findings) or (brief.hearsay and judgement.has_claim)
@@ -168,9 +182,7 @@ def _worst(scores: list[Score]) -> Score:
 
 def _suspect_spans(claim: str, judgement: Judgement) -> list[tuple[int, int]]:
     """Runs of whole words at least half as suspect as the worst. One calm word does not end a run."""
-    chances = [0.0] * len(claim)
-    for start, end, chance in judgement.tokens:
-        chances[start:end] = [chance] * (end - start)
+    chances = judgement.by_character(len(claim))
     words = [(word.span(), max(chances[slice(*word.span())])) for word in _WORD.finditer(claim)]
     bar = max((chance for _, chance in words), default=0.0) / 2
     spans: list[tuple[int, int]] = []
