@@ -2,7 +2,7 @@
 
 python -m recipe.student TRAIN_FOLDER OUT_FOLDER
 
-Copy the result to the checker's `student` folder. Run it again whenever the checker or its input changes.
+It takes about 90 minutes on two cores. To use the result, copy it to a `student` folder within the checker's.
 """
 
 import sys
@@ -29,7 +29,7 @@ from recipe.written import DRILLS, production_drafts
 BASE = Manifest("cross-encoder/ms-marco-MiniLM-L6-v2", "233902d25c440f23af6f7d6e94d2946bac0bee0a", rank=32)
 SETTINGS = Settings(epochs=2, learning_rate=1e-3, batch_tokens=3000, checkpoint_steps=300)
 HELD_OUT = 0.08
-MISSED = 0.01  # of the held-out sentences that the checker flags, the share that its student may clear
+MISSED = 0.005  # of the held-out sentences that the checker flags, the share that its student may clear
 
 
 def drafts(folder: Path) -> list[Draft]:
